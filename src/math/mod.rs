@@ -1,0 +1,3 @@
+//! Arithmetic that knows nothing of graphs: random streams, vector kernels, matrix products.
+
+pub mod random;
