@@ -1,8 +1,22 @@
 //! Embeds and classifies the nodes of large attributed graphs inside a fixed RAM budget.
 
 pub mod budget;
+pub mod classify;
+pub mod combine;
+pub mod content;
 pub mod error;
+pub mod flow;
+pub mod graph;
 pub mod input;
 pub mod learn;
 pub mod math;
 pub mod progress;
+pub mod report;
+pub mod store;
+
+/// Property tests try the same cases on every run.
+#[cfg(test)]
+fn seeded_cases(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..<_>::default() }
+}

@@ -1,0 +1,136 @@
+//! Bounded channels between the steps of a stage.
+//!
+//! Either side closes the channel when it fails, so the other never waits for ever. With one
+//! thread there is no channel: items are handed over in place.
+
+use std::ops::Range;
+use std::panic::resume_unwind;
+use std::thread;
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+use rayon::prelude::*;
+
+use crate::error::{Error, Result};
+
+/// The sending end of a channel.
+pub type Emit<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
+
+/// Consecutive ranges of at most `step` items that cover `range`.
+pub fn pieces(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
+    let (end, step) = (range.end, step.max(1));
+    range.step_by(step).map(move |start| start..(start + step).min(end))
+}
+
+/// Part `index` of `0..len` cut into `count` nearly equal parts.
+pub fn part(len: usize, count: usize, index: usize) -> Range<usize> {
+    let edge = |index: usize| (len as u128 * index as u128 / count as u128) as usize;
+    edge(index)..edge(index + 1)
+}
+
+fn send_all<T>(sender: Sender<T>, produce: impl FnOnce(Emit<T>) -> Result<()>) -> Result<()> {
+    // A closed channel means that the consumer failed, and its error is the one reported.
+    produce(&mut |item| sender.send(item).map_err(|_| Error::Interrupted))
+}
+
+fn take_all<T>(receiver: Receiver<T>, consume: impl FnMut(T) -> Result<()>) -> Result<()> {
+    receiver.into_iter().try_for_each(consume)
+}
+
+/// Runs `produce` on a helper thread, up to `capacity` items ahead of `consume`, which runs here
+/// and may use the thread pool.
+pub fn read_ahead<T: Send>(
+    capacity: usize,
+    produce: impl FnOnce(Emit<T>) -> Result<()> + Send,
+    mut consume: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    if rayon::current_num_threads() == 1 {
+        return produce(&mut consume);
+    }
+    let (sender, receiver) = bounded(capacity);
+    thread::scope(|scope| {
+        let producer = scope.spawn(|| send_all(sender, produce));
+        take_all(receiver, consume)
+            .and(producer.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
+}
+
+/// Runs `consume` on a helper thread, up to `capacity` items behind `produce`, which runs here
+/// and may use the thread pool.
+pub fn write_behind<T: Send>(
+    capacity: usize,
+    produce: impl FnOnce(Emit<T>) -> Result<()>,
+    mut consume: impl FnMut(T) -> Result<()> + Send,
+) -> Result<()> {
+    if rayon::current_num_threads() == 1 {
+        return produce(&mut consume);
+    }
+    let (sender, receiver) = bounded(capacity);
+    thread::scope(|scope| {
+        let consumer = scope.spawn(|| take_all(receiver, consume));
+        let produced = send_all(sender, produce);
+        consumer.join().unwrap_or_else(|panic| resume_unwind(panic)).and(produced)
+    })
+}
+
+/// Maps pieces of `range` on all threads and consumes the results in order. Four results a thread
+/// exist at most, so each must fit in a quarter of a thread's scratch.
+pub fn map_in_order<T: Send>(
+    range: Range<usize>,
+    step: usize,
+    map: impl Fn(Range<usize>) -> Result<T> + Sync,
+    consume: impl FnMut(T) -> Result<()> + Send,
+) -> Result<()> {
+    let wave = 2 * rayon::current_num_threads();
+    let produce = |emit: Emit<T>| {
+        for span in pieces(range, step.max(1) * wave) {
+            let pieces: Vec<_> = pieces(span, step).collect();
+            let results: Result<Vec<T>> = pieces.into_par_iter().map(&map).collect();
+            results?.into_iter().try_for_each(&mut *emit)?;
+        }
+        Ok(())
+    };
+    write_behind(wave - 1, produce, consume)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn on_threads(count: usize, test: impl FnOnce() + Send) {
+        rayon::ThreadPoolBuilder::new().num_threads(count).build().unwrap().install(test);
+    }
+
+    fn endless(emit: Emit<u32>) -> Result<()> {
+        (0..).try_for_each(emit)
+    }
+
+    #[test]
+    fn a_failed_consumer_ends_the_producer_with_its_own_error() {
+        let failing = |item| if item < 5 { Ok(()) } else { Err(Error::failed("disk")) };
+        on_threads(2, || {
+            assert_eq!(read_ahead(1, endless, failing).unwrap_err().to_string(), "disk");
+            assert_eq!(write_behind(1, endless, failing).unwrap_err().to_string(), "disk");
+        });
+    }
+
+    #[test]
+    fn a_panicking_worker_hangs_nobody() {
+        on_threads(2, || {
+            let run = || write_behind(1, endless, |_| panic!("a worker died"));
+            assert!(std::panic::catch_unwind(run).is_err());
+        });
+    }
+
+    #[test]
+    fn results_arrive_in_order() {
+        on_threads(3, || {
+            let mut seen = Vec::new();
+            map_in_order(0..1000, 7, Ok, |piece| {
+                seen.extend(piece);
+                Ok(())
+            })
+            .unwrap();
+            assert!(seen.into_iter().eq(0..1000));
+        });
+    }
+}

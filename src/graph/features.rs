@@ -1,0 +1,224 @@
+//! The nodes' content: sparse rows in the batches of an Arrow IPC file.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Float32Array, ListArray, RecordBatch, UInt32Array};
+use arrow::buffer::{Buffer, OffsetBuffer};
+use arrow::datatypes::{DataType, Field, Float32Type, Schema, SchemaRef, UInt32Type};
+use arrow::ipc::reader::{FileDecoder, read_footer_length};
+use arrow::ipc::writer::FileWriter;
+use arrow::ipc::{Block, root_as_footer};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{AtPath, Error, Result};
+use crate::math::sparse::SparseRows;
+use crate::store::file::{Reader, Stored, Writer};
+
+/// How large the content is, and what its values are like.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Profile {
+    /// The nodes that have a row, empty or not. Later nodes have no content.
+    pub rows: usize,
+    /// The rows that are not empty.
+    pub filled_rows: usize,
+    /// The number of features.
+    pub columns: usize,
+    /// The values that are not zero.
+    pub cells: usize,
+    /// The rows in a batch; the last may have fewer.
+    pub batch_rows: usize,
+    /// The most cells in one batch.
+    pub largest_batch: usize,
+    /// The least value, zeros included.
+    pub least: f32,
+    /// The greatest value, zeros included.
+    pub greatest: f32,
+    /// Whether any value is not a whole number.
+    pub fractional: bool,
+}
+
+impl Profile {
+    /// The profile of a matrix of that size, before any of its rows is seen.
+    pub fn empty(rows: usize, columns: usize, cells: usize) -> Self {
+        // Small batches, so that a few dozen drawn at random make a good shuffle.
+        let batch_rows = ((8 << 10) * rows / cells.max(1)).clamp(1, 256);
+        Self { columns, batch_rows, ..Self::default() }
+    }
+
+    /// The number of batches.
+    pub fn batches(&self) -> usize {
+        self.rows.div_ceil(self.batch_rows.max(1))
+    }
+
+    /// An upper bound on the size of the file.
+    pub fn bytes(&self) -> usize {
+        9 * (self.cells + self.rows) + 1024 * (self.batches() + 2)
+    }
+
+    /// The memory of an open [`FeaturesReader`].
+    pub fn index_bytes(&self) -> usize {
+        2 * size_of::<Block>() * self.batches()
+    }
+}
+
+/// The imported content, as the user gave it. Columns ascend within a row.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Features {
+    /// Its size and kind.
+    pub profile: Profile,
+    /// The Arrow file.
+    pub batches: Stored,
+    /// `u32`: in how many rows each column has a value.
+    pub frequencies: Stored,
+}
+
+fn item(kind: DataType) -> Arc<Field> {
+    Arc::new(Field::new_list_field(kind, false))
+}
+
+fn schema() -> SchemaRef {
+    let list = |name, kind| Field::new_list(name, item(kind), false);
+    Arc::new(Schema::new(vec![
+        list("columns", DataType::UInt32),
+        list("values", DataType::Float32),
+    ]))
+}
+
+impl Features {
+    /// Opens it for reading from any thread.
+    pub fn open(&self) -> Result<FeaturesReader> {
+        let (file, path) = (self.batches.open()?, self.batches.path.clone());
+        let trailer = file.len::<u8>()? - 10;
+        let mut last = [0; 10];
+        file.read(trailer, &mut last)?;
+        let footer: Vec<u8> =
+            file.values(trailer - read_footer_length(last).at(&path)?..trailer)?;
+        let footer = root_as_footer(&footer).map_err(Error::failed)?;
+        let blocks = footer.recordBatches().into_iter().flatten().copied().collect();
+        let decoder = FileDecoder::new(schema(), footer.version());
+        Ok(FeaturesReader { file, path, blocks, decoder, batch_rows: self.profile.batch_rows })
+    }
+}
+
+/// Open [`Features`].
+pub struct FeaturesReader {
+    file: Reader,
+    path: PathBuf,
+    blocks: Vec<Block>,
+    decoder: FileDecoder,
+    batch_rows: usize,
+}
+
+impl FeaturesReader {
+    /// The rows of `nodes`. Ascending nodes decode each batch once.
+    pub fn select(&self, nodes: impl IntoIterator<Item = u32>) -> Result<SparseRows> {
+        let mut rows = SparseRows::default();
+        let mut nodes = nodes.into_iter().map(|node| node as usize).peekable();
+        while let Some(index) = nodes.peek().map(|node| node / self.batch_rows) {
+            let batch = self.batch(index)?;
+            let lists = [0, 1].map(|column| batch.column(column).as_list::<i32>());
+            let columns = lists[0].values().as_primitive::<UInt32Type>().values();
+            let values = lists[1].values().as_primitive::<Float32Type>().values();
+            while let Some(node) = nodes.next_if(|node| node / self.batch_rows == index) {
+                let cells = match lists[0].value_offsets().get(node % self.batch_rows..) {
+                    Some(&[start, end, ..]) => start as usize..end as usize,
+                    _ => 0..0,
+                };
+                rows.push_row((&columns[cells.clone()], &values[cells]));
+            }
+        }
+        Ok(rows)
+    }
+
+    /// The rows of a range of nodes.
+    pub fn rows(&self, nodes: Range<usize>) -> Result<SparseRows> {
+        self.select(nodes.start as u32..nodes.end as u32)
+    }
+
+    fn batch(&self, index: usize) -> Result<RecordBatch> {
+        let Some(block) = self.blocks.get(index) else {
+            return Ok(RecordBatch::new_empty(schema()));
+        };
+        // Arrow pads every block to whole words, and words keep the arrays aligned.
+        let first = block.offset() as usize / 8;
+        let words = (block.metaDataLength() as usize + block.bodyLength() as usize) / 8;
+        let data = Buffer::from_vec(self.file.values::<u64>(first..first + words)?);
+        let batch = self.decoder.read_record_batch(block, &data).at(&self.path)?;
+        batch.ok_or_else(|| Error::failed("a batch of features is missing"))
+    }
+}
+
+/// Writes the Arrow file of [`Features`] from cells in order.
+pub struct FeaturesWriter<'a> {
+    file: FileWriter<&'a mut Writer>,
+    path: PathBuf,
+    open: SparseRows,
+    profile: Profile,
+    frequencies: Vec<u32>,
+}
+
+impl<'a> FeaturesWriter<'a> {
+    /// Begins a file with an [empty](Profile::empty) profile.
+    pub fn new(file: &'a mut Writer, profile: Profile) -> Result<Self> {
+        let path = file.path().to_owned();
+        let file = FileWriter::try_new(file, &schema()).at(&path)?;
+        let frequencies = vec![0; profile.columns];
+        Ok(Self { file, path, open: SparseRows::default(), profile, frequencies })
+    }
+
+    /// Adds the next cell.
+    #[inline]
+    pub fn push(&mut self, row: u32, column: u32, value: f32) -> Result<()> {
+        self.end_rows_before(row as usize)?;
+        self.open.push(column, value);
+        self.frequencies[column as usize] += 1;
+        self.profile.least = self.profile.least.min(value);
+        self.profile.greatest = self.profile.greatest.max(value);
+        self.profile.fractional |= value != value as i64 as f32;
+        Ok(())
+    }
+
+    #[inline]
+    fn end_rows_before(&mut self, row: usize) -> Result<()> {
+        while self.profile.rows < row {
+            self.open.end_row();
+            self.profile.rows += 1;
+            self.profile.filled_rows +=
+                usize::from(!self.open.row(self.open.rows() - 1).0.is_empty());
+            if self.open.rows() == self.profile.batch_rows {
+                self.write_batch()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn write_batch(&mut self) -> Result<()> {
+        let SparseRows { ends, columns, values } = std::mem::take(&mut self.open);
+        self.profile.cells += columns.len();
+        self.profile.largest_batch = self.profile.largest_batch.max(columns.len());
+        let offsets =
+            OffsetBuffer::new([0].into_iter().chain(ends).map(|end| end as i32).collect());
+        let list = |items: ArrayRef| -> ArrayRef {
+            Arc::new(ListArray::new(item(items.data_type().clone()), offsets.clone(), items, None))
+        };
+        let lists = vec![
+            list(Arc::new(UInt32Array::from(columns))),
+            list(Arc::new(Float32Array::from(values))),
+        ];
+        RecordBatch::try_new(schema(), lists)
+            .and_then(|batch| self.file.write(&batch))
+            .at(&self.path)
+    }
+
+    /// Ends a file of `rows` rows, and returns its profile and the frequency of each column.
+    pub fn finish(mut self, rows: usize) -> Result<(Profile, Vec<u32>)> {
+        self.end_rows_before(rows)?;
+        if self.open.rows() > 0 {
+            self.write_batch()?;
+        }
+        self.file.finish().at(&self.path)?;
+        Ok((self.profile, self.frequencies))
+    }
+}

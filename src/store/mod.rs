@@ -1,0 +1,14 @@
+//! Files that never change once they are committed, and the tasks that make them.
+
+pub mod file;
+pub mod lock;
+pub mod mapped;
+pub mod matrix;
+pub mod parquet;
+pub mod schedule;
+pub mod shelf;
+pub mod sort;
+pub mod stage;
+pub mod strings;
+#[cfg(test)]
+pub mod testing;

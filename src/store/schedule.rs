@@ -1,0 +1,162 @@
+//! Which tasks must still run, and which files may go. Pure functions of the files that exist.
+
+use std::collections::{HashMap, HashSet};
+
+use super::stage::{Life, Product, Task};
+
+/// The state of a stage's tasks.
+pub struct Schedule<'a> {
+    tasks: &'a [Task],
+    present: HashSet<&'a str>,
+}
+
+impl<'a> Schedule<'a> {
+    /// A stage none of whose files exist.
+    pub fn new(tasks: &'a [Task]) -> Self {
+        Self { tasks, present: HashSet::new() }
+    }
+
+    /// Records that a file exists and is whole.
+    pub fn add(&mut self, product: &'a Product) {
+        self.present.insert(&product.name);
+    }
+
+    /// The tasks that must run, in order, for every kept file to exist.
+    pub fn pending(&self) -> Vec<usize> {
+        self.demand(|product| self.present.contains(product.name.as_str())).0
+    }
+
+    /// Whether everything that the task reads exists.
+    pub fn is_ready(&self, task: usize) -> bool {
+        self.tasks[task].reads.iter().all(|name| self.present.contains(name.as_str()))
+    }
+
+    /// The tasks to run and the files that they read, if just the `usable` files exist.
+    fn demand(&self, usable: impl Fn(&Product) -> bool) -> (Vec<usize>, HashSet<&'a str>) {
+        let (mut tasks, mut wanted) = (Vec::new(), HashSet::new());
+        for (index, task) in self.tasks.iter().enumerate().rev() {
+            let is_missed = |product: &Product| {
+                (product.life == Life::Kept || wanted.contains(product.name.as_str()))
+                    && !usable(product)
+            };
+            if task.products.iter().any(is_missed) {
+                tasks.push(index);
+                wanted.extend(task.reads.iter().map(String::as_str));
+            }
+        }
+        tasks.reverse();
+        (tasks, wanted)
+    }
+
+    /// Forgets the files that nothing needs any more, and returns them for removal. A checkpoint
+    /// is needed for as long as the loss of every scratch file would call for it.
+    pub fn retire(&mut self) -> Vec<&'a Product> {
+        let exists = |product: &Product| self.present.contains(product.name.as_str());
+        let (_, wanted) = self.demand(exists);
+        let (_, after_loss) =
+            self.demand(|product| product.life != Life::Scratch && exists(product));
+        let is_spare = |product: &&Product| {
+            let name = product.name.as_str();
+            exists(product)
+                && !wanted.contains(name)
+                && match product.life {
+                    Life::Kept => false,
+                    Life::Checkpoint => !after_loss.contains(name),
+                    Life::Scratch => true,
+                }
+        };
+        let spare: Vec<_> =
+            self.tasks.iter().flat_map(|task| &task.products).filter(is_spare).collect();
+        for product in &spare {
+            self.present.remove(product.name.as_str());
+        }
+        spare
+    }
+}
+
+/// Bytes on disk, apart for the run folder and for scratch.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct DiskUse {
+    /// The most in the run folder at once.
+    pub peak: usize,
+    /// The most in the scratch folder at once.
+    pub scratch: usize,
+    /// What stays in the run folder.
+    pub kept: usize,
+}
+
+/// The disk that the tasks take when they run in order.
+pub fn disk_use(tasks: &[Task]) -> DiskUse {
+    // The task after which each file goes, by the rules of `retire`, found in one backward pass.
+    let mut last_read: HashMap<&str, usize> = HashMap::new();
+    let mut settled: HashMap<&str, usize> = HashMap::new();
+    let mut freed = vec![(0, 0); tasks.len()];
+    for (index, task) in tasks.iter().enumerate().rev() {
+        let until = |times: &HashMap<&str, usize>, product: &Product| {
+            times.get(product.name.as_str()).copied().unwrap_or(index)
+        };
+        let mut safe_at = index;
+        for product in &task.products {
+            match product.life {
+                Life::Kept => {}
+                Life::Checkpoint => freed[until(&settled, product)].0 += product.bytes,
+                Life::Scratch => {
+                    freed[until(&last_read, product)].1 += product.bytes;
+                    safe_at = safe_at.max(until(&settled, product));
+                }
+            }
+        }
+        for name in &task.reads {
+            last_read.entry(name).or_insert(index);
+            let time = settled.entry(name).or_insert(safe_at);
+            *time = safe_at.max(*time);
+        }
+    }
+    let (mut used, mut scratch) = (DiskUse::default(), 0);
+    for (task, (checkpoints, disposable)) in tasks.iter().zip(freed) {
+        for product in &task.products {
+            *(if product.life == Life::Scratch { &mut scratch } else { &mut used.kept }) +=
+                product.bytes;
+        }
+        (used.peak, used.scratch) = (used.peak.max(used.kept), used.scratch.max(scratch));
+        (used.kept, scratch) = (used.kept - checkpoints, scratch - disposable);
+    }
+    used
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// a (checkpoint) -> b (scratch) -> c (scratch) -> d (checkpoint) -> e (kept)
+    fn chain() -> Vec<Task> {
+        let lives = [Life::Checkpoint, Life::Scratch, Life::Scratch, Life::Checkpoint, Life::Kept];
+        let names = ["a", "b", "c", "d", "e"];
+        let task = |at: usize| {
+            Task::new(1).reads(names[..at].last().copied()).writes(names[at], lives[at], 1 << at)
+        };
+        (0..5).map(task).collect()
+    }
+
+    #[test]
+    fn a_checkpoint_outlives_the_scratch_files_made_from_it() {
+        let tasks = chain();
+        let mut schedule = Schedule::new(&tasks);
+        let retired = tasks.iter().map(|task| {
+            schedule.add(&task.products[0]);
+            schedule.retire().iter().map(|product| product.name.as_str()).collect::<String>()
+        });
+        assert_eq!(retired.collect::<Vec<_>>(), ["", "", "b", "ac", "d"]);
+        assert_eq!(disk_use(&tasks), DiskUse { peak: 24, scratch: 6, kept: 16 });
+    }
+
+    #[test]
+    fn lost_files_are_rebuilt_from_the_nearest_that_exist() {
+        let tasks = chain();
+        for (present, pending) in [(0, vec![1, 2, 3, 4]), (2, vec![3, 4]), (4, vec![])] {
+            let mut schedule = Schedule::new(&tasks);
+            schedule.add(&tasks[present].products[0]);
+            assert_eq!(schedule.pending(), pending);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! A stage's folder, and the commit of one task into it.
+//!
+//! A task writes each file under a temporary name, syncs it and renames it. Its receipt, which
+//! lists the files with their hashes, goes last and in the same way. So a file counts only once a
+//! receipt vouches for it. Two copies of a task write the same bytes, and need no lock.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::file::{self, Seal};
+use super::stage::{Desk, Life, Stage, Task};
+use crate::error::{AtPath, Error, Result};
+use crate::progress::Progress;
+
+/// Proof that a task finished.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    /// Its files.
+    pub files: BTreeMap<String, Seal>,
+    /// How long it took.
+    pub seconds: f64,
+}
+
+/// Where a stage's files lie.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shelf {
+    /// Its folder inside the run.
+    pub folder: PathBuf,
+    /// Its folder for disposable files.
+    pub scratch: PathBuf,
+}
+
+impl Shelf {
+    /// Where a file of the stage lies.
+    pub fn path(&self, name: &str, life: Life) -> PathBuf {
+        if life == Life::Scratch { &self.scratch } else { &self.folder }.join(name)
+    }
+
+    fn receipt_path(&self, task: usize) -> PathBuf {
+        self.folder.join(format!("task-{task}.json"))
+    }
+
+    /// The receipt of a task, unless it is missing or damaged.
+    pub fn receipt(&self, task: usize) -> Option<Receipt> {
+        file::read_json(&self.receipt_path(task)).ok()
+    }
+
+    /// Runs and commits one task.
+    pub fn run<S: Stage>(
+        &self,
+        (stage, plan): (&S, &S::Plan),
+        (tasks, index): (&[Task], usize),
+        memory: usize,
+        progress: &Progress,
+    ) -> Result<Receipt> {
+        let started = Instant::now();
+        progress.check()?;
+        fs::create_dir_all(&self.scratch).at(&self.scratch)?;
+        let desk = Desk::new(self, tasks, memory, progress);
+        stage.run(plan, index, &desk)?;
+        let files = desk.seals.into_inner().expect("no holder panics");
+        if let Some(missing) = tasks[index].products.iter().find(|p| !files.contains_key(&p.name)) {
+            return Err(Error::failed(format!("a task did not write {}", missing.name)));
+        }
+        let receipt = Receipt { files, seconds: started.elapsed().as_secs_f64() };
+        file::write_json(&self.receipt_path(index), &receipt)?;
+        Ok(receipt)
+    }
+}

@@ -1,0 +1,222 @@
+//! The shape that every stage has, so that local runs, resume, forecasts and clusters share one
+//! path.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use bytemuck::Pod;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::file::{Seal, Stored, Writer};
+use super::shelf::Shelf;
+use super::sort::Sorter;
+use crate::error::Result;
+use crate::progress::Progress;
+
+/// A step of a run.
+///
+/// Its serialised form is its identity: the settings and the input files that decide its output.
+/// A change to any of them makes it another stage.
+pub trait Stage: Serialize + Sync {
+    /// The choices that depend on the budget. They are saved, and fix the output's bytes.
+    type Plan: Serialize + DeserializeOwned + Sync;
+    /// How later stages refer to what it made.
+    type Output;
+    /// The name under which a worker of a cluster knows it, if it can run there.
+    const KIND: Option<&'static str> = None;
+
+    /// Fits the work into `limits`, or refuses with the budget that would do.
+    fn plan(&self, limits: Limits) -> Result<Self::Plan>;
+    /// What the plan takes.
+    fn cost(&self, plan: &Self::Plan) -> Cost;
+    /// The tasks, each after those whose files it reads.
+    fn tasks(&self, plan: &Self::Plan) -> Vec<Task>;
+    /// Runs the task at `index`. It gives the same bytes every time.
+    fn run(&self, plan: &Self::Plan, index: usize, desk: &Desk) -> Result<()>;
+    /// Describes the output. In a forecast the files do not exist.
+    fn output(&self, plan: &Self::Plan, files: &Files) -> Result<Self::Output>;
+}
+
+/// What a plan must respect.
+#[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
+pub struct Limits {
+    /// The working memory, in bytes.
+    pub memory: usize,
+    /// About how long a task should take.
+    pub task_seconds: f64,
+    /// The least number of tasks for work that a cluster can share.
+    pub spread: usize,
+}
+
+impl Limits {
+    /// How many tasks share `seconds` of independent work, of `most` pieces at most.
+    pub fn tasks_for(&self, seconds: f64, most: usize) -> usize {
+        ((seconds / self.task_seconds).ceil() as usize).max(self.spread).clamp(1, most.max(1))
+    }
+}
+
+/// What a stage takes, besides the files that its tasks declare.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    /// The working memory that it can't do without.
+    pub memory: usize,
+    /// The further memory that it uses if the budget has it, with no effect on its output.
+    pub elastic: usize,
+    /// The disk that a task uses and frees again.
+    pub spill: usize,
+    /// The time on one core of the reference machine.
+    pub seconds: f64,
+}
+
+/// How long a file is needed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Life {
+    /// It is the stage's output.
+    Kept,
+    /// It stays in the run folder until no loss of scratch files can call for it again.
+    Checkpoint,
+    /// It lies in the scratch folder until its readers are done.
+    Scratch,
+}
+
+/// A file that a task writes.
+#[derive(Clone, Debug)]
+pub struct Product {
+    /// Its name, unique in the stage.
+    pub name: String,
+    /// How long it is needed.
+    pub life: Life,
+    /// An upper bound on its size.
+    pub bytes: usize,
+}
+
+/// The unit of checkpoints and of cluster work.
+#[derive(Clone, Debug)]
+pub struct Task {
+    /// Its size, in the unit that it reports to [`Progress::advance`].
+    pub work: u64,
+    /// The files of this stage that it reads.
+    pub reads: Vec<String>,
+    /// The files that it writes.
+    pub products: Vec<Product>,
+}
+
+impl Task {
+    /// A task of that much work.
+    pub fn new(work: usize) -> Self {
+        Self { work: work as u64, reads: Vec::new(), products: Vec::new() }
+    }
+
+    /// Adds files that it reads.
+    pub fn reads(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.reads.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Adds a file that it writes.
+    pub fn writes(mut self, name: impl Into<String>, life: Life, bytes: usize) -> Self {
+        self.products.push(Product { name: name.into(), life, bytes });
+        self
+    }
+}
+
+/// The output files of a stage; none in a forecast.
+#[derive(Clone, Debug, Default)]
+pub struct Files(pub BTreeMap<String, Stored>);
+
+impl Files {
+    /// The file of that name, or a placeholder in a forecast.
+    pub fn get(&self, name: &str) -> Stored {
+        self.0.get(name).cloned().unwrap_or_default()
+    }
+
+    /// The value in the file of that name, or `forecast` if it does not exist yet.
+    pub fn value_or<T: DeserializeOwned>(&self, name: &str, forecast: T) -> Result<T> {
+        self.0.get(name).map_or(Ok(forecast), Stored::value)
+    }
+}
+
+/// What a running task works with.
+pub struct Desk<'a> {
+    shelf: &'a Shelf,
+    lives: BTreeMap<&'a str, Life>,
+    pub(super) seals: Mutex<BTreeMap<String, Seal>>,
+    /// The working memory of this process, which may be more than the plan was made for.
+    pub memory: usize,
+    /// Where it reports its work, and learns that it should stop.
+    pub progress: &'a Progress,
+}
+
+impl<'a> Desk<'a> {
+    pub(super) fn new(
+        shelf: &'a Shelf,
+        tasks: &'a [Task],
+        memory: usize,
+        progress: &'a Progress,
+    ) -> Self {
+        let products = tasks.iter().flat_map(|task| &task.products);
+        let lives = products.map(|product| (product.name.as_str(), product.life)).collect();
+        Self { shelf, lives, seals: Mutex::default(), memory, progress }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.shelf.path(name, self.lives[name])
+    }
+
+    /// A file that an earlier task of this stage wrote.
+    pub fn file(&self, name: &str) -> Stored {
+        Stored { path: self.path(name), digest: String::new() }
+    }
+
+    /// Begins one of the task's files.
+    pub fn create(&self, name: &str) -> Result<Writer> {
+        Writer::create(&self.path(name), self.lives[name] != Life::Scratch)
+    }
+
+    /// Ends one of the task's files.
+    pub fn commit(&self, writer: Writer) -> Result<()> {
+        let name = writer.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let seal = writer.commit()?;
+        self.seals.lock().expect("no holder panics").insert(name, seal);
+        Ok(())
+    }
+
+    /// Writes one of the task's files through `fill`.
+    pub fn write<T>(&self, name: &str, fill: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
+        let mut writer = self.create(name)?;
+        let result = fill(&mut writer)?;
+        self.commit(writer)?;
+        Ok(result)
+    }
+
+    /// Writes a file that holds one value.
+    pub fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        self.write(name, |writer| writer.value(value))
+    }
+
+    /// Writes a file that holds one array.
+    pub fn save_values<T: Pod>(&self, name: &str, values: &[T]) -> Result<()> {
+        self.write(name, |writer| writer.put(values))
+    }
+
+    /// The folder for files that live no longer than the task.
+    pub fn scratch(&self) -> &Path {
+        &self.shelf.scratch
+    }
+
+    /// A sorter that may use the working memory less `reserved` bytes.
+    pub fn sorter(&self, reserved: usize) -> Sorter {
+        let memory = self.memory.saturating_sub(reserved).max(Sorter::LEAST_MEMORY);
+        Sorter::new(memory, self.scratch(), self.progress)
+    }
+}
+
+/// Runs stages, or only forecasts them. A step made of several stages is written once, against
+/// this.
+pub trait Driver {
+    /// The output of `stage`, reused if it exists. `name` is what the user sees, and is unique in
+    /// a run.
+    fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output>;
+}

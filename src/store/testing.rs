@@ -1,0 +1,69 @@
+//! Runs stages in a temporary folder, for unit tests.
+
+use std::fs;
+
+use ndarray::Array2;
+use tempfile::TempDir;
+
+use super::file::{Stored, Writer};
+use super::matrix::Matrix;
+use super::shelf::Shelf;
+use super::stage::{Driver, Files, Life, Limits, Stage};
+use crate::error::Result;
+use crate::math::dense::flat;
+use crate::progress::Progress;
+
+/// A driver with no resume and no reuse.
+pub struct Bench {
+    folder: TempDir,
+    made: usize,
+    pub limits: Limits,
+}
+
+impl Bench {
+    pub fn new(memory: usize) -> Self {
+        let limits = Limits { memory, task_seconds: 45.0, spread: 1 };
+        Self { folder: tempfile::tempdir().unwrap(), made: 0, limits }
+    }
+
+    pub fn fresh_path(&mut self) -> std::path::PathBuf {
+        self.made += 1;
+        self.folder.path().join(self.made.to_string())
+    }
+
+    pub fn file(&mut self, fill: impl FnOnce(&mut Writer) -> Result<()>) -> Stored {
+        let path = self.fresh_path();
+        let mut writer = Writer::create(&path, false).unwrap();
+        fill(&mut writer).unwrap();
+        Stored { digest: writer.commit().unwrap().digest, path }
+    }
+
+    pub fn matrix(&mut self, rows: &Array2<f32>) -> Matrix {
+        let file = self.file(|writer| writer.put(flat(rows)));
+        Matrix::of_stripes(rows.ncols(), [(file, 0..rows.nrows())].into_iter())
+    }
+}
+
+impl Driver for Bench {
+    fn stage<S: Stage>(&mut self, _: &str, stage: S) -> Result<S::Output> {
+        let folder = self.fresh_path();
+        fs::create_dir(&folder).unwrap();
+        let shelf = Shelf { scratch: folder.join("scratch"), folder };
+        let plan = stage.plan(self.limits)?;
+        let (tasks, mut files) = (stage.tasks(&plan), Files::default());
+        for (index, task) in tasks.iter().enumerate() {
+            let (memory, progress) = (self.limits.memory, Progress::default());
+            let receipt = shelf.run((&stage, &plan), (&tasks, index), memory, &progress)?;
+            for product in &task.products {
+                let seal = &receipt.files[&product.name];
+                assert!(seal.bytes <= product.bytes as u64, "{} is too large", product.name);
+                if product.life == Life::Kept {
+                    let (path, digest) =
+                        (shelf.path(&product.name, Life::Kept), seal.digest.clone());
+                    files.0.insert(product.name.clone(), Stored { path, digest });
+                }
+            }
+        }
+        stage.output(&plan, &files)
+    }
+}
