@@ -7,12 +7,15 @@ pub mod content;
 pub mod error;
 pub mod flow;
 pub mod graph;
+pub mod import;
 pub mod input;
 pub mod learn;
 pub mod math;
 pub mod progress;
 pub mod report;
+pub mod skipgram;
 pub mod store;
+pub mod walk;
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

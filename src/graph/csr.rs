@@ -76,6 +76,15 @@ impl Graph {
         Ok(Csr { offsets, targets, totals: Mapped::open(&self.totals)? })
     }
 
+    /// A copy of one node's neighbours, which makes no mapped page resident.
+    pub fn read_neighbours(&self, node: u32) -> Result<Vec<u32>> {
+        if node as usize >= self.shape.nodes {
+            return Ok(Vec::new());
+        }
+        let ends: Vec<u64> = self.offsets.open()?.values(node as usize..node as usize + 2)?;
+        self.targets.open()?.values(ends[0] as usize..ends[1] as usize)
+    }
+
     /// Cuts `nodes` into ranges that each take about `bytes` of the files, or hold a single node.
     /// Reading block by block, with a [release](Csr::release) after each, bounds what is resident.
     pub fn blocks(&self, nodes: Range<usize>, bytes: usize) -> Result<Vec<Range<usize>>> {

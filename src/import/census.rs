@@ -1,0 +1,107 @@
+//! How large a table is before it is imported, for forecasts.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+
+use super::numbering::Numbered;
+use super::source::Source;
+use super::{Counts, Kind};
+use crate::error::Result;
+use crate::graph::csr::Shape;
+use crate::graph::features::Profile;
+use crate::progress::Progress;
+
+const KEPT_HASHES: usize = 1 << 14;
+
+/// Counts distinct texts from their smallest hashes: exactly up to [`KEPT_HASHES`], and beyond
+/// that within 1%.
+#[derive(Default)]
+pub struct Distinct {
+    smallest: BTreeSet<u64>,
+    full_at: Option<u64>,
+    texts: usize,
+    bytes: usize,
+}
+
+impl Distinct {
+    fn add(&mut self, text: &str) {
+        let hash = foldhash::quality::FixedState::default().hash_one(text);
+        if self.full_at.is_none_or(|limit| hash < limit) && self.smallest.insert(hash) {
+            (self.texts, self.bytes) = (self.texts + 1, self.bytes + text.len());
+            if self.smallest.len() > KEPT_HASHES {
+                self.full_at = self.smallest.pop_last();
+            }
+        }
+    }
+
+    /// The count, rounded up by four standard errors, and the mean length.
+    fn estimate(&self) -> (usize, usize) {
+        let scaled = |limit: u64| KEPT_HASHES as f64 * (u64::MAX as f64 / limit as f64) * 1.03;
+        let count = self.full_at.map_or(self.smallest.len(), |limit| scaled(limit) as usize);
+        (count, self.bytes.div_ceil(self.texts.max(1)))
+    }
+}
+
+/// The size of a table, before repeats are merged.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Census {
+    /// Its records.
+    pub records: usize,
+    /// The nodes of this table and the earlier ones.
+    pub nodes: usize,
+    /// The mean length of an id.
+    pub id_bytes: usize,
+    /// Its distinct features, labels or titles.
+    pub keys: usize,
+    /// The mean length of one.
+    pub key_bytes: usize,
+    /// Whether its edges have weights.
+    pub weighted: bool,
+}
+
+impl Census {
+    /// Counts a table in one pass. `nodes` holds the nodes of the earlier tables.
+    pub fn take(source: &Source, kind: Kind, nodes: &mut Distinct, progress: &Progress) -> Result<Self> {
+        let (mut records, mut keys) = (0, Distinct::default());
+        let readings = source.read(kind, |record| {
+            records += 1;
+            nodes.add(record.node);
+            if !record.key.is_empty() {
+                if kind.is_edges() { &mut *nodes } else { &mut keys }.add(record.key);
+            }
+            progress.check()
+        })?;
+        let ((nodes, id_bytes), (keys, key_bytes)) = (nodes.estimate(), keys.estimate());
+        let weighted = readings.iter().any(|reading| reading.weighted);
+        Ok(Self { records, nodes, id_bytes, keys, key_bytes, weighted })
+    }
+
+    /// What an import would find, after `known` nodes.
+    pub(super) fn counts(&self, kind: Kind, known: usize) -> Counts {
+        let numbered = |fresh, mean| Numbered { fresh, fresh_bytes: fresh * mean, ..<_>::default() };
+        let nodes = self.nodes.max(known);
+        let max_degree = (2 * self.records).isqrt().saturating_mul(10).min(nodes);
+        let both_ways = Shape { nodes, arcs: 2 * self.records, max_degree, weighted: self.weighted };
+        let empty = Profile::empty(nodes, self.keys, self.records);
+        Counts {
+            nodes: numbered(nodes - known, self.id_bytes),
+            keys: numbered(self.keys, self.key_bytes),
+            cells: self.records,
+            graph: match kind {
+                Kind::Edges { directed: true } => Shape { arcs: self.records, ..both_ways },
+                _ => both_ways,
+            },
+            both_ways,
+            profile: Profile {
+                rows: nodes,
+                filled_rows: nodes.min(self.records),
+                cells: self.records,
+                largest_batch: 2 * empty.batch_rows * self.records.div_ceil(nodes.max(1)),
+                greatest: 1.0,
+                ..empty
+            },
+            title_bytes: self.keys * self.key_bytes,
+            ..Counts::default()
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Cuts text into the words that become its features.
+
+use unicode_segmentation::UnicodeSegmentation;
+
+use crate::error::Result;
+
+/// Longer runs are addresses or noise.
+const LONGEST_WORD: usize = 64;
+
+/// Visits the lower-case words of `text`, each behind a space, which no other feature's name
+/// starts with. Scripts written without spaces give their characters and adjacent pairs of them.
+pub fn visit(text: &str, word: &mut String, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    let mut emit = |part: &str| {
+        // A lone Latin letter or digit says nothing.
+        if !(2..=LONGEST_WORD).contains(&part.len()) {
+            return Ok(());
+        }
+        word.clear();
+        word.push(' ');
+        if part.is_ascii() {
+            word.push_str(part);
+            word.make_ascii_lowercase();
+        } else {
+            word.extend(part.chars().flat_map(char::to_lowercase));
+        }
+        visit(word)
+    };
+    let is_break = |letter: char| letter.is_ascii() && !letter.is_ascii_alphanumeric();
+    for run in text.split(is_break) {
+        if run.is_ascii() {
+            emit(run)?;
+            continue;
+        }
+        let mut previous = None;
+        for (start, part) in run.unicode_word_indices() {
+            emit(part)?;
+            let end = start + part.len();
+            match previous.replace(start..end) {
+                Some(before) if before.end == start => emit(&run[before.start..end])?,
+                _ => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    fn words(text: &str) -> String {
+        let mut all = String::new();
+        super::visit(text, &mut String::new(), |word| {
+            all.push_str(word);
+            Ok(())
+        })
+        .unwrap();
+        all
+    }
+
+    #[test]
+    fn words_are_found_in_any_script() {
+        assert_eq!(words("A Graph-based GCN, 2nd ed."), " graph based gcn 2nd ed");
+        assert_eq!(words("Über «Graphen» — ГРАФЫ"), " über graphen графы");
+        assert_eq!(words("图网络，学习"), " 图 网 图网 络 网络 学 习 学习");
+        assert_eq!(words("हिन्दी भाषा"), " हिन्दी भाषा");
+    }
+}
