@@ -1,1 +1,97 @@
-//! Reads the files that users bring.
+//! Turns the files that users bring into one stream of [`Record`]s.
+//!
+//! A [`Dataset`] decides which files hold each [`Table`] and in what format. Each format is an
+//! adapter that hands values to a `Job`, which checks them. Numbering, joining and merging are
+//! left to the importer.
+
+mod dataset;
+mod folder;
+mod job;
+mod layout;
+mod limits;
+mod matrix;
+mod options;
+mod paths;
+mod source;
+mod table;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::path::Path;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use dataset::Dataset;
+pub use options::{EdgeFormat, Inputs};
+pub use table::read_cells;
+
+use crate::error::Result;
+
+/// One of the things that a data set can say about its nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Table {
+    /// Source, target and weight, which is 1 if none is given. Loops and zeros are passed on.
+    Edges,
+    /// Node, feature name and a finite value other than zero.
+    Features,
+    /// Node and its text.
+    Text,
+    /// Node and one of its labels.
+    Labels,
+    /// Node and `train`, `val` or `test`.
+    Split,
+    /// Node, the word `year`, and the year as the value.
+    Years,
+}
+
+impl Table {
+    /// Every table.
+    pub const ALL: [Self; 6] =
+        [Self::Edges, Self::Features, Self::Text, Self::Labels, Self::Split, Self::Years];
+
+    /// The name of its flag, and of its file in a folder.
+    pub fn name(self) -> &'static str {
+        ["edges", "features", "text", "labels", "split", "years"][self as usize]
+    }
+}
+
+/// One fact about a node. Each [`Table`] says what the fields mean.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Record<'a> {
+    /// The node's id, never empty.
+    pub node: &'a str,
+    /// Empty if the record only says that the node exists; other records may still describe it.
+    pub key: &'a str,
+    /// The weight, feature value or year; otherwise 1.
+    pub value: f32,
+}
+
+/// Receives records. Its errors stop the reading and pass through unchanged.
+pub type Sink<'a> = &'a mut dyn FnMut(Record<'_>) -> Result<()>;
+
+/// How one file was read.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Reading {
+    /// The file, as the user named it.
+    pub file: String,
+    /// The format, delimiter, header and columns used.
+    pub how: String,
+    /// The records found, not counting those that only declare a node.
+    pub records: u64,
+    /// Whether edge weights came from the file.
+    pub weighted: bool,
+    /// What the user may not expect, such as an unused column.
+    pub notices: Vec<String>,
+}
+
+/// Reads one id a line, skipping blank lines.
+pub fn read_ids(path: &Path) -> Result<Vec<String>> {
+    let mut ids = Vec::new();
+    text::Blocks::open(path, None)?.for_each_line(|id, _| {
+        ids.push(id.to_owned());
+        Ok(())
+    })?;
+    Ok(ids)
+}

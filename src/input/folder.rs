@@ -1,0 +1,105 @@
+//! Recognises the layout of a data set's folder.
+
+use std::path::{Path, PathBuf};
+
+use super::layout::ogb;
+use super::matrix::{matlab, numpy};
+use super::paths::{children, expand, plain_name};
+use super::source::{Format, Source};
+use super::{Inputs, Table};
+use crate::error::{Error, Result};
+
+use Table::{Edges, Features, Labels, Text, Years};
+
+/// The files of each table, indexed by [`Table`].
+pub type Tables = [Vec<Source>; 6];
+
+/// The endings of file names in published layouts, and the tables in such files.
+const ENDINGS: [(&str, &[Table]); 12] = [
+    (".cites", &[Edges]),
+    (".content", &[Features, Labels]),
+    (".cites.tab", &[Edges]),
+    (".node.paper.tab", &[Features, Labels]),
+    ("_na.adjlist", &[Features]),
+    // gat2vec writes this beside its inputs, with the labels among the attributes.
+    ("_label_na.adjlist", &[]),
+    (".adjlist", &[Edges]),
+    ("labels_maped.txt", &[Labels]),
+    ("_edges.csv", &[Edges]),
+    ("_features.json", &[Features]),
+    ("_target.csv", &[Labels]),
+    (".mtx", &[Edges]),
+];
+
+/// Finds the tables in `folder`, which may also be one file that holds several.
+pub fn recognise(folder: &Path, inputs: &Inputs) -> Result<Tables> {
+    if let Some(tables) = ogb::recognise(folder)? {
+        return Ok(tables);
+    }
+    let entries = if folder.is_dir() { children(folder)? } else { expand(folder)? };
+    let mut tables = Tables::default();
+    // A file named after its table wins over one that only fits a published layout.
+    for rule in [by_table_name, by_ending, by_content] {
+        let mut found: [Option<&PathBuf>; 6] = Default::default();
+        let taken = tables.each_ref().map(|sources| !sources.is_empty());
+        for entry in &entries {
+            for table in rule(entry, inputs) {
+                if taken[table as usize] || !inputs.paths(table).is_empty() {
+                    continue;
+                }
+                let sources = sources(entry, inputs)?;
+                let are_parts = sources.iter().all(|source| source.format == Format::OpenAlex);
+                if let Some(other) = found[table as usize].replace(entry).filter(|_| !are_parts) {
+                    let (other, entry, name) = (other.display(), entry.display(), table.name());
+                    let advice = format!("{other} and {entry} both fit; choose with --{name}");
+                    return Err(Error::in_file(folder, advice));
+                }
+                tables[table as usize].extend(sources);
+            }
+        }
+    }
+    let has_flags = Table::ALL.iter().any(|&table| !inputs.paths(table).is_empty());
+    if tables.iter().all(Vec::is_empty) && !has_flags {
+        let advice = "no known layout was found; name the files edges.*, features.*, text.* and \
+                      labels.*, or give them with --edges, --features, --text and --labels";
+        return Err(Error::in_file(folder, advice));
+    }
+    Ok(tables)
+}
+
+fn sources(entry: &Path, inputs: &Inputs) -> Result<Vec<Source>> {
+    let source = |path: &PathBuf| {
+        Ok(Source::new(path, Format::detect(path, path, inputs.encoding.as_deref())?))
+    };
+    expand(entry)?.iter().map(source).collect()
+}
+
+fn by_table_name(entry: &Path, _: &Inputs) -> Vec<Table> {
+    let name = plain_name(entry);
+    Table::ALL.into_iter().filter(|table| name.split('.').next() == Some(table.name())).collect()
+}
+
+fn by_ending(entry: &Path, inputs: &Inputs) -> Vec<Table> {
+    let name = plain_name(entry);
+    if !by_table_name(entry, inputs).is_empty() {
+        return Vec::new();
+    }
+    let fitting = ENDINGS.iter().filter(|(ending, _)| name.ends_with(ending));
+    fitting.max_by_key(|(ending, _)| ending.len()).map_or(Vec::new(), |(_, held)| held.to_vec())
+}
+
+/// An unrelated file may lie in the folder, so one that can't be read just holds no table.
+fn by_content(entry: &Path, inputs: &Inputs) -> Vec<Table> {
+    let first = expand(entry).ok().and_then(|files| files.into_iter().find(|file| file.is_file()));
+    let Some(file) = first.filter(|_| by_table_name(entry, inputs).is_empty()) else {
+        return Vec::new();
+    };
+    match Format::detect(&file, &file, inputs.encoding.as_deref()) {
+        Ok(Format::OpenAlex) if inputs.label_column.is_some() => vec![Edges, Text, Labels, Years],
+        Ok(Format::OpenAlex) => vec![Edges, Text, Years],
+        Ok(Format::Npz) if file == entry => numpy::tables(entry).unwrap_or_default(),
+        Ok(Format::Matlab) if file == entry => matlab::tables(entry).unwrap_or_default(),
+        Ok(Format::Musae) if plain_name(entry).starts_with("musae") => vec![Features],
+        _ => Vec::new(),
+    }
+}

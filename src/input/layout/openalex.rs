@@ -1,0 +1,195 @@
+//! OpenAlex works: JSON Lines in which a work may appear several times.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::budget;
+use crate::error::{Error, Result};
+use crate::input::job::Job;
+use crate::input::source::{Format, Source};
+use crate::input::text::{Blocks, excerpt};
+use crate::input::{Record, Table};
+
+const URL: &str = "https://openalex.org/";
+
+#[derive(Deserialize)]
+struct Stamp<'a> {
+    #[serde(borrow)]
+    id: Cow<'a, str>,
+    updated_date: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct References {
+    referenced_works: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Words {
+    title: Option<String>,
+    abstract_inverted_index: Option<BTreeMap<String, Vec<u32>>>,
+}
+
+#[derive(Deserialize)]
+struct Facts {
+    publication_year: Option<i32>,
+    #[serde(default)]
+    primary_topic: Value,
+}
+
+/// Whether the start of a JSON file is that of a work.
+pub fn recognises(head: &str) -> bool {
+    let first = head.lines().next().unwrap_or_default();
+    let has = |text: &str| first.contains(text);
+    has("\"referenced_works\"")
+        || has("\"abstract_inverted_index\"")
+        || (has("openalex.org/W") && has("\"publication_year\"") && has("\"primary_topic\""))
+}
+
+fn short(id: &str) -> &str {
+    id.strip_prefix(URL).filter(|id| !id.is_empty()).unwrap_or(id)
+}
+
+/// The record with `W1` in place of that work's URL, so that every table spells it alike.
+pub fn with_short_ids(record: Record<'_>, table: Table) -> Record<'_> {
+    let key = if table == Table::Edges { short(record.key) } else { record.key };
+    Record { node: short(record.node), key, value: record.value }
+}
+
+fn number(id: &str) -> Option<u64> {
+    short(id).strip_prefix('W')?.parse().ok()
+}
+
+fn parse<'a, T: Deserialize<'a>>(path: &Path, line: &'a str, number: u64) -> Result<T> {
+    let malformed = |error| Error::at_line(path, number, format!("not an OpenAlex work: {error}"));
+    serde_json::from_str(line).map_err(malformed)
+}
+
+/// One copy of a work. The newest sorts first; of two equally new, the one read later.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Version {
+    work: u64,
+    updated: Reverse<u64>,
+    place: Reverse<u64>,
+}
+
+/// The newest copy of each work in a table's files.
+pub struct Index {
+    newest: Vec<Version>,
+    /// The place of the next record, as the files are read again in the same order.
+    next_place: u64,
+}
+
+impl Index {
+    /// Reads the OpenAlex files among `sources` once.
+    pub fn build(sources: &[Source], encoding: Option<&str>, working: usize) -> Result<Self> {
+        let (mut newest, mut place) = (Vec::new(), 0);
+        for Source { path, .. } in sources.iter().filter(|s| s.format == Format::OpenAlex) {
+            Blocks::open(path, encoding)?.for_each_line(|line, at| {
+                let Stamp { id, updated_date } = parse(path, line, at)?;
+                let unknown = || Error::at_line(path, at, format!("{} is no work", excerpt(&id)));
+                let work = number(&id).ok_or_else(unknown)?;
+                // Past the budget it only counts, so that the refusal can name the whole need.
+                if newest.len() < working / size_of::<Version>() {
+                    let updated = Reverse(timestamp(&updated_date.unwrap_or_default()));
+                    newest.push(Version { work, updated, place: Reverse(place) });
+                }
+                place += 1;
+                Ok(())
+            })?;
+        }
+        let needed = place as usize * size_of::<Version>();
+        budget::require("the index of OpenAlex works", needed, working)?;
+        newest.sort_unstable();
+        newest.dedup_by_key(|version| version.work);
+        Ok(Self { newest, next_place: 0 })
+    }
+
+    fn find(&self, id: &str) -> Option<&Version> {
+        let at = self.newest.binary_search_by_key(&number(id)?, |version| version.work).ok()?;
+        self.newest.get(at)
+    }
+}
+
+/// The digits of an ISO date and time, down to milliseconds, as one number.
+fn timestamp(date: &str) -> u64 {
+    let digits = date.bytes().filter(u8::is_ascii_digit).chain(std::iter::repeat(b'0'));
+    digits.take(17).fold(0, |stamp, digit| stamp * 10 + u64::from(digit - b'0'))
+}
+
+pub fn read(job: &mut Job, index: &mut Index) -> Result<()> {
+    job.reading.how = "OpenAlex works".into();
+    let (mut older, mut outside) = (0, 0);
+    job.for_each_line(|job, line| {
+        let Stamp { id, .. } = parse(job.path, line, job.line)?;
+        let place = Reverse(index.next_place);
+        index.next_place += 1;
+        if index.find(&id).is_none_or(|newest| newest.place != place) {
+            older += 1;
+            return Ok(());
+        }
+        if job.table != Table::Edges {
+            return job.property(&id, &property(job, line)?);
+        }
+        let References { referenced_works } = parse(job.path, line, job.line)?;
+        job.row(&id, |job| {
+            for cited in referenced_works.iter().flatten() {
+                if job.inputs.keep_cited || index.find(cited).is_some() {
+                    job.edge(&id, cited, 1.0)?;
+                } else {
+                    outside += 1;
+                }
+            }
+            Ok(())
+        })
+    })?;
+    if older > 0 {
+        job.notice(&format!("skipped {older} older copies of works"));
+    }
+    if outside > 0 {
+        job.notice(&format!("dropped {outside} citations of other works; --keep-cited keeps them"));
+    }
+    Ok(())
+}
+
+fn property(job: &Job, line: &str) -> Result<String> {
+    let facts = || parse::<Facts>(job.path, line, job.line);
+    match job.table {
+        Table::Text => Ok(parse::<Words>(job.path, line, job.line)?.text(&job.inputs.text_column)),
+        Table::Years => Ok(facts()?.publication_year.map(|y| y.to_string()).unwrap_or_default()),
+        Table::Labels => {
+            let topic = facts()?.primary_topic;
+            let flag = job.inputs.label_column.as_deref().unwrap_or_default();
+            let level = match flag.trim_start_matches("primary_topic.") {
+                "topic" | "primary_topic" => &topic,
+                level @ ("subfield" | "field" | "domain") => &topic[level],
+                _ => {
+                    let advice = "choose --label-column topic, subfield, field or domain";
+                    return Err(Error::in_file(job.path, advice));
+                }
+            };
+            let name = level["display_name"].as_str().or(level["id"].as_str()).or(level.as_str());
+            Ok(name.unwrap_or_default().to_owned())
+        }
+        _ => Err(job.unsuited("OpenAlex works")),
+    }
+}
+
+impl Words {
+    /// The title and the abstract, or those of them that `columns` names.
+    fn text(&self, columns: &[String]) -> String {
+        let wants = |name| columns.is_empty() || columns.iter().any(|c| c.starts_with(name));
+        let index = self.abstract_inverted_index.iter().flatten().filter(|_| wants("abstract"));
+        let mut words: Vec<_> =
+            index.flat_map(|(word, places)| places.iter().map(move |at| (at, word))).collect();
+        words.sort_unstable();
+        let title = self.title.iter().filter(|_| wants("title"));
+        let all = title.chain(words.into_iter().map(|(_, word)| word));
+        all.map(String::as_str).collect::<Vec<_>>().join(" ")
+    }
+}

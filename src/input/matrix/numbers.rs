@@ -1,0 +1,94 @@
+//! A stream of binary values of one type.
+
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use arrow::datatypes::{ArrowPrimitiveType, Float16Type};
+
+use crate::error::{Error, Result};
+use crate::input::text::InFile;
+
+type Half = <Float16Type as ArrowPrimitiveType>::Native;
+
+/// How a value is stored, in NumPy's terms.
+#[derive(Clone, Copy)]
+pub struct Kind {
+    /// `i`, `u`, `b` or `f` for numbers; `U` or `S` for text.
+    pub letter: u8,
+    pub bytes: usize,
+    pub big_endian: bool,
+}
+
+impl Kind {
+    pub fn is_number(self) -> bool {
+        matches!((self.letter, self.bytes), (b'i' | b'u' | b'b', 1 | 2 | 4 | 8) | (b'f', 2 | 4 | 8))
+    }
+}
+
+/// The values of one array.
+pub struct Numbers<'a> {
+    path: &'a Path,
+    reader: BufReader<Box<dyn Read + 'a>>,
+    pub kind: Kind,
+}
+
+impl<'a> Numbers<'a> {
+    pub fn new(path: &'a Path, reader: Box<dyn Read + 'a>, kind: Kind) -> Self {
+        Self { path, reader: BufReader::with_capacity(1 << 16, reader), kind }
+    }
+
+    #[inline]
+    pub fn number(&mut self) -> Result<f64> {
+        let Kind { letter, bytes, big_endian } = self.kind;
+        if !self.kind.is_number() {
+            return Err(Error::in_file(self.path, "expected an array of numbers"));
+        }
+        let mut raw = [0; 8];
+        self.reader.read_exact(&mut raw[..bytes]).in_file(self.path)?;
+        if big_endian {
+            raw[..bytes].reverse();
+        }
+        let (bits, unused) = (u64::from_le_bytes(raw), 64 - 8 * bytes);
+        Ok(match (letter, bytes) {
+            (b'f', 2) => Half::from_bits(bits as u16).to_f64(),
+            (b'f', 4) => f64::from(f32::from_bits(bits as u32)),
+            (b'f', _) => f64::from_bits(bits),
+            (b'i', _) => ((bits << unused) as i64 >> unused) as f64,
+            _ => bits as f64,
+        })
+    }
+
+    /// The next value, which must be a whole number that a float holds exactly.
+    #[inline]
+    pub fn index(&mut self) -> Result<u64> {
+        let number = self.number()?;
+        let index = number as u64;
+        if index as f64 == number && index < 1 << f64::MANTISSA_DIGITS {
+            return Ok(index);
+        }
+        Err(Error::in_file(self.path, format!("{number} is not a valid index")))
+    }
+
+    /// The next value of an array of text.
+    pub fn text(&mut self) -> Result<String> {
+        let mut raw = vec![0; self.kind.bytes];
+        self.reader.read_exact(&mut raw).in_file(self.path)?;
+        let code = if self.kind.big_endian { u32::from_be_bytes } else { u32::from_le_bytes };
+        let text: Option<String> = match self.kind.letter {
+            b'U' => raw.as_chunks().0.iter().map(|&unit| char::from_u32(code(unit))).collect(),
+            _ => String::from_utf8(raw).ok(),
+        };
+        let text = text.ok_or_else(|| Error::in_file(self.path, "a string is not valid text"))?;
+        Ok(text.trim_end_matches('\0').to_owned())
+    }
+
+    pub fn skip(&mut self, values: u64) -> Result<()> {
+        let mut skipped = self.reader.by_ref().take(values.saturating_mul(self.kind.bytes as u64));
+        io::copy(&mut skipped, &mut io::sink()).map(drop).in_file(self.path)
+    }
+
+    /// Reads to the end, where an archive compares its checksum.
+    pub fn finish(mut self) -> Result<()> {
+        self.skip(u64::MAX)
+    }
+}

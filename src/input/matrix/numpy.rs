@@ -1,0 +1,207 @@
+//! NumPy arrays, and archives of them as SciPy, gnn-benchmark and OGB write them.
+
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::path::Path;
+
+use zip::ZipArchive;
+
+use super::numbers::{Kind, Numbers};
+use super::{Matrix, declare_rows, edge, weight, with_id};
+use crate::error::{Error, Result};
+use crate::input::Table;
+use crate::input::job::Job;
+use crate::input::limits::ARRAY_TEXT_BYTES;
+use crate::input::text::{InFile, decompressed};
+
+type Archive = ZipArchive<BufReader<File>>;
+
+/// The keys that may hold a table. One that ends in `_` is the prefix of a sparse matrix.
+fn keys(table: Table) -> &'static [&'static str] {
+    match table {
+        Table::Edges => &["adj_", "adj_matrix.", "edge_index", "edges", "adj"],
+        Table::Features => {
+            &["attr_", "attr_matrix.", "attr_matrix", "node_feat", "node_features", "features", "x"]
+        }
+        Table::Labels => &["labels_", "labels", "node_label", "node_labels", "y"],
+        Table::Years => &["node_year", "years"],
+        Table::Text | Table::Split => &[],
+    }
+}
+
+struct Array<'a> {
+    shape: Vec<u64>,
+    by_column: bool,
+    values: Numbers<'a>,
+}
+
+impl<'a> Array<'a> {
+    fn parse(path: &'a Path, mut reader: Box<dyn Read + 'a>) -> Result<Self> {
+        let (mut start, mut length) = ([0; 8], [0; 4]);
+        reader.read_exact(&mut start).in_file(path)?;
+        reader.read_exact(&mut length[..if start[6] == 1 { 2 } else { 4 }]).in_file(path)?;
+        let length = u32::from_le_bytes(length) as usize;
+        if !start.starts_with(b"\x93NUMPY") || length > ARRAY_TEXT_BYTES {
+            return Err(Error::in_file(path, "the NumPy header is damaged"));
+        }
+        let mut header = vec![0; length];
+        reader.read_exact(&mut header).in_file(path)?;
+        let header = String::from_utf8_lossy(&header).replace(' ', "");
+        let (kind, shape) = kind(&header).zip(shape(&header)).ok_or_else(|| {
+            let advice = "only arrays of numbers or strings are read, never pickled objects";
+            Error::in_file(path, advice)
+        })?;
+        let by_column = header.contains("'fortran_order':True");
+        Ok(Self { shape, by_column, values: Numbers::new(path, reader, kind) })
+    }
+
+    fn in_archive(path: &'a Path, archive: &'a mut Archive, key: &str) -> Result<Self> {
+        let entry = archive.by_name(&format!("{key}.npy"));
+        let missing = |error| Error::in_file(path, format!("array {key} can't be read: {error}"));
+        Self::parse(path, Box::new(entry.map_err(missing)?))
+    }
+}
+
+fn between<'a>(header: &'a str, before: &str, after: char) -> Option<&'a str> {
+    Some(header.split_once(before)?.1.split_once(after)?.0)
+}
+
+fn kind(header: &str) -> Option<Kind> {
+    let description = between(header, "'descr':'", '\'')?;
+    let &[order, letter, ..] = description.as_bytes() else { return None };
+    let size = usize::from(description.get(2..)?.parse::<u16>().ok()?);
+    let bytes = if letter == b'U' { size * 4 } else { size };
+    let is_text = matches!(letter, b'U' | b'S') && (1..=ARRAY_TEXT_BYTES).contains(&bytes);
+    Some(Kind { letter, bytes, big_endian: order == b'>' }).filter(|k| k.is_number() || is_text)
+}
+
+fn shape(header: &str) -> Option<Vec<u64>> {
+    let sides = between(header, "'shape':(", ')')?.split_terminator(',');
+    sides.map(|side| side.trim_end_matches('L').parse().ok()).collect()
+}
+
+pub fn read_npy(job: &mut Job) -> Result<()> {
+    job.reading.how = "NumPy array".into();
+    let path = job.path;
+    let open = || Array::parse(path, decompressed(path)?);
+    read_array(job, open()?, open()?)
+}
+
+/// Reads a dense array. `again` is the same array, for reading two rows of it side by side.
+fn read_array(job: &mut Job, array: Array, mut again: Array) -> Result<()> {
+    let Array { shape, by_column, mut values } = array;
+    let (rows, columns) = match shape[..] {
+        [rows] => (rows, 1),
+        [rows, columns] => (rows, columns),
+        _ => return Err(job.fault("expected an array of one or two dimensions")),
+    };
+    // A square array is an adjacency matrix, but 2 x 2 is likelier two edges.
+    if job.table == Table::Edges && (rows == 2 || columns == 2 || (columns == 3 && rows > 3)) {
+        job.reading.how += ", pairs of nodes";
+        let (edges, fields) = if rows == 2 { (columns, 2) } else { (rows, columns) };
+        let is_interleaved = (rows == 2) == by_column;
+        if !is_interleaved && fields == 3 {
+            return Err(job.fault("save weighted edges in C order"));
+        }
+        again.values.skip(if is_interleaved { 0 } else { edges })?;
+        for _ in 0..edges {
+            let source = values.index()?;
+            let target = if is_interleaved { values.index()? } else { again.values.index()? };
+            let weight = if fields == 3 { weight(job, values.number()?) } else { 1.0 };
+            edge(job, source, target, weight)?;
+        }
+        return if is_interleaved { values.finish() } else { again.values.finish() };
+    }
+    let matrix = Matrix::new(job, rows, columns)?;
+    if values.kind.is_number() || columns != 1 {
+        matrix.read_dense(job, &mut values, by_column)?;
+    } else {
+        for row in 0..rows {
+            with_id(job, row, |job, node| job.property(node, &values.text()?))?;
+        }
+    }
+    values.finish()
+}
+
+fn archive(path: &Path) -> Result<Archive> {
+    ZipArchive::new(BufReader::new(File::open(path).in_file(path)?)).in_file(path)
+}
+
+fn has(archive: &Archive, key: &str) -> bool {
+    archive.index_for_name(&format!("{key}.npy")).is_some()
+}
+
+fn is_sparse(archive: &Archive, prefix: &str) -> bool {
+    has(archive, &format!("{prefix}shape")) && has(archive, &format!("{prefix}data"))
+}
+
+fn key_of(archive: &Archive, table: Table) -> Option<&'static str> {
+    keys(table).iter().copied().find(|key| has(archive, key) || is_sparse(archive, key))
+}
+
+/// The tables that an archive holds under their usual keys.
+pub fn tables(path: &Path) -> Result<Vec<Table>> {
+    let archive = archive(path)?;
+    Ok(Table::ALL.into_iter().filter(|&table| key_of(&archive, table).is_some()).collect())
+}
+
+pub fn read_npz(job: &mut Job) -> Result<()> {
+    let path = job.path;
+    let (mut first, mut second) = (archive(path)?, archive(path)?);
+    let unnamed = || ["", "arr_0"].into_iter().find(|k| is_sparse(&first, k) || has(&first, k));
+    let Some(key) = key_of(&first, job.table).or_else(unnamed) else {
+        let (table, keys) = (job.table.name(), keys(job.table).join(", "));
+        return Err(job.fault(format!(
+            "found no NumPy array of {table} ({keys}); unpack a zip file, and save a workbook as CSV"
+        )));
+    };
+    job.reading.how = format!("NumPy archive {key}").trim_end_matches([' ', '_', '.']).into();
+    if is_sparse(&first, key) {
+        return read_sparse(job, key);
+    }
+    let array = Array::in_archive(path, &mut first, key)?;
+    read_array(job, array, Array::in_archive(path, &mut second, key)?)?;
+    if job.table == Table::Edges && has(&first, "num_nodes_list") {
+        let nodes = Array::in_archive(path, &mut first, "num_nodes_list")?.values.index()?;
+        declare_rows(job, nodes, job.reading.records)?;
+    }
+    Ok(())
+}
+
+fn read_sparse(job: &mut Job, prefix: &str) -> Result<()> {
+    let path = job.path;
+    // Each array streams from its own handle on the file.
+    let [mut first, mut second, mut third] = [archive(path)?, archive(path)?, archive(path)?];
+    let key = |name: &str| format!("{prefix}{name}");
+    let format = match has(&first, &key("format")) {
+        true => Array::in_archive(path, &mut first, &key("format"))?.values.text()?,
+        false => "csr".into(),
+    };
+    let matrix = {
+        let mut shape = Array::in_archive(path, &mut first, &key("shape"))?.values;
+        Matrix::new(job, shape.index()?, shape.index()?)?
+    };
+    let names = match format.as_str() {
+        "csr" | "csc" => ["indptr", "indices"],
+        "coo" => ["row", "col"],
+        _ => return Err(job.fault("save the sparse matrix as CSR, CSC or COO")),
+    };
+    let mut outer = Array::in_archive(path, &mut first, &key(names[0]))?.values;
+    let mut inner = Array::in_archive(path, &mut second, &key(names[1]))?.values;
+    let Array { shape, mut values, .. } = Array::in_archive(path, &mut third, &key("data"))?;
+    if format == "coo" {
+        let entries = shape.first().copied().unwrap_or(0);
+        for _ in 0..entries {
+            matrix.entry(job, outer.index()?, inner.index()?, values.number()?)?;
+        }
+        declare_rows(job, matrix.rows, entries)?;
+    } else {
+        matrix.read_compressed(
+            job,
+            [&mut outer, &mut inner],
+            Some(&mut values),
+            format == "csc",
+        )?;
+    }
+    [outer, inner, values].into_iter().try_for_each(Numbers::finish)
+}
