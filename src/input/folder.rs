@@ -76,6 +76,10 @@ fn sources(entry: &Path, inputs: &Inputs) -> Result<Vec<Source>> {
 
 fn by_table_name(entry: &Path, _: &Inputs) -> Vec<Table> {
     let name = plain_name(entry);
+    // gat2vec keeps the original labels.txt, whose ids are not those of its graph.
+    if name == "labels.txt" && entry.with_file_name("labels_maped.txt").exists() {
+        return Vec::new();
+    }
     Table::ALL.into_iter().filter(|table| name.split('.').next() == Some(table.name())).collect()
 }
 
