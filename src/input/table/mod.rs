@@ -115,6 +115,7 @@ pub fn read(job: &mut Job, storage: Storage) -> Result<()> {
 }
 
 /// Calls `row(header, cells, line)` for each row of a table that has a header.
+#[expect(clippy::type_complexity, reason = "an alias would hide the arguments from the caller")]
 pub fn read_cells(
     path: &Path,
     row: &mut dyn FnMut(&[String], &[&str], u64) -> Result<()>,
