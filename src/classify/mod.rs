@@ -1,1 +1,133 @@
-//! classify.
+//! From a run's vectors and training labels to every node's class probabilities.
+
+mod fitted;
+mod gather;
+mod predict;
+#[cfg(test)]
+mod tests;
+mod train;
+
+use ndarray::Array2;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::predict::Predict;
+use self::{fitted::Fitted, gather::Gather, train::Train};
+pub use crate::combine::arrivals::{Neighbour, neighbour_means};
+use crate::combine::parts::{Part, Parts};
+use crate::content::Embedded;
+use crate::error::{Error, Result};
+use crate::graph::csr::Graph;
+use crate::graph::labels::Labels;
+use crate::math::sparse::SparseRows;
+use crate::store::matrix::Matrix;
+use crate::store::stage::Driver;
+
+/// How nodes are classified.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Classifier {
+    /// Several models of content, structure and neighbours, weighed by how well each does.
+    Auto,
+    /// A support vector machine with an RBF kernel.
+    Svm,
+    /// The paper's multi-layer perceptron.
+    Mlp,
+    /// Logistic regression.
+    Logistic,
+}
+
+/// What is known of the nodes besides their labels. At least one matrix is present.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Evidence {
+    /// The number of nodes.
+    pub nodes: usize,
+    /// The edges, in both directions.
+    pub graph: Option<Graph>,
+    /// The structure vectors, of any length.
+    pub structure: Option<Matrix>,
+    /// The content and its vectors.
+    pub content: Option<Embedded>,
+}
+
+impl Evidence {
+    /// Structure, then content, each of unit length.
+    fn concatenated(&self) -> Parts {
+        let content = self.content.as_ref().map(|content| &content.vectors);
+        Parts(self.structure.iter().chain(content).map(Part::unit).collect())
+    }
+}
+
+/// What a classifier says of itself.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    /// The method and the settings that it chose.
+    pub method: String,
+    /// If nodes may have several classes: the probability from which a class is predicted besides
+    /// the likeliest. It is learned on the training labels.
+    pub threshold: Option<f32>,
+    /// The training loss over time.
+    pub losses: Vec<f32>,
+    /// For `auto`: the out-of-fold micro-F1 of each source of evidence alone.
+    pub sources: Vec<(String, f32)>,
+}
+
+/// A fitted classifier and its predictions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Classified {
+    /// A row for each node and a column for each class.
+    pub probabilities: Matrix,
+    /// For `auto`: the probabilities of the training nodes, in order, by models that did not see
+    /// the node's own label.
+    pub out_of_fold: Option<Matrix>,
+    /// What the classifier says of itself.
+    pub summary: Summary,
+    /// The model that gave the probabilities.
+    model: Fitted,
+}
+
+/// Nodes that came after a run.
+#[derive(Clone, Debug, Default)]
+pub struct Arrivals {
+    /// Their features, unweighted, in the run's columns; a row for each, which may be empty.
+    pub features: SparseRows,
+    /// Their content vectors; no columns if the run has none.
+    pub content: Array2<f32>,
+    /// Their structure vectors; no columns if the run has none.
+    pub structure: Array2<f32>,
+    /// Their neighbours, with the links' weights. A link between arrivals is listed at both ends.
+    pub links: Vec<Vec<(Neighbour, f32)>>,
+}
+
+/// Fits `classifier` to the `train` labels, and predicts every node.
+pub fn fit(
+    driver: &mut impl Driver,
+    evidence: &Evidence,
+    train: &Labels,
+    classifier: Classifier,
+    seed: u64,
+) -> Result<Classified> {
+    let parts = evidence.concatenated();
+    if train.count == 0 || parts.width() == 0 {
+        return Err(Error::invalid("a classifier needs training labels, and edges or content"));
+    }
+    let gather = Gather { parts: parts.clone(), labels: train.clone(), shuffle: Some(seed) };
+    let rows = driver.stage("gather training rows", gather)?;
+    let split = parts.0[0].width % parts.width();
+    let stage = Train { rows, labels: train.clone(), split, classifier, seed };
+    let (model, summary) = driver.stage("train classifier", stage)?;
+    let probabilities = driver.stage("classify", Predict::new(evidence.nodes, parts, &model))?;
+    Ok(Classified { probabilities, out_of_fold: None, summary, model })
+}
+
+/// The probabilities of `arrivals`, by the models that [`fit`] made from `evidence` and `train`.
+pub fn extend(
+    classified: &Classified,
+    evidence: &Evidence,
+    _train: &Labels,
+    arrivals: &Arrivals,
+) -> Result<Array2<f32>> {
+    let vectors = [arrivals.structure.view(), arrivals.content.view()];
+    let present = vectors.into_iter().filter(|vectors| vectors.ncols() > 0);
+    classified.model.apply(&evidence.concatenated().join(arrivals.links.len(), present))
+}

@@ -1,3 +1,18 @@
 //! Supervised learners and their scores. They know rows and classes, and nothing of graphs.
 
 pub mod adam;
+pub mod calibration;
+pub mod examples;
+pub mod kernel;
+pub mod lbfgs;
+pub mod learner;
+pub mod link;
+pub mod logistic;
+pub mod metrics;
+pub mod mlp;
+pub mod model;
+pub mod network;
+pub mod ridge;
+pub mod svm;
+#[cfg(test)]
+pub mod testing;

@@ -1,0 +1,118 @@
+//! Copies the rows of the labelled nodes into a matrix of their own.
+
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+
+use crate::budget::{MIB, require};
+use crate::combine::parts::Parts;
+use crate::error::Result;
+use crate::flow::{map_in_order, part};
+use crate::graph::labels::{Labelled, Labels};
+use crate::learn::examples::{Targets, rows_per_tile, shuffled};
+use crate::learn::link::Link;
+use crate::math::dense::flat;
+use crate::store::matrix::Matrix;
+use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+
+/// Larger stripes would make long tasks.
+const LARGEST_STRIPE: usize = 1024 * MIB;
+
+/// The classes of the labelled nodes at `positions`.
+pub fn targets(
+    labels: &Labels,
+    labelled: Labelled,
+    positions: impl Iterator<Item = usize>,
+) -> Targets {
+    let set_of = positions.map(|position| labelled.set_of[position]).collect();
+    let link = if labels.multi_label { Link::Sigmoid } else { Link::Softmax };
+    Targets { set_of, sets: labelled.sets, classes: labels.classes, link }
+}
+
+/// The stage. Each task fills one stripe in memory, reading its nodes in ascending order.
+#[derive(Serialize, Deserialize)]
+pub struct Gather {
+    /// A row for every node.
+    pub parts: Parts,
+    /// The nodes to copy.
+    pub labels: Labels,
+    /// The seed of their [random order](shuffled); without one they ascend.
+    pub shuffle: Option<u64>,
+}
+
+fn name(stripe: usize) -> String {
+    format!("rows-{stripe}")
+}
+
+impl Gather {
+    fn row_bytes(&self) -> usize {
+        4 * self.parts.width() + 8
+    }
+
+    /// The nodes of a stripe, ascending, each with its row there.
+    fn members(&self, stripes: usize, index: usize) -> Result<Vec<(u32, u32)>> {
+        let (nodes, rows) = (self.labels.load()?.nodes, part(self.labels.count, stripes, index));
+        let positions: Vec<usize> = match self.shuffle {
+            Some(seed) => shuffled(nodes.len(), seed).take(rows.end).skip(rows.start).collect(),
+            None => rows.collect(),
+        };
+        let mut members: Vec<_> = positions.into_iter().map(|at| nodes[at]).zip(0..).collect();
+        members.sort_unstable();
+        Ok(members)
+    }
+}
+
+impl Stage for Gather {
+    /// The number of stripes.
+    type Plan = usize;
+    type Output = Matrix;
+
+    fn plan(&self, limits: Limits) -> Result<usize> {
+        let (count, fixed) = (self.labels.count, self.labels.bytes());
+        require(
+            "the training labels",
+            fixed + count.div_ceil(256) * self.row_bytes(),
+            limits.memory,
+        )?;
+        let rows = (limits.memory - fixed).min(LARGEST_STRIPE) / self.row_bytes();
+        Ok(count.div_ceil(rows))
+    }
+
+    fn cost(&self, &stripes: &usize) -> Cost {
+        let count = self.labels.count;
+        let memory = self.labels.bytes() + count.div_ceil(stripes) * self.row_bytes();
+        Cost {
+            memory,
+            seconds: count as f64 * (3e-6 + self.parts.row_seconds()),
+            ..Cost::default()
+        }
+    }
+
+    fn tasks(&self, &stripes: &usize) -> Vec<Task> {
+        let task = |index| {
+            let rows = part(self.labels.count, stripes, index).len();
+            Task::new(rows).writes(name(index), Life::Kept, 4 * rows * self.parts.width())
+        };
+        (0..stripes).map(task).collect()
+    }
+
+    fn run(&self, &stripes: &usize, index: usize, desk: &Desk) -> Result<()> {
+        let (members, reader) = (self.members(stripes, index)?, self.parts.open()?);
+        let mut stripe = Array2::zeros((members.len(), reader.width()));
+        let read = |tile: std::ops::Range<usize>| {
+            let nodes: Vec<u32> = members[tile.clone()].iter().map(|member| member.0).collect();
+            Ok((tile, reader.select(&nodes)?))
+        };
+        map_in_order(0..members.len(), rows_per_tile(reader.width()), read, |(tile, rows)| {
+            for (member, row) in members[tile].iter().zip(rows.outer_iter()) {
+                stripe.row_mut(member.1 as usize).assign(&row);
+            }
+            desk.progress.advance(rows.nrows() as u64)
+        })?;
+        desk.save_values(&name(index), flat(&stripe))
+    }
+
+    fn output(&self, &stripes: &usize, files: &Files) -> Result<Matrix> {
+        let stripe = |index| (files.get(&name(index)), part(self.labels.count, stripes, index));
+        Ok(Matrix::of_stripes(self.parts.width(), (0..stripes).map(stripe)))
+    }
+}

@@ -1,0 +1,132 @@
+//! Logistic regression by L-BFGS: multinomial, or one-vs-rest when rows have several classes.
+
+use serde::{Deserialize, Serialize};
+
+use super::examples::{Examples, Size, rows_per_tile};
+use super::lbfgs::Lbfgs;
+use super::learner::{Learner, Needs, Trained, Verdict};
+use super::model::Scorer;
+use super::network::{Lanes, Network};
+use crate::error::Result;
+use crate::flow::{part, pieces};
+use crate::progress::Progress;
+
+const LANES: usize = 16;
+/// The passes and tolerance of the fit that is calibrated, without the spare rows.
+const TRIAL: (usize, f64) = (80, 1e-3);
+/// The same for the whole fit, which goes on from there with every row.
+const FINAL: (usize, f64) = (200, 3e-5);
+
+/// The settings of logistic regression.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Logistic {
+    /// The inverse of the penalty on squared weights, as in scikit-learn.
+    pub c: f32,
+}
+
+impl Default for Logistic {
+    /// Rows of about unit length need a weaker penalty than standardised ones.
+    fn default() -> Self {
+        Self { c: 10.0 }
+    }
+}
+
+/// A logistic regression in progress.
+#[derive(Serialize, Deserialize)]
+pub struct Descent {
+    network: Network,
+    search: Lbfgs,
+    verdict: Option<Verdict>,
+    losses: Vec<f32>,
+}
+
+impl Logistic {
+    /// The penalised loss of the first `rows` examples, and its gradient.
+    fn objective(
+        &self,
+        network: &Network,
+        examples: Examples,
+        rows: usize,
+    ) -> Result<(f64, Vec<f32>)> {
+        let (targets, size) = (examples.targets, examples.size());
+        let mut lanes = Lanes::new(LANES, network);
+        let (loss, gradient) = lanes.sum(|lane, gradient| {
+            let tiles =
+                pieces(part(rows, LANES, lane), rows_per_tile(size.width.max(size.classes)));
+            let losses = tiles.map(|tile| {
+                let truth = (targets.link, tile.clone().map(|row| targets.of(row)));
+                Ok(network.add_gradient(examples.rows.read(tile)?.view(), truth, gradient))
+            });
+            losses.sum()
+        })?;
+        Ok((loss + network.add_penalty(1.0 / self.c, gradient), gradient.to_vec()))
+    }
+}
+
+impl Learner for Logistic {
+    type State = Descent;
+
+    fn needs(&self, size: Size) -> Needs {
+        let widths = [size.width, size.classes];
+        let (count, model) = (Network::count(&widths), Network::footprint(&widths));
+        Needs {
+            most_steps: FINAL.0,
+            usual_steps: 60,
+            // With few classes, reading the rows takes longer than the products.
+            step_flops: size.rows * size.width * (4 * size.classes + 80),
+            state: Lbfgs::bytes(count) + model.bytes + 4 * FINAL.0,
+            scratch: 4 * count * (LANES + 1) + Verdict::bytes(size),
+            model,
+        }
+    }
+
+    fn start(&self, examples: Examples, _: &Progress) -> Result<Descent> {
+        let size = examples.size();
+        let prior = examples.targets.prior(0..size.rows);
+        let network = Network::constant(vec![size.width, size.classes], &prior);
+        let search = Lbfgs::new(network.parameters.clone());
+        Ok(Descent { network, search, verdict: None, losses: Vec::new() })
+    }
+
+    fn step(&self, state: &mut Descent, examples: Examples) -> Result<bool> {
+        let (spare, is_trial) = (examples.spare(), state.verdict.is_none());
+        let (rows, (passes, tolerance)) =
+            if is_trial { (spare.start, TRIAL) } else { (spare.end, FINAL) };
+        state.network.parameters = state.search.trial();
+        let (loss, gradient) = self.objective(&state.network, examples, rows)?;
+        let more = state.search.tell(loss, gradient, tolerance) && state.losses.len() < passes;
+        state.losses.push(state.search.loss() as f32 / rows as f32);
+        state.network.parameters.copy_from_slice(state.search.best());
+        if is_trial && !more {
+            state.verdict = Some(state.network.verdict(examples, spare)?);
+            state.search.restart();
+        }
+        Ok(more || is_trial)
+    }
+
+    fn finish(&self, state: Descent, _: Examples) -> Result<Trained> {
+        let verdict = state.verdict.expect("the trial ends before the last step");
+        let method = format!("logistic regression, C = {}", self.c);
+        Ok(verdict.on(Scorer::Network(state.network), method, state.losses))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::{Array2, array};
+
+    use super::*;
+    use crate::learn::examples::Targets;
+
+    #[test]
+    fn probabilities_match_scikit_learn() {
+        let rows =
+            Array2::from_shape_fn((24, 2), |(at, column)| (at as f32 * [0.7, 1.9][column]).sin());
+        let class = |at: usize| u32::from(rows[[at, 0]] > 0.0) + u32::from(at % 3 == 0);
+        let targets = Targets::single((0..24).map(class).collect(), 3);
+        let trained = Logistic::default().fit(rows.view(), &targets, &Progress::default()).unwrap();
+        let found = trained.model.predict(array![[0.5, -0.5], [-1.0, 0.2]].view());
+        let expected = array![[0.0132, 0.6537, 0.3331], [0.9144, 0.0743, 0.0113]];
+        assert!((&found - &expected).iter().all(|error: &f32| error.abs() < 3e-3), "{found}");
+    }
+}

@@ -1,0 +1,216 @@
+//! Scores of predictions against the truth.
+
+use crate::math::vector::arg_max;
+
+fn ratio(part: usize, whole: usize) -> f64 {
+    part as f64 / whole.max(1) as f64
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Counts {
+    hits: usize,
+    predicted: usize,
+    actual: usize,
+}
+
+impl Counts {
+    fn f1(&self) -> f64 {
+        ratio(2 * self.hits, self.predicted + self.actual)
+    }
+}
+
+/// Counts of right and wrong predictions, by class.
+#[derive(Clone, Debug)]
+pub struct Tally {
+    classes: Vec<Counts>,
+    all: Counts,
+    rows: usize,
+    exact: usize,
+}
+
+impl Tally {
+    /// An empty tally for classes below `classes`.
+    pub fn new(classes: usize) -> Self {
+        Self { classes: vec![Counts::default(); classes], all: <_>::default(), rows: 0, exact: 0 }
+    }
+
+    /// Adds one row's true and predicted classes.
+    pub fn add(&mut self, truth: &[u32], predicted: &[u32]) {
+        let mut hits = 0;
+        for class in predicted {
+            let hit = usize::from(truth.contains(class));
+            self.classes[*class as usize].predicted += 1;
+            self.classes[*class as usize].hits += hit;
+            hits += hit;
+        }
+        truth.iter().for_each(|&class| self.classes[class as usize].actual += 1);
+        self.all.hits += hits;
+        self.all.predicted += predicted.len();
+        self.all.actual += truth.len();
+        self.rows += 1;
+        self.exact += usize::from(hits == truth.len() && hits == predicted.len());
+    }
+
+    /// The F1 score of all decisions together.
+    pub fn micro_f1(&self) -> f64 {
+        self.all.f1()
+    }
+
+    /// The mean F1 score of the classes that occur in the truth or the predictions.
+    pub fn macro_f1(&self) -> f64 {
+        let seen = self.classes.iter().filter(|counts| counts.predicted + counts.actual > 0);
+        seen.clone().fold(0.0, |sum, counts| sum + counts.f1()) / seen.count().max(1) as f64
+    }
+
+    /// The share of rows whose classes are exactly right.
+    pub fn accuracy(&self) -> f64 {
+        ratio(self.exact, self.rows)
+    }
+
+    /// The precision, recall, F1 score and number of true members of one class.
+    pub fn class(&self, class: usize) -> (f64, f64, f64, usize) {
+        let counts @ Counts { hits, predicted, actual } = self.classes[class];
+        (ratio(hits, predicted), ratio(hits, actual), counts.f1(), actual)
+    }
+}
+
+const BINS: usize = 15;
+
+/// How well confidence matches accuracy.
+#[derive(Clone, Debug, Default)]
+pub struct Reliability {
+    /// For each band of confidence: the total confidence less the number of right answers.
+    excess: [f64; BINS],
+    rows: usize,
+}
+
+impl Reliability {
+    /// Adds one prediction.
+    pub fn add(&mut self, confidence: f32, correct: bool) {
+        let bin = ((confidence * BINS as f32) as usize).min(BINS - 1);
+        self.excess[bin] += f64::from(confidence) - f64::from(correct);
+        self.rows += 1;
+    }
+
+    /// The expected calibration error, over 15 bands of equal width.
+    pub fn error(&self) -> f64 {
+        self.excess.iter().map(|excess| excess.abs()).sum::<f64>() / self.rows.max(1) as f64
+    }
+}
+
+/// Sets `classes` to the likeliest class and any others at or above `threshold`, ascending.
+pub fn decide(probabilities: &[f32], threshold: Option<f32>, classes: &mut Vec<u32>) {
+    let (top, threshold) = (arg_max(probabilities), threshold.unwrap_or(f32::INFINITY));
+    let chosen = (0..probabilities.len()).filter(|&at| at == top || probabilities[at] >= threshold);
+    classes.clear();
+    classes.extend(chosen.map(|class| class as u32));
+}
+
+/// Sets `classes` to the `k` likeliest, ascending. Ties go to the lower class.
+pub fn top_k(probabilities: &[f32], k: usize, classes: &mut Vec<u32>) {
+    classes.clear();
+    classes.extend(0..probabilities.len() as u32);
+    classes.sort_by(|&a, &b| probabilities[b as usize].total_cmp(&probabilities[a as usize]));
+    classes.truncate(k);
+    classes.sort_unstable();
+}
+
+/// Scored cases, some of them positive. Cases with equal scores count as being in random order.
+pub struct Ranking {
+    /// By descending score.
+    scored: Vec<(f32, bool)>,
+    positives: usize,
+}
+
+impl Ranking {
+    /// Ranks cases by their score, highest first.
+    pub fn new(mut scored: Vec<(f32, bool)>) -> Self {
+        scored.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        Self { positives: scored.iter().filter(|case| case.1).count(), scored }
+    }
+
+    /// Adds up `term` over runs of equal scores. It gets the numbers of cases and of positives,
+    /// first before the run and then in it.
+    fn sum_over_ties(&self, term: impl Fn((f64, f64), (f64, f64)) -> f64) -> f64 {
+        let (mut before, mut sum) = ((0.0, 0.0), 0.0);
+        for run in self.scored.chunk_by(|a, b| a.0 == b.0) {
+            let tied = (run.len() as f64, run.iter().filter(|case| case.1).count() as f64);
+            sum += term(before, tied);
+            before = (before.0 + tied.0, before.1 + tied.1);
+        }
+        sum
+    }
+
+    /// The chance that a positive case outranks a negative one; a half if either kind is missing.
+    pub fn roc_auc(&self) -> f64 {
+        let pairs = self.positives as f64 * (self.scored.len() - self.positives) as f64;
+        let won =
+            self.sum_over_ties(|(_, above), (cases, hits)| (cases - hits) * (above + hits / 2.0));
+        if pairs > 0.0 { won / pairs } else { 0.5 }
+    }
+
+    /// The mean, over positive cases, of the precision at their score.
+    pub fn average_precision(&self) -> f64 {
+        self.sum_over_ties(|(rank, above), (cases, hits)| hits * (above + hits) / (rank + cases))
+            / self.positives.max(1) as f64
+    }
+
+    /// The share of positives among the first `k` cases, or among all if there are fewer.
+    pub fn precision_at(&self, k: usize) -> f64 {
+        let k = k.min(self.scored.len()).max(1) as f64;
+        self.sum_over_ties(|(rank, _), (cases, hits)| hits * ((k - rank) / cases).clamp(0.0, 1.0))
+            / k
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn assert_near(found: f64, expected: f64) {
+        assert!((found - expected).abs() < 1e-6, "{found} is not {expected}");
+    }
+
+    #[test]
+    fn f1_scores_match_scikit_learn() {
+        let mut tally = Tally::new(5);
+        for (truth, predicted) in [(0, 0), (1, 2), (2, 1), (0, 0), (1, 0), (2, 3), (2, 2)] {
+            tally.add(&[truth], &[predicted]);
+        }
+        assert_near(tally.micro_f1(), 0.428_571_4);
+        assert_near(tally.accuracy(), 0.428_571_4);
+        assert_near(tally.macro_f1(), 0.3);
+        assert_eq!(tally.class(0), (2.0 / 3.0, 1.0, 0.8, 2));
+    }
+
+    #[test]
+    fn tied_rankings_match_scikit_learn() {
+        let scores = [0.9, 0.5, 0.5, 0.5, 0.3, 0.1];
+        let ranking =
+            Ranking::new(scores.into_iter().zip([1, 0, 1, 0, 1, 0].map(|y| y == 1)).collect());
+        assert_near(ranking.roc_auc(), 0.666_666_7);
+        assert_near(ranking.average_precision(), 0.7);
+        assert_near(ranking.precision_at(2), 2.0 / 3.0);
+        assert_near(ranking.precision_at(60), 0.5);
+    }
+
+    #[test]
+    fn the_top_class_is_always_chosen() {
+        let (probabilities, mut classes) = ([0.3, 0.1, 0.4, 0.3], vec![9]);
+        decide(&probabilities, Some(0.5), &mut classes);
+        assert_eq!(classes, [2]);
+        decide(&probabilities, Some(0.3), &mut classes);
+        assert_eq!(classes, [0, 2, 3]);
+        top_k(&probabilities, 2, &mut classes);
+        assert_eq!(classes, [0, 2]);
+    }
+
+    #[test]
+    fn errors_in_different_bands_do_not_cancel() {
+        let mut reliability = Reliability::default();
+        for (confidence, correct) in [(1.0, true), (1.0, false), (0.5, true), (0.5, true)] {
+            reliability.add(confidence, correct);
+        }
+        assert_near(reliability.error(), 0.5);
+    }
+}

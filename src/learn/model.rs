@@ -1,0 +1,49 @@
+//! A fitted model of any kind.
+
+use ndarray::{Array2, s};
+use serde::{Deserialize, Serialize};
+
+use super::calibration::Calibration;
+use super::examples::rows_per_tile;
+use super::kernel::KernelModel;
+use super::learner::par_rows;
+use super::network::Network;
+use crate::error::Result;
+use crate::math::dense::View;
+
+/// What gives each class a score.
+#[derive(Serialize, Deserialize)]
+pub enum Scorer {
+    /// A support vector machine or a kernel ridge model.
+    Kernel(KernelModel),
+    /// A perceptron or a logistic model.
+    Network(Network),
+}
+
+/// A fitted model.
+#[derive(Serialize, Deserialize)]
+pub struct Model {
+    /// Its scores.
+    pub scorer: Scorer,
+    /// How they become probabilities; none if another model takes them as they are.
+    pub calibration: Option<Calibration>,
+}
+
+impl Model {
+    /// A value for each row and class, computed on this thread.
+    pub fn predict(&self, rows: View) -> Array2<f32> {
+        let mut scores = match &self.scorer {
+            Scorer::Kernel(model) => model.scores(rows),
+            Scorer::Network(network) => network.scores(rows),
+        };
+        self.calibration.iter().for_each(|calibration| calibration.apply(scores.view_mut()));
+        scores
+    }
+
+    /// [`Self::predict`] on all threads.
+    pub fn par_predict(&self, rows: View) -> Result<Array2<f32>> {
+        let predict = |range| self.predict(rows.slice(s![range, ..]));
+        let shape = (predict(0..0).ncols(), rows_per_tile(rows.ncols()));
+        par_rows(0..rows.nrows(), shape, |range| Ok(predict(range)))
+    }
+}

@@ -1,0 +1,192 @@
+//! Dense layers with rectified units between them, and their gradient.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView1, ArrayViewMut2};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::examples::{Examples, rows_per_tile};
+use super::learner::{Footprint, Verdict, par_rows};
+use super::link::Link;
+pub use super::mlp::{BinaryModel, fit_binary};
+use crate::error::Result;
+use crate::math::dense::{View, add_product, flat, flat_mut, product, rows_mut};
+use crate::math::random::Random;
+use crate::math::vector::{add_scaled, dot};
+use crate::store::matrix::shaped;
+
+/// Where one layer lies among the parameters: a row of weights for each output, then the biases.
+struct Layer {
+    inputs: usize,
+    weights: Range<usize>,
+    biases: Range<usize>,
+}
+
+fn layers(widths: &[usize]) -> Vec<Layer> {
+    let mut end = 0;
+    let layer = |pair: &[usize]| {
+        let weights = end..end + pair[0] * pair[1];
+        end = weights.end + pair[1];
+        Layer { inputs: pair[0], biases: weights.end..end, weights }
+    };
+    widths.windows(2).map(layer).collect()
+}
+
+/// A stack of dense layers. With one layer it is a linear model.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Network {
+    widths: Vec<usize>,
+    /// Its weights and biases.
+    pub parameters: Vec<f32>,
+}
+
+impl Network {
+    /// The number of parameters between layers of these widths, the input's first.
+    pub fn count(widths: &[usize]) -> usize {
+        layers(widths).last().map_or(0, |layer| layer.biases.end)
+    }
+
+    /// The size and cost of a calibrated network of these widths.
+    pub fn footprint(widths: &[usize]) -> Footprint {
+        let count = Self::count(widths);
+        Footprint { bytes: 4 * (count + widths[widths.len() - 1]) + 256, flops: 2 * count }
+    }
+
+    /// A network whose weights are zero, and whose scores are `prior`.
+    pub fn constant(widths: Vec<usize>, prior: &[f32]) -> Self {
+        let mut parameters = vec![0.0; Self::count(&widths) - prior.len()];
+        parameters.extend(prior);
+        Self { widths, parameters }
+    }
+
+    /// Draws the weights as Glorot and Bengio do.
+    pub fn randomise(&mut self, random: &mut Random) {
+        for layer in layers(&self.widths) {
+            let limit = (6.0 / (layer.inputs + layer.biases.len()) as f32).sqrt();
+            self.parameters[layer.weights].fill_with(|| random.within(limit));
+        }
+    }
+
+    fn weights(&self, layer: &Layer) -> View<'_> {
+        shaped(&self.parameters[layer.weights.clone()], layer.inputs)
+    }
+
+    /// The outputs of every layer.
+    fn forward(&self, rows: View) -> Vec<Array2<f32>> {
+        let mut outputs: Vec<Array2<f32>> = Vec::new();
+        for layer in layers(&self.widths) {
+            let mut output = Array2::zeros((rows.nrows(), layer.biases.len()));
+            output.assign(&ArrayView1::from(&self.parameters[layer.biases.clone()]));
+            let input = outputs.last().map_or(rows.reborrow(), |rows| rows.view());
+            add_product(output.view_mut(), 1.0, input, self.weights(&layer).t());
+            if layer.biases.end < self.parameters.len() {
+                flat_mut(&mut output).iter_mut().for_each(|value| *value = value.max(0.0));
+            }
+            outputs.push(output);
+        }
+        outputs
+    }
+
+    /// The scores of `rows`, on this thread.
+    pub fn scores(&self, rows: View) -> Array2<f32> {
+        self.forward(rows).pop().expect("a network has a layer")
+    }
+
+    /// Calibrates it on the examples in `range`.
+    pub fn verdict(&self, examples: Examples, range: Range<usize>) -> Result<Verdict> {
+        let size = examples.size();
+        let tile = rows_per_tile(size.width.max(size.classes));
+        let scores = par_rows(range.clone(), (size.classes, tile), |range| {
+            Ok(self.scores(examples.rows.read(range)?.view()))
+        })?;
+        Verdict::fit(scores, &examples.targets.pick(range), 1.0)
+    }
+
+    /// Returns the total log loss of `rows`, and adds its gradient to `gradient`.
+    pub fn add_gradient<'a>(
+        &self,
+        rows: View,
+        (link, classes): (Link, impl Iterator<Item = &'a [u32]>),
+        gradient: &mut [f32],
+    ) -> f64 {
+        let mut outputs = self.forward(rows);
+        let mut errors = outputs.pop().expect("a network has a layer");
+        let losses = rows_mut(errors.view_mut()).zip(classes);
+        let loss = losses.map(|(scores, classes)| f64::from(link.loss(scores, classes))).sum();
+        for layer in layers(&self.widths).into_iter().rev() {
+            let (input, shape) = (outputs.pop(), (errors.ncols(), layer.inputs));
+            let slopes = ArrayViewMut2::from_shape(shape, &mut gradient[layer.weights.clone()]);
+            let seen = input.as_ref().map_or(rows.reborrow(), |rows| rows.view());
+            add_product(slopes.expect("a layer's shape"), 1.0, errors.t(), seen);
+            for errors in flat(&errors).chunks(shape.0) {
+                add_scaled(&mut gradient[layer.biases.clone()], 1.0, errors);
+            }
+            let Some(input) = input else { break };
+            errors = product(errors.view(), self.weights(&layer));
+            for (error, &value) in flat_mut(&mut errors).iter_mut().zip(flat(&input)) {
+                *error = if value > 0.0 { *error } else { 0.0 };
+            }
+        }
+        loss
+    }
+
+    /// Returns `ridge / 2` times the squared weights, and adds its gradient. Biases go free.
+    pub fn add_penalty(&self, ridge: f32, gradient: &mut [f32]) -> f64 {
+        let penalise = |layer: Layer| {
+            let weights = &self.parameters[layer.weights.clone()];
+            add_scaled(&mut gradient[layer.weights], ridge, weights);
+            f64::from(ridge / 2.0 * dot(weights, weights))
+        };
+        layers(&self.widths).into_iter().map(penalise).sum()
+    }
+}
+
+/// Gradients that threads add to apart. Their number is fixed, and so is the order of their sum.
+pub struct Lanes(Vec<Vec<f32>>);
+
+impl Lanes {
+    /// `count` zero gradients for `network`.
+    pub fn new(count: usize, network: &Network) -> Self {
+        Self(vec![vec![0.0; network.parameters.len()]; count])
+    }
+
+    /// Lets `add` add to each lane, and returns the sums of its losses and of the lanes. The caller
+    /// must zero the latter before it sums again.
+    pub fn sum(
+        &mut self,
+        add: impl Fn(usize, &mut [f32]) -> Result<f64> + Sync,
+    ) -> Result<(f64, &mut [f32])> {
+        let lanes = self.0.par_iter_mut().enumerate();
+        let losses: Vec<f64> =
+            lanes.map(|(index, lane)| add(index, lane)).collect::<Result<_>>()?;
+        let (total, others) = self.0.split_first_mut().expect("there is a lane");
+        for lane in others {
+            total.iter_mut().zip(lane).for_each(|(sum, slope)| *sum += std::mem::take(slope));
+        }
+        Ok((losses.iter().sum(), total))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::learn::testing::{assert_gradient, blobs};
+
+    #[test]
+    fn gradients_match_numeric_ones() {
+        let (rows, targets) = blobs(12, 5, 3, 1.0);
+        for link in [Link::Softmax, Link::Sigmoid] {
+            let mut network = Network::constant(vec![5, 6, 4, 3], &[0.1, 0.2, 0.3]);
+            network.parameters.fill(0.1);
+            network.randomise(&mut Random::new(&[2]));
+            assert_gradient(&network.parameters, |point| {
+                let moved = Network { parameters: point.into(), ..network.clone() };
+                let (classes, mut slopes) =
+                    ((0..12).map(|at| targets.of(at)), vec![0.0; point.len()]);
+                let loss = moved.add_gradient(rows.view(), (link, classes), &mut slopes);
+                (loss + moved.add_penalty(0.3, &mut slopes), slopes)
+            });
+        }
+    }
+}
