@@ -1,1 +1,3 @@
-//! Learners that know nothing of graphs or files.
+//! Supervised learners and their scores. They know rows and classes, and nothing of graphs.
+
+pub mod adam;
