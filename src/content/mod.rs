@@ -1,1 +1,149 @@
-//! content.
+//! Turns each node's features into a short dense vector, in three stages: weigh the columns, fit
+//! an encoder on a stream of batches, and encode every row.
+
+mod autoencoder;
+mod encode;
+mod encoder;
+mod folding;
+mod legs;
+mod minibatch;
+mod pca;
+mod products;
+mod sample;
+mod subspace;
+#[cfg(test)]
+mod tests;
+mod tied;
+mod weigh;
+mod weighting;
+
+use ndarray::Array2;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use self::autoencoder::Autoencoder;
+pub use self::encode::Encode;
+use self::encoder::Encoder;
+use self::pca::Pca;
+use self::weigh::Weigh;
+pub use self::weighting::Weighting;
+use crate::error::{Error, Result};
+use crate::graph::features::Features;
+use crate::math::sparse::SparseRows;
+use crate::store::file::Stored;
+use crate::store::matrix::Matrix;
+use crate::store::stage::Driver;
+
+/// How features are compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Method {
+    /// The paper's autoencoder, with one tied matrix.
+    Autoencoder,
+    /// Principal component analysis.
+    Pca,
+}
+
+/// The content vectors, and what it takes to make more of them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Embedded {
+    /// What was encoded.
+    pub features: Features,
+    /// A row for each row of the features; exactly zero where that is empty.
+    pub vectors: Matrix,
+    /// A [`Weighting`].
+    pub weighting: Stored,
+    /// The number of columns after weighting.
+    pub columns: usize,
+    /// The map from weighted rows to vectors.
+    pub encoder: Stored,
+    /// What to tell the user.
+    pub summary: Summary,
+}
+
+/// How the content vectors were made.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    /// The weighting, the method and the width, in one line.
+    pub method: String,
+    /// The rare columns that had to share hashed ones for the model to fit the budget.
+    pub hashed_columns: usize,
+    /// The autoencoder's squared error per row, at even steps through its training.
+    pub losses: Vec<f32>,
+}
+
+impl Embedded {
+    /// Loads the weighting.
+    pub fn weighting(&self) -> Result<Weighting> {
+        self.weighting.value()
+    }
+
+    /// The memory of a loaded weighting.
+    pub fn weighting_bytes(&self) -> usize {
+        Weighting::bytes(self.features.profile.columns, self.columns)
+    }
+
+    /// The memory that [`Self::encode`] takes besides its input and output.
+    pub fn encoder_bytes(&self) -> usize {
+        self.weighting_bytes() + Encoder::bytes(self.columns, self.vectors.width)
+    }
+
+    /// The vectors of rows that arrive later, whose columns are numbered as in the features. Each
+    /// call loads the encoder.
+    pub fn encode(&self, raw: &SparseRows) -> Result<Array2<f32>> {
+        Ok(Encoder::load(&self.encoder)?.encode(self.weighting()?.apply(raw)))
+    }
+}
+
+/// Every later stage streams the vectors several times, so huge graphs get narrower ones.
+fn default_width(rows: usize) -> usize {
+    match rows {
+        ..500_000 => 256,
+        500_000..2_000_000 => 128,
+        _ => 64,
+    }
+}
+
+/// Makes a vector of `width` columns for each row of `features`. PCA gives no more columns than
+/// it is given.
+pub fn embed(
+    driver: &mut impl Driver,
+    features: &Features,
+    method: Method,
+    width: Option<usize>,
+    seed: u64,
+) -> Result<Embedded> {
+    let profile = features.profile;
+    let width = width.unwrap_or(default_width(profile.rows));
+    if width == 0 {
+        return Err(Error::invalid("content vectors need at least one column"));
+    }
+    let (name, width, footprint) = match method {
+        Method::Autoencoder => ("autoencoder", width, Autoencoder::footprint(width)),
+        Method::Pca => {
+            let width = width.min(profile.columns.max(1));
+            ("PCA", width, Pca::footprint(width))
+        }
+    };
+    let weigh = Weigh { features: features.clone(), footprint, seed };
+    let weighted = driver.stage("weigh content", weigh)?;
+    let input = weighted.clone();
+    let fitted = match method {
+        Method::Autoencoder => driver.stage(name, Autoencoder { input, width, seed })?,
+        Method::Pca => driver.stage(name, Pca { input, width, seed })?,
+    };
+    let encode = Encode { input: weighted.clone(), encoder: fitted.encoder.clone(), width };
+    let summary = Summary {
+        method: format!("{}, then {name} to {width} columns", weighted.scheme.name()),
+        hashed_columns: folding::hashed_columns(profile.columns, weighted.columns),
+        losses: fitted.losses,
+    };
+    Ok(Embedded {
+        vectors: driver.stage("encode content", encode)?,
+        features: weighted.features,
+        weighting: weighted.weighting,
+        columns: weighted.columns,
+        encoder: fitted.encoder,
+        summary,
+    })
+}

@@ -1,0 +1,113 @@
+//! The stage that encodes every row, in stripes that need nothing of each other.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::encoder::Encoder;
+use super::weigh::Weighted;
+use super::weighting::Weighting;
+use crate::budget::{self, THREAD_SCRATCH};
+use crate::error::Result;
+use crate::flow::{map_in_order, part, pieces};
+use crate::math::dense::flat;
+use crate::store::file::Stored;
+use crate::store::matrix::{Matrix, tile_rows};
+use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+
+/// The bytes of a cell in a decoded batch, as a raw row and as a weighted row.
+const CELL_BYTES: usize = 24;
+/// The cells that fit in half of a thread's scratch; its vectors take the rest.
+const TILE_CELLS: usize = THREAD_SCRATCH / 2 / CELL_BYTES;
+
+/// Writes the content vector of every row.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Encode {
+    pub(super) input: Weighted,
+    pub(super) encoder: Stored,
+    pub(super) width: usize,
+}
+
+fn name(stripe: usize) -> String {
+    format!("vectors-{stripe}.f32")
+}
+
+impl Encode {
+    /// The rows encoded at once: whole batches, unless one batch's vectors are too large.
+    fn tile(&self) -> usize {
+        let (batch, most) = (self.input.features.profile.batch_rows.max(1), tile_rows(self.width));
+        let batches = (TILE_CELLS / self.input.batch_cells()).min(most / batch).max(1);
+        most.min(batches * batch)
+    }
+
+    fn tiles(&self) -> usize {
+        self.input.features.profile.rows.div_ceil(self.tile())
+    }
+
+    /// Stripes end where tiles do, so their number has no effect on rounding.
+    fn stripe(&self, stripes: usize, index: usize) -> Range<usize> {
+        let tiles = part(self.tiles(), stripes, index);
+        tiles.start * self.tile()..self.input.features.profile.rows.min(tiles.end * self.tile())
+    }
+
+    /// Whether a batch is too large for every thread to hold one.
+    fn is_serial(&self) -> bool {
+        self.input.batch_cells() > TILE_CELLS
+    }
+}
+
+impl Stage for Encode {
+    /// The number of stripes.
+    type Plan = usize;
+    type Output = Matrix;
+    const KIND: Option<&'static str> = Some("encode");
+
+    fn plan(&self, limits: Limits) -> Result<usize> {
+        let cost = self.cost(&1);
+        budget::require("encoding the content", cost.memory, limits.memory)?;
+        Ok(limits.tasks_for(cost.seconds, self.tiles()))
+    }
+
+    fn cost(&self, _: &usize) -> Cost {
+        let (input, profile) = (&self.input, &self.input.features.profile);
+        let batch = if self.is_serial() { CELL_BYTES * input.batch_cells() } else { 0 };
+        let row_seconds = input.reading_seconds() + input.product_seconds(self.width);
+        let writing_seconds = (4 * profile.rows * self.width) as f64 / 0.8e9;
+        Cost {
+            memory: input.open_bytes() + Encoder::bytes(input.columns, self.width) + batch,
+            seconds: profile.filled_rows as f64 * row_seconds + writing_seconds,
+            ..Cost::default()
+        }
+    }
+
+    fn tasks(&self, &stripes: &usize) -> Vec<Task> {
+        let task = |index| {
+            let rows = self.stripe(stripes, index).len();
+            Task::new(rows).writes(name(index), Life::Kept, 4 * rows * self.width)
+        };
+        (0..stripes).map(task).collect()
+    }
+
+    fn run(&self, &stripes: &usize, index: usize, desk: &Desk) -> Result<()> {
+        let weighting: Weighting = self.input.weighting.value()?;
+        let (reader, encoder) = (self.input.features.open()?, Encoder::load(&self.encoder)?);
+        let encode = |rows: Range<usize>| {
+            let weighted = weighting.apply(&reader.rows(rows.clone())?);
+            desk.progress.advance(rows.len() as u64)?;
+            Ok(encoder.encode(weighted))
+        };
+        let rows = self.stripe(stripes, index);
+        desk.write(&name(index), |file| {
+            if self.is_serial() {
+                return pieces(rows, self.tile())
+                    .try_for_each(|rows| file.put(flat(&encode(rows)?)));
+            }
+            map_in_order(rows, self.tile(), encode, |vectors| file.put(flat(&vectors)))
+        })
+    }
+
+    fn output(&self, &stripes: &usize, files: &Files) -> Result<Matrix> {
+        let stripe = |index| (files.get(&name(index)), self.stripe(stripes, index));
+        Ok(Matrix::of_stripes(self.width, (0..stripes).map(stripe)))
+    }
+}
