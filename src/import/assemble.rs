@@ -1,7 +1,9 @@
 //! Sorts a table's cells under their final numbers, into the form that later stages read.
 
 use super::intake::{self, CELLS, Intake};
-use super::{BOTH_WAYS, Counts, FEATURES, FREQUENCIES, GRAPH, KEYS, Kind, MAPS, NO_KEY, TABLE, TITLES};
+use super::{
+    BOTH_WAYS, Counts, FEATURES, FREQUENCIES, GRAPH, KEYS, Kind, MAPS, NO_KEY, TABLE, TITLES,
+};
 use crate::budget::{self, MIB};
 use crate::error::Result;
 use crate::flow::pieces;
@@ -32,9 +34,14 @@ impl Assembly<'_> {
     }
 
     /// Offers every cell to a sorter, which leaves `reserved` bytes free.
-    fn sorted(&self, reserved: usize, mut offer: impl FnMut(Cell, &mut Sorter) -> Result<()>) -> Result<Sorter> {
+    fn sorted(
+        &self,
+        reserved: usize,
+        mut offer: impl FnMut(Cell, &mut Sorter) -> Result<()>,
+    ) -> Result<Sorter> {
         let runs = &self.intake.runs;
-        let largest_map = runs.iter().map(|run| 4 * (run.nodes.len + run.keys.len)).max().unwrap_or(0);
+        let largest_map =
+            runs.iter().map(|run| 4 * (run.nodes.len + run.keys.len)).max().unwrap_or(0);
         let reserved = reserved + largest_map + 3 * MIB;
         budget::require("the import", reserved + Sorter::LEAST_MEMORY, self.desk.memory)?;
         let mut sorter = self.desk.sorter(reserved);
@@ -47,7 +54,11 @@ impl Assembly<'_> {
             for piece in pieces(run.cells.clone(), 1 << 13) {
                 self.desk.progress.advance(piece.len() as u64)?;
                 let mut piece = cells.values(piece)?;
-                intake::renumber(&mut piece, &nodes, if self.kind.is_edges() { &nodes } else { &keys });
+                intake::renumber(
+                    &mut piece,
+                    &nodes,
+                    if self.kind.is_edges() { &nodes } else { &keys },
+                );
                 piece.into_iter().try_for_each(|cell| offer(cell, &mut sorter))?;
             }
         }
@@ -90,7 +101,8 @@ impl Assembly<'_> {
         let empty_rows = graph.empty_rows;
         let shape = graph.finish(self.nodes, self.desk)?;
         counts.cells = if both_ways { shape.arcs / 2 } else { shape.arcs };
-        (counts.repeats, counts.self_loops, counts.zero_weights) = (given - counts.cells, loops, weightless);
+        (counts.repeats, counts.self_loops, counts.zero_weights) =
+            (given - counts.cells, loops, weightless);
         Ok((shape, empty_rows))
     }
 
@@ -98,10 +110,11 @@ impl Assembly<'_> {
         let given = self.intake.runs.last().map_or(0, |run| run.cells.end);
         let profile = Profile::empty(self.nodes, counts.keys.fresh, given);
         let index = Profile { rows: self.nodes, ..profile }.index_bytes();
-        let sorter = self.sorted(4 * profile.columns + 2 * index, |cell, sorter| match cell.column {
-            NO_KEY => Ok(()),
-            _ => sorter.push(cell),
-        })?;
+        let sorter =
+            self.sorted(4 * profile.columns + 2 * index, |cell, sorter| match cell.column {
+                NO_KEY => Ok(()),
+                _ => sorter.push(cell),
+            })?;
         let (profile, frequencies) = self.desk.write(FEATURES, |file| {
             let mut features = FeaturesWriter::new(file, profile)?;
             sorter.finish_summed(|cell, repeats| {
@@ -125,7 +138,8 @@ impl Assembly<'_> {
         self.sorted(0, |cell, sorter| sorter.push(cell))?.finish(|cell| {
             while counts.cells <= cell.row as usize {
                 let is_its_own = counts.cells == cell.row as usize && cell.column != NO_KEY;
-                let title = if is_its_own { keys.get(cell.column as usize)? } else { String::new() };
+                let title =
+                    if is_its_own { keys.get(cell.column as usize)? } else { String::new() };
                 counts.cells = titles.push(title.as_bytes())? + 1;
             }
             Ok(())

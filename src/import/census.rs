@@ -61,7 +61,12 @@ pub struct Census {
 
 impl Census {
     /// Counts a table in one pass. `nodes` holds the nodes of the earlier tables.
-    pub fn take(source: &Source, kind: Kind, nodes: &mut Distinct, progress: &Progress) -> Result<Self> {
+    pub fn take(
+        source: &Source,
+        kind: Kind,
+        nodes: &mut Distinct,
+        progress: &Progress,
+    ) -> Result<Self> {
         let (mut records, mut keys) = (0, Distinct::default());
         let readings = source.read(kind, |record| {
             records += 1;
@@ -78,10 +83,12 @@ impl Census {
 
     /// What an import would find, after `known` nodes.
     pub(super) fn counts(&self, kind: Kind, known: usize) -> Counts {
-        let numbered = |fresh, mean| Numbered { fresh, fresh_bytes: fresh * mean, ..<_>::default() };
+        let numbered =
+            |fresh, mean| Numbered { fresh, fresh_bytes: fresh * mean, ..<_>::default() };
         let nodes = self.nodes.max(known);
         let max_degree = (2 * self.records).isqrt().saturating_mul(10).min(nodes);
-        let both_ways = Shape { nodes, arcs: 2 * self.records, max_degree, weighted: self.weighted };
+        let both_ways =
+            Shape { nodes, arcs: 2 * self.records, max_degree, weighted: self.weighted };
         let empty = Profile::empty(nodes, self.keys, self.records);
         Counts {
             nodes: numbered(nodes - known, self.id_bytes),

@@ -85,7 +85,12 @@ impl Dictionary {
 
     /// An empty dictionary with room for `memory` bytes of entries.
     pub fn new(memory: usize) -> Result<Self> {
-        Ok(Self { slots: Pages::zeroed(FIRST_SLOTS)?, entries: Pages::zeroed(memory)?, used: 1, len: 0 })
+        Ok(Self {
+            slots: Pages::zeroed(FIRST_SLOTS)?,
+            entries: Pages::zeroed(memory)?,
+            used: 1,
+            len: 0,
+        })
     }
 
     fn slots_for(&self, texts: &Texts) -> usize {
@@ -157,7 +162,8 @@ impl Dictionary {
     /// Appends the entries to `file` in order of text, empties the dictionary, and returns how
     /// many there were.
     pub fn write_run(&mut self, file: &mut Writer) -> Result<usize> {
-        let Self { mut slots, entries, len, .. } = std::mem::replace(self, Self::new(self.entries.len())?);
+        let Self { mut slots, entries, len, .. } =
+            std::mem::replace(self, Self::new(self.entries.len())?);
         let (slots, entries) = (&mut *slots, &*entries);
         // Walking the entries reads them in order, where the slots would point at random.
         let mut position = 1;

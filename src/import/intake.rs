@@ -64,15 +64,18 @@ impl Batch {
         for text in [record.node, record.key] {
             if text.len() > LONGEST_TEXT {
                 let start: String = text.chars().take(40).collect();
-                return Err(Error::invalid(format!("{start:?}... is over {LONGEST_TEXT} bytes long")));
+                return Err(Error::invalid(format!(
+                    "{start:?}... is over {LONGEST_TEXT} bytes long"
+                )));
             }
         }
         // Most files list a node's records together.
         let node = record.node.as_bytes();
-        let row = self.last_node.filter(|&last| self.nodes.get(last) == node).unwrap_or_else(|| {
-            self.nodes.push(node);
-            self.nodes.count() - 1
-        });
+        let row =
+            self.last_node.filter(|&last| self.nodes.get(last) == node).unwrap_or_else(|| {
+                self.nodes.push(node);
+                self.nodes.count() - 1
+            });
         self.last_node = Some(row);
         let keys = if keys_are_nodes { &mut self.nodes } else { &mut self.keys };
         let column = if record.key.is_empty() {

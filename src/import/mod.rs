@@ -189,7 +189,10 @@ impl Import<'_> {
             Ok((nodes, numbering::number(keys, &no_keys, (KEYS, maps), desk)?))
         })?;
         self.check_join(&nodes, intake)?;
-        desk.save(NUMBERED, &Counts { nodes, keys, readings: intake.readings.clone(), ..<_>::default() })
+        desk.save(
+            NUMBERED,
+            &Counts { nodes, keys, readings: intake.readings.clone(), ..<_>::default() },
+        )
     }
 
     /// Two files that spell their ids differently would otherwise give a run on nonsense.
@@ -213,12 +216,16 @@ impl Import<'_> {
         let expected = self.expected();
         match self.kind {
             Kind::Edges { directed: false } => Graph::declare(task, BOTH_WAYS, expected.both_ways),
-            Kind::Edges { directed: true } => {
-                Graph::declare(Graph::declare(task, BOTH_WAYS, expected.both_ways), GRAPH, expected.graph)
-            }
-            Kind::Content => task
-                .writes(FEATURES, Life::Kept, expected.profile.bytes())
-                .writes(FREQUENCIES, Life::Kept, 4 * self.census.keys),
+            Kind::Edges { directed: true } => Graph::declare(
+                Graph::declare(task, BOTH_WAYS, expected.both_ways),
+                GRAPH,
+                expected.graph,
+            ),
+            Kind::Content => task.writes(FEATURES, Life::Kept, expected.profile.bytes()).writes(
+                FREQUENCIES,
+                Life::Kept,
+                4 * self.census.keys,
+            ),
             Kind::Titles => Strings::declare(task, TITLES, self.census.nodes, expected.title_bytes)
                 .reads([".text", ".u64"].map(|part| KEYS.to_owned() + part)),
             _ => task.writes(TABLE, Life::Kept, size_of::<Cell>() * self.census.records),
@@ -269,7 +276,8 @@ impl Stage for Import<'_> {
 
     fn run(&self, _: &usize, index: usize, desk: &Desk) -> Result<()> {
         if index == 0 {
-            let source = self.source.ok_or_else(|| Error::failed("there are no files to import"))?;
+            let source =
+                self.source.ok_or_else(|| Error::failed("there are no files to import"))?;
             return intake::read(source, self.kind, desk);
         }
         let intake: &Intake = &desk.file(INDEX).value()?;
@@ -285,6 +293,11 @@ impl Stage for Import<'_> {
     fn output(&self, _: &usize, files: &Files) -> Result<Imported> {
         let counts = files.value_or(COUNTS, self.expected())?;
         let fresh = Strings::new(files, IDS, counts.nodes.fresh, counts.nodes.fresh_bytes);
-        Ok(Imported { ids: self.earlier_nodes.with(fresh), counts, kind: self.kind, files: files.clone() })
+        Ok(Imported {
+            ids: self.earlier_nodes.with(fresh),
+            counts,
+            kind: self.kind,
+            files: files.clone(),
+        })
     }
 }

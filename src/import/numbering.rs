@@ -83,7 +83,8 @@ pub fn number<'a>(
 ) -> Result<Numbered> {
     let dictionaries = desk.file(DICTIONARIES).open()?;
     let buffer = (desk.memory / 4 / listings.len()).clamp(1 << 10, MIB / 4);
-    let mut cursors: Vec<_> = listings.map(|list| dictionaries.cursor(list.bytes.clone(), buffer)).collect();
+    let mut cursors: Vec<_> =
+        listings.map(|list| dictionaries.cursor(list.bytes.clone(), buffer)).collect();
     let mut heap = BinaryHeap::new();
     for (cursor, run) in cursors.iter_mut().zip(0..) {
         let mut head = Head { run, ..Head::default() };
@@ -106,7 +107,8 @@ pub fn number<'a>(
         if head.text != last {
             desk.progress.check()?;
             last.clone_from(&head.text);
-            let known = passes.iter_mut().find_map(|pass| pass.seek(&last).transpose()).transpose()?;
+            let known =
+                passes.iter_mut().find_map(|pass| pass.seek(&last).transpose()).transpose()?;
             found.matched += usize::from(known.is_some());
             index = known.map_or_else(|| Ok::<_, Error>(first_fresh + fresh.push(&last)?), Ok)?;
             if index == first_fresh {

@@ -120,7 +120,9 @@ impl Deal {
     fn deal(&self, desk: &Desk) -> Result<([LabelledBuilder; 3], usize)> {
         let labelled = self.scan(|_, _, _| desk.progress.check())?;
         let (table, shuffle) = match &self.split {
-            Rule::Table(table) | Rule::Order { table, .. } | Rule::Year { table, .. } => (Some(table), 0),
+            Rule::Table(table) | Rule::Order { table, .. } | Rule::Year { table, .. } => {
+                (Some(table), 0)
+            }
             Rule::Ratio { seed, .. } => (None, *seed),
             Rule::All => (None, 0),
         };
@@ -135,11 +137,16 @@ impl Deal {
             let mut keyed = cells.iter().filter(|cell| cell.column != NO_KEY);
             let part = match &self.split {
                 Rule::All => Some(0),
-                Rule::Ratio { ratio, .. } => train_if(shuffle.at(position) < training_count(*ratio, labelled)),
-                Rule::Year { year, .. } => keyed.next().and_then(|cell| train_if(cell.value() < *year as f32)),
+                Rule::Ratio { ratio, .. } => {
+                    train_if(shuffle.at(position) < training_count(*ratio, labelled))
+                }
+                Rule::Year { year, .. } => {
+                    keyed.next().and_then(|cell| train_if(cell.value() < *year as f32))
+                }
                 Rule::Order { .. } if cells.is_empty() => None,
                 Rule::Order { column, ratio, .. } => {
-                    let rank = keyed.find(|cell| cell.column == *column).map_or(0.0, |cell| cell.value());
+                    let rank =
+                        keyed.find(|cell| cell.column == *column).map_or(0.0, |cell| cell.value());
                     train_if((rank as usize) < training_count(*ratio, labelled))
                 }
                 Rule::Table(_) => {
@@ -147,7 +154,9 @@ impl Deal {
                     let first = named.next();
                     if let (Some(first), Some(second)) = (first, named.next()) {
                         let id = self.ids.open()?.get(node)?;
-                        return Err(Error::invalid(format!("the split puts {id:?} in both {first} and {second}")));
+                        return Err(Error::invalid(format!(
+                            "the split puts {id:?} in both {first} and {second}"
+                        )));
                     }
                     PARTS.iter().position(|&part| Some(part) == first)
                 }
@@ -160,7 +169,9 @@ impl Deal {
 
     fn is_multi_label(&self, train: &Labelled) -> Result<bool> {
         let mut several = (0..train.nodes.len()).filter(|&at| train.classes(at).len() > 1);
-        let Some(first) = several.next().filter(|_| !self.multi_label) else { return Ok(self.multi_label) };
+        let Some(first) = several.next().filter(|_| !self.multi_label) else {
+            return Ok(self.multi_label);
+        };
         let count = several.count() + 1;
         if count > 1 && count as f64 >= COMMON * train.nodes.len() as f64 {
             return Ok(true);
@@ -189,7 +200,11 @@ impl Stage for Deal {
     }
 
     fn cost(&self, (): &()) -> Cost {
-        Cost { memory: self.memory(), seconds: 0.005 + self.labels.len as f64 * 1e-7, ..Cost::default() }
+        Cost {
+            memory: self.memory(),
+            seconds: 0.005 + self.labels.len as f64 * 1e-7,
+            ..Cost::default()
+        }
     }
 
     fn tasks(&self, (): &()) -> Vec<Task> {
@@ -205,7 +220,8 @@ impl Stage for Deal {
         let sizes = [&mut roles.train, &mut roles.val, &mut roles.test];
         for ((part, name), size) in parts.into_iter().zip(PARTS).zip(sizes) {
             let part = part.finish(|class| names.get(class as usize))?;
-            (size.count, size.classes, size.sets) = (part.nodes.len(), part.names.len(), part.sets.len());
+            (size.count, size.classes, size.sets) =
+                (part.nodes.len(), part.names.len(), part.sets.len());
             size.multi_label = name == "train" && self.is_multi_label(&part)?;
             desk.save(name, &part)?;
         }
@@ -231,7 +247,9 @@ impl Stage for Deal {
         };
         let forecast = Roles { train: share(train), val: share(0), test: share(test), labelled };
         let mut roles = files.value_or(SIZES, forecast)?;
-        for (labels, part) in [&mut roles.train, &mut roles.val, &mut roles.test].into_iter().zip(PARTS) {
+        for (labels, part) in
+            [&mut roles.train, &mut roles.val, &mut roles.test].into_iter().zip(PARTS)
+        {
             labels.file = files.get(part);
         }
         Ok(roles)

@@ -63,14 +63,20 @@ impl Source {
     }
 
     /// Visits the records of that kind. As content, a text is a record for each of its words.
-    pub fn read(&self, kind: Kind, mut visit: impl FnMut(Record) -> Result<()>) -> Result<Vec<Reading>> {
+    pub fn read(
+        &self,
+        kind: Kind,
+        mut visit: impl FnMut(Record) -> Result<()>,
+    ) -> Result<Vec<Reading>> {
         let (mut readings, mut word) = (Vec::new(), String::new());
         for table in self.tables(kind) {
             let read = match (kind, table) {
-                (Kind::Content, Table::Text) => self.dataset.read(table, &mut |Record { node, key, .. }| {
-                    visit(Record { node, key: "", value: 0.0 })?;
-                    words::visit(key, &mut word, |key| visit(Record { node, key, value: 1.0 }))
-                }),
+                (Kind::Content, Table::Text) => {
+                    self.dataset.read(table, &mut |Record { node, key, .. }| {
+                        visit(Record { node, key: "", value: 0.0 })?;
+                        words::visit(key, &mut word, |key| visit(Record { node, key, value: 1.0 }))
+                    })
+                }
                 (Kind::Titles, _) => self.dataset.read(table, &mut |record| {
                     let key = &record.key[..record.key.floor_char_boundary(TITLE_BYTES)];
                     visit(Record { key, ..record })

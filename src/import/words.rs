@@ -9,7 +9,11 @@ const LONGEST_WORD: usize = 64;
 
 /// Visits the lower-case words of `text`, each behind a space, which no other feature's name
 /// starts with. Scripts written without spaces give their characters and adjacent pairs of them.
-pub fn visit(text: &str, word: &mut String, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+pub fn visit(
+    text: &str,
+    word: &mut String,
+    mut visit: impl FnMut(&str) -> Result<()>,
+) -> Result<()> {
     let mut emit = |part: &str| {
         // A lone Latin letter or digit says nothing.
         if !(2..=LONGEST_WORD).contains(&part.len()) {

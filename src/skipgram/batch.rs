@@ -60,7 +60,13 @@ pub fn most_places(tokens: usize, lanes: usize) -> usize {
 
 impl Batch {
     /// Lays out `walks` in at most `lanes` lanes, for a table of `nodes` rows.
-    pub fn new(walks: &[&[u32]], lanes: usize, nodes: usize, noise: &Alias, mut random: Random) -> Self {
+    pub fn new(
+        walks: &[&[u32]],
+        lanes: usize,
+        nodes: usize,
+        noise: &Alias,
+        mut random: Random,
+    ) -> Self {
         let tokens = walks.iter().map(|walk| walk.len()).sum();
         let mut places = Vec::with_capacity(most_places(tokens, lanes));
         let count = lanes.min(walks.len());
@@ -72,31 +78,44 @@ impl Batch {
             });
             let (walks, end) = (walks.collect(), places.len());
             places.extend((0..pool_size(end - first)).map(|_| noise.sample(&mut random)));
-            Lane { walks, negatives: end..places.len(), copies: 0..0, random: Random::new(&[random.bits()]) }
+            Lane {
+                walks,
+                negatives: end..places.len(),
+                copies: 0..0,
+                random: Random::new(&[random.bits()]),
+            }
         };
         let lanes = (0..count).map(lane).collect();
-        let mut batch = Self { lanes, repeats: Vec::new(), places, copies: Vec::new(), merges: Vec::new() };
+        let mut batch =
+            Self { lanes, repeats: Vec::new(), places, copies: Vec::new(), merges: Vec::new() };
         batch.separate(nodes);
         batch
     }
 
     fn separate(&mut self, nodes: usize) {
         let size = (2 * self.places.len()).next_power_of_two();
-        let (mut uses, mut slots) = (vec![Use::default(); size], Vec::with_capacity(self.places.len()));
+        let (mut uses, mut slots) =
+            (vec![Use::default(); size], Vec::with_capacity(self.places.len()));
         let span = |lane: &Lane| lane.walks[0].start..lane.negatives.end;
         self.repeats.reserve_exact(self.places.len());
         for (lane, index) in self.lanes.iter().zip(0..) {
             for position in span(lane) {
                 let key = self.places[position] + 1;
-                let mut slot = (u64::from(key).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize & (size - 1);
+                let mut slot = (u64::from(key).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize
+                    & (size - 1);
                 while (uses[slot].key != 0) & (uses[slot].key != key) {
                     slot = (slot + 1) & (size - 1);
                 }
                 let (before, position) = (uses[slot], position as u32);
                 let is_known = before.key != 0;
                 let shared = before.shared | (is_known & (before.lane != index));
-                uses[slot] = Use { key, last_position: position, place: key - 1, lane: index, shared };
-                self.repeats.push(if is_known { (position - before.last_position).min(255) as u8 } else { 255 });
+                uses[slot] =
+                    Use { key, last_position: position, place: key - 1, lane: index, shared };
+                self.repeats.push(if is_known {
+                    (position - before.last_position).min(255) as u8
+                } else {
+                    255
+                });
                 slots.push(slot as u32);
             }
         }

@@ -45,7 +45,8 @@ unsafe fn store<S: Simd, V: SimdBase<S>>(vector: V, to: *mut V::Element) {
 fn transpose_sums<S: Simd>(mut sums: [S::f32s; LANES]) -> S::f32s {
     for half in [8, 4, 2, 1] {
         for k in 0..if half < S::f32s::LEN { half } else { 0 } {
-            sums[k] = sums[2 * k].unzip_low(sums[2 * k + 1]) + sums[2 * k].unzip_high(sums[2 * k + 1]);
+            sums[k] =
+                sums[2 * k].unzip_low(sums[2 * k + 1]) + sums[2 * k].unzip_high(sums[2 * k + 1]);
         }
     }
     sums[0]
@@ -70,7 +71,14 @@ impl Block {
         let most = most.next_multiple_of(LANES / CENTRES);
         let zeros = vec![[0.0; CENTRES]; most];
         let targets = vec![row; most];
-        Self { centres: [row; CENTRES], targets, len: 0, pairs: zeros.clone(), totals: zeros.clone(), steps: zeros }
+        Self {
+            centres: [row; CENTRES],
+            targets,
+            len: 0,
+            pairs: zeros.clone(),
+            totals: zeros.clone(),
+            steps: zeros,
+        }
     }
 
     /// Takes one gradient step, and meanwhile asks for the rows that `coming` gives.
@@ -79,7 +87,12 @@ impl Block {
     /// Every centre and target must point to `width` values that no other thread uses, and `width`
     /// must be a multiple of [`ROW_STEP`].
     #[inline(always)]
-    pub unsafe fn step<S: Simd>(&mut self, simd: S, width: usize, coming: &mut impl Iterator<Item = (*const f32, usize)>) {
+    pub unsafe fn step<S: Simd>(
+        &mut self,
+        simd: S,
+        width: usize,
+        coming: &mut impl Iterator<Item = (*const f32, usize)>,
+    ) {
         let across = S::f32s::LEN / CENTRES;
         let padded = self.len.next_multiple_of(across);
         let scores = self.steps[..padded].as_flattened_mut();
@@ -108,7 +121,11 @@ impl Block {
         }
         // SAFETY: the caller's promise. Two vectors at once need the 32 registers of AVX-512.
         unsafe {
-            if S::f32s::LEN == LANES { self.update::<S, 2>(simd, width) } else { self.update::<S, 1>(simd, width) }
+            if S::f32s::LEN == LANES {
+                self.update::<S, 2>(simd, width)
+            } else {
+                self.update::<S, 1>(simd, width)
+            }
         }
     }
 
@@ -152,7 +169,12 @@ impl Block {
 
 /// The dot product of each target with each centre, filling one vector.
 #[inline(always)]
-unsafe fn score_tile<S: Simd>(simd: S, centres: &[*mut f32; CENTRES], targets: &[*mut f32], width: usize) -> S::f32s {
+unsafe fn score_tile<S: Simd>(
+    simd: S,
+    centres: &[*mut f32; CENTRES],
+    targets: &[*mut f32],
+    width: usize,
+) -> S::f32s {
     let mut sums = [S::f32s::splat(simd, 0.0); LANES];
     for first in (0..width).step_by(S::f32s::LEN) {
         for t in 0..S::f32s::LEN / CENTRES {
@@ -181,7 +203,8 @@ fn unpack<S: Simd>(packed: S::i16s) -> [S::f32s; 2] {
 fn add_packed<S: Simd>(simd: S, packed: S::i16s, scale: S::f32s, halves: [S::f32s; 2]) -> S::i16s {
     // Adding 1.5 * 2^23 leaves the nearest integer in the low bits of the mantissa.
     let round = S::f32s::splat(simd, 12_582_912.0);
-    let (even, odd) = (scale.mul_add(halves[0], round).to_bits(), scale.mul_add(halves[1], round).to_bits());
+    let (even, odd) =
+        (scale.mul_add(halves[0], round).to_bits(), scale.mul_add(halves[1], round).to_bits());
     let words = (odd << 16) | (even & S::u32s::splat(simd, 0xffff));
     packed.saturating_add(words.bitcast::<S::i16s>())
 }
@@ -200,14 +223,16 @@ pub unsafe fn step_fixed<S: Simd>(
     (rate, negative_rate): (f32, f32),
 ) {
     const UNPACKED: f32 = 1.0 / 65536.0;
-    let (width, lanes, centre, table) = (centre.len(), S::i16s::LEN, centre.as_mut_ptr(), table.as_mut_ptr());
+    let (width, lanes, centre, table) =
+        (centre.len(), S::i16s::LEN, centre.as_mut_ptr(), table.as_mut_ptr());
     let mut steps = [0.0; 2 * LANES];
     for (step, &row) in steps.iter_mut().zip(rows) {
         let mut sums = S::i32s::splat(simd, 0);
         for first in (0..width).step_by(lanes) {
             // SAFETY: the caller's promise.
-            let (left, right): (S::i16s, S::i16s) =
-                unsafe { (load(simd, centre.add(first)), load(simd, table.add(row as usize * width + first))) };
+            let (left, right): (S::i16s, S::i16s) = unsafe {
+                (load(simd, centre.add(first)), load(simd, table.add(row as usize * width + first)))
+            };
             sums += left.pairwise_dot_product(right);
         }
         *step = sums.to_float::<S::f32s>().reduce_sum();
@@ -219,7 +244,8 @@ pub unsafe fn step_fixed<S: Simd>(
         for (step, lane) in steps.iter_mut().zip(0..LANES as u32) {
             let likelihood = sigmoid(*step / (ONE * ONE));
             let is_pair = first + lane < positives as u32;
-            *step = UNPACKED * if is_pair { rate * (1.0 - likelihood) } else { -negative_rate * likelihood };
+            *step = UNPACKED
+                * if is_pair { rate * (1.0 - likelihood) } else { -negative_rate * likelihood };
         }
     }
     let zero = S::f32s::splat(simd, 0.0);
@@ -229,7 +255,8 @@ pub unsafe fn step_fixed<S: Simd>(
             let before: S::i16s = load(simd, centre.add(first));
             let (halves, mut moves) = (unpack::<S>(before), [zero; 2]);
             for (&row, &step) in rows.iter().zip(&steps) {
-                let (at, step) = (table.add(row as usize * width + first), S::f32s::splat(simd, step));
+                let (at, step) =
+                    (table.add(row as usize * width + first), S::f32s::splat(simd, step));
                 let target: S::i16s = load(simd, at);
                 let [even, odd] = unpack::<S>(target);
                 moves = [step.mul_add(even, moves[0]), step.mul_add(odd, moves[1])];
@@ -262,7 +289,8 @@ mod tests {
     fn numeric_descent(table: &[f64], terms: &[(usize, usize, f64, f64)]) -> Vec<f64> {
         let loss = |table: &[f64]| -> f64 {
             let term = |&(u, v, a, b): &(usize, usize, f64, f64)| {
-                let score: f64 = (0..WIDTH).map(|at| table[u * WIDTH + at] * table[v * WIDTH + at]).sum();
+                let score: f64 =
+                    (0..WIDTH).map(|at| table[u * WIDTH + at] * table[v * WIDTH + at]).sum();
                 a * (-score).exp().ln_1p() + b * score.exp().ln_1p()
             };
             terms.iter().map(term).sum()
@@ -312,7 +340,8 @@ mod tests {
     fn a_fixed_point_step_follows_the_numeric_gradient() {
         let before = table(20);
         let exact: Vec<f64> = before.iter().map(|&value| value.into()).collect();
-        let terms: Vec<_> = (1..20).map(|v| if v <= 13 { (0, v, 0.02, 0.0) } else { (0, v, 0.0, 0.2) }).collect();
+        let terms: Vec<_> =
+            (1..20).map(|v| if v <= 13 { (0, v, 0.02, 0.0) } else { (0, v, 0.0, 0.2) }).collect();
         let (expected, rows) = (numeric_descent(&exact, &terms), (0..19).collect::<Vec<u32>>());
         for level in levels() {
             let mut after: Vec<i16> = before.iter().map(|value| (value * ONE) as i16).collect();

@@ -28,7 +28,8 @@ fn vectors_name(stripe: usize) -> String {
 fn knob(name: &str, default: f32) -> f32 {
     std::env::var(name).map_or(default, |v| v.parse().unwrap())
 }
-static KNOBS: std::sync::LazyLock<[f32; 3]> = std::sync::LazyLock::new(|| [knob("RATE", 0.0), knob("INIT", 1.0), knob("X", 0.0)]);
+static KNOBS: std::sync::LazyLock<[f32; 3]> =
+    std::sync::LazyLock::new(|| [knob("RATE", 0.0), knob("INIT", 1.0), knob("X", 0.0)]);
 
 /// Negatives are drawn in proportion to their count to the power of 3/4.
 fn noise(counts: impl Iterator<Item = u32>) -> Option<Alias> {
@@ -111,7 +112,10 @@ impl Skipgram {
     /// Writes a node's starting values, the same for its centre and its context row.
     #[inline]
     fn start_row<T>(&self, node: usize, row: &mut [T], convert: impl Fn(f32) -> T) {
-        let (key, scale) = (Random::new(&[self.seed, node as u64]).bits(), KNOBS[1] * (3.0 / self.dimensions as f32).sqrt() / 32768.0);
+        let (key, scale) = (
+            Random::new(&[self.seed, node as u64]).bits(),
+            KNOBS[1] * (3.0 / self.dimensions as f32).sqrt() / 32768.0,
+        );
         for (values, index) in row[..self.dimensions].chunks_mut(4).zip(0..) {
             let bits = mix(key ^ index);
             for (value, shift) in values.iter_mut().zip([0, 16, 32, 48]) {
@@ -126,12 +130,17 @@ impl Skipgram {
 
     fn count(&self, desk: &Desk) -> Result<()> {
         let (corpus, mut counts) = (self.corpus.open()?, vec![0u32; self.corpus.nodes]);
-        flow::map_in_order(0..self.corpus.groups(), 1, |group| corpus.group(group.start), |group: Group| {
-            for &node in group.pairing_walks().flatten() {
-                counts[node as usize] = counts[node as usize].saturating_add(1);
-            }
-            desk.progress.advance(Self::GROUP_WORK as u64 / 32)
-        })?;
+        flow::map_in_order(
+            0..self.corpus.groups(),
+            1,
+            |group| corpus.group(group.start),
+            |group: Group| {
+                for &node in group.pairing_walks().flatten() {
+                    counts[node as usize] = counts[node as usize].saturating_add(1);
+                }
+                desk.progress.advance(Self::GROUP_WORK as u64 / 32)
+            },
+        )?;
         desk.save_values(COUNTS, &counts)
     }
 }
@@ -146,7 +155,8 @@ impl Stage for Skipgram {
         if self.partitions.is_none() && self.cost(&resident).memory <= limits.memory {
             return Ok(resident);
         }
-        let partitioned = |memory| Plan::Partitioned(partitioned::Plan::new(self, Limits { memory, ..limits }));
+        let partitioned =
+            |memory| Plan::Partitioned(partitioned::Plan::new(self, Limits { memory, ..limits }));
         // The shape of a plan follows the memory, so the figure in a refusal is found by trying.
         let mut memory = limits.memory;
         while self.cost(&partitioned(memory)).memory > memory {
@@ -187,7 +197,10 @@ impl Stage for Skipgram {
             Plan::Resident(_) => std::iter::once(0..self.corpus.nodes).collect(),
             Plan::Partitioned(plan) => plan.stripes().collect(),
         };
-        let stripes = stripes.into_iter().enumerate().map(|(stripe, rows)| (files.get(&vectors_name(stripe)), rows));
+        let stripes = stripes
+            .into_iter()
+            .enumerate()
+            .map(|(stripe, rows)| (files.get(&vectors_name(stripe)), rows));
         Ok(Matrix::of_stripes(self.dimensions, stripes))
     }
 }

@@ -36,7 +36,13 @@ impl Centring {
     }
 
     /// Writes the centred rows. A node that was in no pair gets zeros.
-    pub fn write(&self, nodes: Range<usize>, name: &str, trained: Trained, desk: &Desk) -> Result<()> {
+    pub fn write(
+        &self,
+        nodes: Range<usize>,
+        name: &str,
+        trained: Trained,
+        desk: &Desk,
+    ) -> Result<()> {
         let centre = |nodes| {
             desk.progress.check()?;
             let (mut rows, counts) = trained(nodes)?;
@@ -45,6 +51,8 @@ impl Centring {
             }
             Ok(rows)
         };
-        desk.write(name, |file| flow::map_in_order(nodes, tile_rows(self.0.len()), centre, |rows| file.put(&rows)))
+        desk.write(name, |file| {
+            flow::map_in_order(nodes, tile_rows(self.0.len()), centre, |rows| file.put(&rows))
+        })
     }
 }

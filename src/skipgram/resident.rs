@@ -42,7 +42,8 @@ impl Plan {
         // Writing and reading a checkpoint should take a twentieth of a segment, on two cores.
         let checkpoint_seconds = plan.table_bytes(stage) as f64 / 5e8;
         let segment_seconds = 2.0 * limits.task_seconds * (1.0f64).max(checkpoint_seconds / 2.0);
-        plan.segments = ((plan.cost(stage).seconds / segment_seconds) as usize + 1).min(stage.visits()).max(1);
+        plan.segments =
+            ((plan.cost(stage).seconds / segment_seconds) as usize + 1).min(stage.visits()).max(1);
         plan
     }
 
@@ -51,7 +52,8 @@ impl Plan {
     }
 
     fn spare_places(&self, stage: &Skipgram) -> usize {
-        most_places(self.batch_tokens + 2 * stage.corpus.length, self.lanes).min(self.lanes * stage.corpus.nodes)
+        most_places(self.batch_tokens + 2 * stage.corpus.length, self.lanes)
+            .min(self.lanes * stage.corpus.nodes)
     }
 
     pub(super) fn cost(&self, stage: &Skipgram) -> Cost {
@@ -66,9 +68,11 @@ impl Plan {
 
     pub(super) fn tasks(&self, stage: &Skipgram) -> Vec<Task> {
         let task = |segment: usize| {
-            let task = Task::new(Skipgram::GROUP_WORK * part(stage.visits(), self.segments, segment).len())
-                .reads([COUNTS])
-                .reads(segment.checked_sub(1).map(checkpoint));
+            let task = Task::new(
+                Skipgram::GROUP_WORK * part(stage.visits(), self.segments, segment).len(),
+            )
+            .reads([COUNTS])
+            .reads(segment.checked_sub(1).map(checkpoint));
             if segment + 1 < self.segments {
                 return task.writes(checkpoint(segment), Life::Checkpoint, self.table_bytes(stage));
             }
@@ -81,34 +85,50 @@ impl Plan {
         let (nodes, width) = (stage.corpus.nodes, stage.width());
         let mut table = Pages::<f32>::zeroed(2 * width * (nodes + self.spare_places(stage)))?;
         let tile = tile_rows(2 * width);
-        let earlier = segment.checked_sub(1).map(|segment| desk.file(&checkpoint(segment)).open()).transpose()?;
-        table[..2 * width * nodes].par_chunks_mut(2 * width * tile).enumerate().try_for_each(|(index, rows)| {
-            desk.progress.check()?;
-            if let Some(earlier) = &earlier {
-                return earlier.read(2 * width * tile * index, rows);
-            }
-            for (rows, node) in rows.chunks_exact_mut(2 * width).zip(tile * index..) {
-                stage.start_row(node, &mut rows[..width], |value| value);
-                rows.copy_within(..width, width);
-            }
-            Ok(())
-        })?;
+        let earlier = segment
+            .checked_sub(1)
+            .map(|segment| desk.file(&checkpoint(segment)).open())
+            .transpose()?;
+        table[..2 * width * nodes].par_chunks_mut(2 * width * tile).enumerate().try_for_each(
+            |(index, rows)| {
+                desk.progress.check()?;
+                if let Some(earlier) = &earlier {
+                    return earlier.read(2 * width * tile * index, rows);
+                }
+                for (rows, node) in rows.chunks_exact_mut(2 * width).zip(tile * index..) {
+                    stage.start_row(node, &mut rows[..width], |value| value);
+                    rows.copy_within(..width, width);
+                }
+                Ok(())
+            },
+        )?;
         let counts: Vec<u32> = desk.file(COUNTS).values()?;
         if let Some(noise) = noise(counts.iter().copied()) {
-            self.train(stage, &mut table, &noise, part(stage.visits(), self.segments, segment), desk)?;
+            self.train(
+                stage,
+                &mut table,
+                &noise,
+                part(stage.visits(), self.segments, segment),
+                desk,
+            )?;
         }
         let table = &table[..2 * width * nodes];
         if segment + 1 < self.segments {
             return desk.write(&checkpoint(segment), |file| {
-                table.chunks(4 * MIB).try_for_each(|piece| desk.progress.check().and(file.put(piece)))
+                table
+                    .chunks(4 * MIB)
+                    .try_for_each(|piece| desk.progress.check().and(file.put(piece)))
             });
         }
         let ctx = knob("CTX", 0.0);
         let rows = |nodes: Range<usize>| {
-            let rows = table[2 * width * nodes.start..2 * width * nodes.end].chunks_exact(2 * width);
+            let rows =
+                table[2 * width * nodes.start..2 * width * nodes.end].chunks_exact(2 * width);
             let mut sums = Vec::with_capacity(nodes.len() * stage.dimensions);
             for (centre, context) in rows.map(|rows| rows.split_at(width)) {
-                sums.extend(centre.iter().zip(context).take(stage.dimensions).map(|(a, b)| a + ctx * b));
+                sums.extend(
+                    centre.iter().zip(context).take(stage.dimensions).map(|(a, b)| a + ctx * b),
+                );
             }
             Ok((sums, counts[nodes].to_vec()))
         };
@@ -116,9 +136,18 @@ impl Plan {
         centring.write(0..nodes, &vectors_name(0), &rows, desk)
     }
 
-    fn train(&self, stage: &Skipgram, table: &mut [f32], noise: &Alias, visits: Range<usize>, desk: &Desk) -> Result<()> {
+    fn train(
+        &self,
+        stage: &Skipgram,
+        table: &mut [f32],
+        noise: &Alias,
+        visits: Range<usize>,
+        desk: &Desk,
+    ) -> Result<()> {
         let (corpus, shape) = (stage.corpus.open()?, (stage.corpus.nodes, stage.width()));
-        let read = |emit: Emit<_>| visits.clone().try_for_each(|visit| emit((visit, corpus.group(stage.group_at(visit))?)));
+        let read = |emit: Emit<_>| {
+            visits.clone().try_for_each(|visit| emit((visit, corpus.group(stage.group_at(visit))?)))
+        };
         flow::read_ahead(1, read, |(visit, group): (usize, Group)| {
             let walks: Vec<_> = group.pairing_walks().collect();
             let batches: Vec<_> = (self.cut(&walks).into_par_iter().enumerate())
@@ -128,8 +157,13 @@ impl Plan {
                 })
                 .collect();
             for (index, batch) in batches.iter().enumerate() {
-                let done = (visit as f64 + index as f64 / batches.len() as f64) / stage.visits() as f64;
-                let step = Step { window: stage.window_size, negatives: stage.negatives as f32, rate: stage.rate(done) };
+                let done =
+                    (visit as f64 + index as f64 / batches.len() as f64) / stage.visits() as f64;
+                let step = Step {
+                    window: stage.window_size,
+                    negatives: stage.negatives as f32,
+                    rate: stage.rate(done),
+                };
                 table::train(table, shape, batch, step);
             }
             desk.progress.advance(Skipgram::GROUP_WORK as u64)
@@ -141,7 +175,9 @@ impl Plan {
         let (mut batches, mut first, mut tokens) = (Vec::new(), 0, 0);
         for (index, walk) in walks.iter().enumerate() {
             if tokens > 0 && tokens + walk.len() > self.batch_tokens
-                || index - first >= self.lanes && (index - first).is_multiple_of(self.lanes) && tokens + self.lanes * walk.len() > self.batch_tokens
+                || index - first >= self.lanes
+                    && (index - first).is_multiple_of(self.lanes)
+                    && tokens + self.lanes * walk.len() > self.batch_tokens
             {
                 batches.push(first..index);
                 (first, tokens) = (index, 0);

@@ -49,7 +49,10 @@ impl Rows {
 pub fn train(table: &mut [f32], (nodes, width): (usize, usize), batch: &Batch, step: Step) {
     let places = table.len() / (2 * width);
     assert!(width.is_multiple_of(super::kernel::ROW_STEP));
-    assert!(batch.places.iter().chain(&batch.copies).fold(0, |most, &place| place.max(most)) < places as u32);
+    assert!(
+        batch.places.iter().chain(&batch.copies).fold(0, |most, &place| place.max(most))
+            < places as u32
+    );
     let rows = &Rows { first: table.as_mut_ptr(), width };
     batch.lanes.par_iter().for_each(|lane| {
         // SAFETY: every place is in the table. No other lane has this one's places, and no lane
@@ -112,7 +115,8 @@ fn gather_contexts(
         let back = usize::from(batch.repeats[position]);
         let is_repeat = back <= offset.min(254);
         let slot = if is_repeat { usize::from(slot_of[offset.saturating_sub(back)]) } else { len };
-        (block.targets[len], block.pairs[len]) = (rows.context(batch.places[position]), [0.0; CENTRES]);
+        (block.targets[len], block.pairs[len]) =
+            (rows.context(batch.places[position]), [0.0; CENTRES]);
         slot_of[offset] = slot as u16;
         len += usize::from(!is_repeat);
         let mut pairs = block.pairs[slot];
@@ -133,33 +137,53 @@ fn gather_contexts(
 #[inline(always)]
 unsafe fn train_lane<S: Simd>(simd: S, rows: &Rows, batch: &Batch, lane: &Lane, step: Step) {
     let (places, mut random) = (&batch.places, lane.random.clone());
-    let (tokens, pool) = (lane.walks[0].start..lane.negatives.start, &places[lane.negatives.clone()]);
+    let (tokens, pool) =
+        (lane.walks[0].start..lane.negatives.start, &places[lane.negatives.clone()]);
     let most = 2 * step.window + CENTRES;
     let mut block = Block::new(most + SHARED_NEGATIVES, rows.context(pool[0]));
     let mut slot_of = vec![0; most];
     let (mut next_token, mut next_negative) = (tokens.start, 0);
     for walk in &lane.walks {
         for first in walk.clone().step_by(CENTRES) {
-            let (centres, reach) = (first..walk.end.min(first + CENTRES), 1 + random.below(step.window));
+            let (centres, reach) =
+                (first..walk.end.min(first + CENTRES), 1 + random.below(step.window));
             for c in 0..CENTRES {
                 block.centres[c] = rows.centre(places[(first + c).min(centres.end - 1)]);
             }
-            let contexts = first.saturating_sub(reach).max(walk.start)..walk.end.min(centres.end + reach);
-            let weights = gather_contexts(&mut block, &mut slot_of, (rows, batch), (centres, contexts), (reach, step.rate));
+            let contexts =
+                first.saturating_sub(reach).max(walk.start)..walk.end.min(centres.end + reach);
+            let weights = gather_contexts(
+                &mut block,
+                &mut slot_of,
+                (rows, batch),
+                (centres, contexts),
+                (reach, step.rate),
+            );
 
             // The negatives come from a window that slides along the pool, so they stay cached.
             let window = 2 * SHARED_NEGATIVES;
             let start = (pool.len() - window + 1) * (first - tokens.start) / tokens.len();
-            let (choice, weights) = (random.bits(), weights.map(|pairs| pairs * step.negatives / SHARED_NEGATIVES as f32));
+            let (choice, weights) = (
+                random.bits(),
+                weights.map(|pairs| pairs * step.negatives / SHARED_NEGATIVES as f32),
+            );
             for k in 0..SHARED_NEGATIVES {
-                block.targets[block.len] = rows.context(pool[start + 2 * k + (choice >> k & 1) as usize]);
+                block.targets[block.len] =
+                    rows.context(pool[start + 2 * k + (choice >> k & 1) as usize]);
                 (block.pairs[block.len], block.totals[block.len]) = ([0.0; CENTRES], weights);
                 block.len += 1;
             }
 
-            let until = (tokens.end.min(first + 3 * CENTRES + step.window), pool.len().min(start + window + 4));
-            let nodes = places[next_token.min(until.0)..until.0].iter().map(|&place| (rows.centre(place).cast_const(), 2 * rows.width));
-            let negatives = pool[next_negative..until.1].iter().map(|&place| (rows.context(place).cast_const(), rows.width));
+            let until = (
+                tokens.end.min(first + 3 * CENTRES + step.window),
+                pool.len().min(start + window + 4),
+            );
+            let nodes = places[next_token.min(until.0)..until.0]
+                .iter()
+                .map(|&place| (rows.centre(place).cast_const(), 2 * rows.width));
+            let negatives = pool[next_negative..until.1]
+                .iter()
+                .map(|&place| (rows.context(place).cast_const(), rows.width));
             (next_token, next_negative) = until;
             // SAFETY: the caller's promise; leftover targets are earlier rows of this lane.
             unsafe { block.step(simd, rows.width, &mut nodes.chain(negatives)) };

@@ -33,7 +33,8 @@ impl AttributeGraph {
 
     fn expected(&self) -> Shape {
         let profile = self.features.as_ref().map(|features| features.profile).unwrap_or_default();
-        let (labelled, classes) = self.labels.as_ref().map_or((0, 0), |labels| (labels.count, labels.classes));
+        let (labelled, classes) =
+            self.labels.as_ref().map_or((0, 0), |labels| (labels.count, labels.classes));
         Shape {
             nodes: self.nodes + profile.columns + classes,
             arcs: 2 * (profile.cells + labelled),
@@ -48,7 +49,11 @@ impl AttributeGraph {
         3 * MIB + profile.index_bytes() + 24 * profile.largest_batch + labels
     }
 
-    fn links(&self, desk: &Desk, mut link: impl FnMut(u32, usize, f32) -> Result<()>) -> Result<()> {
+    fn links(
+        &self,
+        desk: &Desk,
+        mut link: impl FnMut(u32, usize, f32) -> Result<()>,
+    ) -> Result<()> {
         if let Some(features) = &self.features {
             let reader = features.open()?;
             for nodes in pieces(0..features.profile.rows, features.profile.batch_rows) {
@@ -56,7 +61,9 @@ impl AttributeGraph {
                 for (row, node) in nodes.enumerate() {
                     let (columns, values) = rows.row(row);
                     let mut cells = columns.iter().zip(values);
-                    cells.try_for_each(|(&column, &value)| link(node as u32, column as usize, value))?;
+                    cells.try_for_each(|(&column, &value)| {
+                        link(node as u32, column as usize, value)
+                    })?;
                 }
                 desk.progress.advance(rows.values.len() as u64)?;
             }

@@ -55,7 +55,8 @@ impl Group {
     }
 
     pub(super) fn into_column(self) -> ArrayRef {
-        let (offsets, tokens) = (OffsetBuffer::new(self.offsets.into()), UInt32Array::from(self.tokens));
+        let (offsets, tokens) =
+            (OffsetBuffer::new(self.offsets.into()), UInt32Array::from(self.tokens));
         Arc::new(ListArray::new(item(), offsets, Arc::new(tokens), None))
     }
 }
@@ -128,10 +129,12 @@ impl CorpusReader<'_> {
     pub fn group(&self, index: usize) -> Result<Group> {
         let (end, shard, footer) = &self.0[self.0.partition_point(|(end, ..)| *end <= index)];
         let path = &shard.file.path;
-        let reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(File::open(path).at(path)?, footer.clone())
-                .with_row_groups(vec![index + shard.groups - end])
-                .with_batch_size(GROUP_TOKENS);
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(
+            File::open(path).at(path)?,
+            footer.clone(),
+        )
+        .with_row_groups(vec![index + shard.groups - end])
+        .with_batch_size(GROUP_TOKENS);
         let Some(batch) = reader.build().at(path)?.next() else { return Ok(Group::default()) };
         let batch = batch.at(path)?;
         let walks = batch.column(0).as_list::<i32>();

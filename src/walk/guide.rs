@@ -38,7 +38,8 @@ impl Default for Guidance {
 impl Guidance {
     /// Refuses constants outside the paper's conditions.
     pub fn check(&self) -> Result<()> {
-        let ordered = self.s_same >= self.s_white && self.s_white >= self.s_oppo && self.s_oppo > 0.0;
+        let ordered =
+            self.s_same >= self.s_white && self.s_white >= self.s_oppo && self.s_oppo > 0.0;
         let in_range = (0.0..1e6).contains(&self.c0) && (1e-9..1e6).contains(&self.alpha);
         if ordered && in_range && (0.0..=1.0).contains(&self.hide) {
             return Ok(());

@@ -125,7 +125,9 @@ impl Walks {
             Bias::SecondOrder { p, q, directed } => {
                 Rule::SecondOrder(SecondOrder::new(*p, *q, !directed && !self.graph.shape.weighted))
             }
-            Bias::Guided { guidance, labels } => Rule::Guided(Guide::new(guidance, labels, self.nodes)?.into()),
+            Bias::Guided { guidance, labels } => {
+                Rule::Guided(Guide::new(guidance, labels, self.nodes)?.into())
+            }
         })
     }
 
@@ -140,7 +142,10 @@ impl Walks {
             let node = order.1.at(walk % self.nodes);
             terrain.start(node as u32, Random::new(&[self.seed, round as u64, node as u64]), path)
         };
-        Batch { walkers: walks.zip(paths.chunks_exact_mut(self.walk_length)).map(start).collect(), paths }
+        Batch {
+            walkers: walks.zip(paths.chunks_exact_mut(self.walk_length)).map(start).collect(),
+            paths,
+        }
     }
 
     fn column(&self, Batch { walkers, paths }: &Batch) -> Vec<arrow::array::ArrayRef> {
@@ -149,11 +154,21 @@ impl Walks {
     }
 
     /// With the whole graph resident, each thread walks and compresses a group at a time.
-    fn walk_freely(&self, terrain: &Terrain, walks: Range<usize>, groups: Groups, desk: &Desk) -> Result<()> {
+    fn walk_freely(
+        &self,
+        terrain: &Terrain,
+        walks: Range<usize>,
+        groups: Groups,
+        desk: &Desk,
+    ) -> Result<()> {
         groups(walks, self.group_walks(), &|walks| {
             desk.progress.advance(walks.len() as u64)?;
             let mut batch = self.start(terrain, walks);
-            terrain.advance(&mut batch.walkers, &mut batch.paths, &(0..self.graph.shape.nodes as u32))?;
+            terrain.advance(
+                &mut batch.walkers,
+                &mut batch.paths,
+                &(0..self.graph.shape.nodes as u32),
+            )?;
             Ok(self.column(&batch))
         })
     }
@@ -173,7 +188,8 @@ impl Walks {
         let held = even.div_ceil(even.div_ceil(held.max(1)));
         for walks in pieces(walks, held * self.group_walks()) {
             let starts: Vec<_> = pieces(walks.clone(), self.group_walks()).collect();
-            let mut batches: Vec<_> = starts.into_par_iter().map(|walks| self.start(terrain, walks)).collect();
+            let mut batches: Vec<_> =
+                starts.into_par_iter().map(|walks| self.start(terrain, walks)).collect();
             while !batches.iter().flat_map(|batch| &batch.walkers).all(Walker::has_ended) {
                 for block in &blocks {
                     let block = block.start as u32..block.end as u32;
@@ -203,7 +219,8 @@ impl Stage for Walks {
         // A sweep over a large graph pays only if it advances many walkers.
         let tokens = SHARD_TOKENS.max(self.graph.shape.arcs / 4);
         let by_size = (self.count() * self.walk_length).div_ceil(tokens);
-        plan.shards = by_size.max(limits.tasks_for(cost.seconds, MOST_SHARDS)).min(self.groups()).max(1);
+        plan.shards =
+            by_size.max(limits.tasks_for(cost.seconds, MOST_SHARDS)).min(self.groups()).max(1);
         Ok(plan)
     }
 
@@ -224,7 +241,9 @@ impl Stage for Walks {
     fn tasks(&self, plan: &Plan) -> Vec<Task> {
         let task = |shard| {
             let walks = self.shard_walks(plan, shard).len();
-            let bytes = walks * (4 * self.walk_length + 8) + 512 * walks.div_ceil(self.group_walks()) + 2048;
+            let bytes = walks * (4 * self.walk_length + 8)
+                + 512 * walks.div_ceil(self.group_walks())
+                + 2048;
             Task::new(walks).writes(self.shard_name(shard), Life::Kept, bytes)
         };
         (0..plan.shards).map(task).collect()
@@ -250,7 +269,8 @@ impl Stage for Walks {
 
     fn output(&self, plan: &Plan, files: &Files) -> Result<Corpus> {
         let shard = |shard| {
-            let (name, groups) = (self.shard_name(shard), part(self.groups(), plan.shards, shard).len());
+            let (name, groups) =
+                (self.shard_name(shard), part(self.groups(), plan.shards, shard).len());
             Shard { file: files.get(&name), name, groups }
         };
         let shards = (0..plan.shards).map(shard).collect();

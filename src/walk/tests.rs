@@ -13,8 +13,16 @@ type Edges = [(u32, u32, f32)];
 /// Two triangles that share node 2, and a tail.
 const PLAIN: &Edges =
     &[(0, 1, 1.), (1, 2, 1.), (2, 0, 1.), (2, 3, 1.), (3, 4, 1.), (4, 2, 1.), (4, 5, 1.)];
-const WEIGHTED: &Edges =
-    &[(0, 1, 3.), (1, 2, 0.5), (2, 0, 2.), (2, 3, 1.), (3, 4, 4.), (4, 2, 1.), (4, 5, 0.2), (3, 2, 1.)];
+const WEIGHTED: &Edges = &[
+    (0, 1, 3.),
+    (1, 2, 0.5),
+    (2, 0, 2.),
+    (2, 3, 1.),
+    (3, 4, 4.),
+    (4, 2, 1.),
+    (4, 5, 0.2),
+    (3, 2, 1.),
+];
 
 fn walks(graph: Graph, bias: Bias) -> Walks {
     let nodes = graph.shape.nodes;
@@ -28,7 +36,9 @@ fn read(corpus: &Corpus) -> Vec<Vec<u32>> {
 }
 
 fn arc_weight(edges: &Edges, directed: bool, from: u32, to: u32) -> f64 {
-    let joins = |edge: &&(u32, u32, f32)| (edge.0, edge.1) == (from, to) || (!directed && (edge.1, edge.0) == (from, to));
+    let joins = |edge: &&(u32, u32, f32)| {
+        (edge.0, edge.1) == (from, to) || (!directed && (edge.1, edge.0) == (from, to))
+    };
     edges.iter().find(joins).map_or(0.0, |edge| edge.2.into())
 }
 
@@ -46,11 +56,16 @@ fn assert_frequencies<S: Ord + std::fmt::Debug>(
     }
     assert!(seen.len() >= 3);
     for (state, counts) in &seen {
-        let (steps, total) = (counts.iter().sum::<f64>(), (0..6).map(|to| weight(state, to)).sum::<f64>());
+        let (steps, total) =
+            (counts.iter().sum::<f64>(), (0..6).map(|to| weight(state, to)).sum::<f64>());
         for (&count, to) in counts.iter().zip(0..) {
             let share = weight(state, to) / total;
-            let allowed = if share == 0.0 { 0.0 } else { 2.0 + 4.5 * (steps * share * (1.0 - share)).sqrt() };
-            assert!((count - steps * share).abs() <= allowed, "{state:?} to {to}: {count} of {steps}");
+            let allowed =
+                if share == 0.0 { 0.0 } else { 2.0 + 4.5 * (steps * share * (1.0 - share)).sqrt() };
+            assert!(
+                (count - steps * share).abs() <= allowed,
+                "{state:?} to {to}: {count} of {steps}"
+            );
         }
     }
 }
@@ -61,10 +76,12 @@ fn first_and_second_order_steps_follow_their_formula() {
     for (p, q) in [(1.0, 1.0), (0.25, 4.0), (4.0, 0.25), (0.5, 0.8), (300.0, 200.0), (50.0, 0.01)] {
         for (edges, directed) in [(PLAIN, false), (WEIGHTED, false), (WEIGHTED, true)] {
             let mut bench = Bench::new(64 * MIB);
-            let graph = if directed { bench.directed(6, edges) } else { bench.undirected(6, edges) };
+            let graph =
+                if directed { bench.directed(6, edges) } else { bench.undirected(6, edges) };
             let bias = if p == 1.0 { Bias::Uniform } else { Bias::SecondOrder { p, q, directed } };
             let corpus = bench.stage("walks", walks(graph, bias)).unwrap();
-            let state = |walk: &[u32]| (walk.len().checked_sub(2).map(|at| walk[at]), walk[walk.len() - 1]);
+            let state =
+                |walk: &[u32]| (walk.len().checked_sub(2).map(|at| walk[at]), walk[walk.len() - 1]);
             assert_frequencies(&read(&corpus), state, |&(previous, current), to| {
                 let bias = match previous {
                     Some(previous) if previous == to => 1.0 / p,
@@ -80,7 +97,8 @@ fn first_and_second_order_steps_follow_their_formula() {
 #[test]
 fn guided_steps_follow_equation_four() {
     let classes: [&[u32]; 6] = [&[0], &[], &[0, 1], &[], &[2], &[1]];
-    let guidance = Guidance { c0: 1.0, s_same: 4.0, s_white: 2.0, s_oppo: 0.2, alpha: 0.01, hide: 0.0 };
+    let guidance =
+        Guidance { c0: 1.0, s_same: 4.0, s_white: 2.0, s_oppo: 0.2, alpha: 0.01, hide: 0.0 };
     let mut bench = Bench::new(64 * MIB);
     let labels = bench.labels([0, 2, 4, 5].map(|node| (node, classes[node as usize].to_vec())));
     let graph = bench.undirected(6, WEIGHTED);
@@ -104,34 +122,50 @@ fn attribute_steps_are_two_hops_of_the_bipartite_graph() {
     let values = [[1.0, 0.0, 2.0], [1.0, 1.0, 0.0], [0.0, 3.0, 0.0], [0.0, 0.0, 1.0]];
     let mut rows = SparseRows::default();
     for row in values {
-        row.into_iter().zip(0..).filter(|cell| cell.0 > 0.0).for_each(|(value, at)| rows.push(at, value));
+        row.into_iter()
+            .zip(0..)
+            .filter(|cell| cell.0 > 0.0)
+            .for_each(|(value, at)| rows.push(at, value));
         rows.end_row();
     }
     let mut bench = Bench::new(64 * MIB);
     let features = Some(bench.features(&rows, 3));
     let graph = bench.stage("graph", AttributeGraph { nodes: 4, features, labels: None }).unwrap();
-    let all = read(&bench.stage("walks", Walks { nodes: 4, ..walks(graph, Bias::Uniform) }).unwrap());
+    let all =
+        read(&bench.stage("walks", Walks { nodes: 4, ..walks(graph, Bias::Uniform) }).unwrap());
     assert!(all.iter().all(|walk| walk.len() == 12));
-    assert_frequencies(&all, |walk| walk[walk.len() - 1] as usize, |&from, to| {
-        let through = |at: usize| {
-            let column: f32 = values.iter().map(|row| row[at]).sum();
-            f64::from(values[from][at] * values.get(to as usize).map_or(0.0, |row| row[at]) / column)
-        };
-        (0..3).map(through).sum()
-    });
+    assert_frequencies(
+        &all,
+        |walk| walk[walk.len() - 1] as usize,
+        |&from, to| {
+            let through = |at: usize| {
+                let column: f32 = values.iter().map(|row| row[at]).sum();
+                f64::from(
+                    values[from][at] * values.get(to as usize).map_or(0.0, |row| row[at]) / column,
+                )
+            };
+            (0..3).map(through).sum()
+        },
+    );
 }
 
 #[test]
 fn blocks_change_no_walk() {
     let mut bench = Bench::new(64 * MIB);
-    let stage = walks(bench.undirected(6, WEIGHTED), Bias::SecondOrder { p: 40.0, q: 30.0, directed: false });
+    let stage = walks(
+        bench.undirected(6, WEIGHTED),
+        Bias::SecondOrder { p: 40.0, q: 30.0, directed: false },
+    );
     let (csr, rule) = (stage.graph.open().unwrap(), stage.rule().unwrap());
-    let terrain = Terrain { graph: &stage.graph, adjacency: csr.rows(), rule: &rule, length: 12, nodes: 6 };
+    let terrain =
+        Terrain { graph: &stage.graph, adjacency: csr.rows(), rule: &rule, length: 12, nodes: 6 };
     let paths = |step: usize| {
         let Batch { mut walkers, mut paths } = stage.start(&terrain, 0..200);
         while !walkers.iter().all(Walker::has_ended) {
             for block in pieces(0..6, step) {
-                terrain.advance(&mut walkers, &mut paths, &(block.start as u32..block.end as u32)).unwrap();
+                terrain
+                    .advance(&mut walkers, &mut paths, &(block.start as u32..block.end as u32))
+                    .unwrap();
             }
         }
         paths

@@ -34,7 +34,8 @@ pub struct SecondOrder {
 
 impl SecondOrder {
     pub fn new(p: f64, q: f64, plain: bool) -> Self {
-        let [back, near, far] = [1.0 / p, 1.0, 1.0 / q].map(|bias| (bias / q.recip().max(1.0)) as f32);
+        let [back, near, far] =
+            [1.0 / p, 1.0, 1.0 / q].map(|bias| (bias / q.recip().max(1.0)) as f32);
         Self { back, near, far, plain }
     }
 
@@ -117,8 +118,14 @@ impl<'a> Terrain<'a> {
 
     /// Advances each walker until it ends or needs a node outside `block`. `paths` holds `length`
     /// slots for each.
-    pub fn advance(&self, walkers: &mut [Walker], paths: &mut [u32], block: &Range<u32>) -> Result<()> {
-        let is_here = |walker: &Walker| walker.waits_for.wrapping_sub(block.start) < block.end - block.start;
+    pub fn advance(
+        &self,
+        walkers: &mut [Walker],
+        paths: &mut [u32],
+        block: &Range<u32>,
+    ) -> Result<()> {
+        let is_here =
+            |walker: &Walker| walker.waits_for.wrapping_sub(block.start) < block.end - block.start;
         let mut waiting = walkers.iter_mut().zip(paths.chunks_exact_mut(self.length));
         let mut lanes: Vec<(&mut Walker, &mut [u32])> = Vec::with_capacity(INTERLEAVED);
         let mut drawn: [Option<&u32>; INTERLEAVED] = [None; INTERLEAVED];
@@ -142,7 +149,12 @@ impl<'a> Terrain<'a> {
 
     /// Draws an arc and asks for its target, or settles the step at once.
     #[inline(always)]
-    fn draw(&self, walker: &mut Walker, path: &mut [u32], block: &Range<u32>) -> Result<Option<&'a u32>> {
+    fn draw(
+        &self,
+        walker: &mut Walker,
+        path: &mut [u32],
+        block: &Range<u32>,
+    ) -> Result<Option<&'a u32>> {
         let arcs = self.adjacency.arcs(walker.waits_for);
         if arcs.targets.is_empty() {
             walker.waits_for = NONE;
@@ -185,7 +197,9 @@ impl<'a> Terrain<'a> {
         }
         let weight = match bias.plain {
             true => 1.0,
-            false => arcs.targets.binary_search(&walker.previous).map_or(0.0, |arc| arcs.weight(arc)),
+            false => {
+                arcs.targets.binary_search(&walker.previous).map_or(0.0, |arc| arcs.weight(arc))
+            }
         };
         let excess = f64::from(bias.back - 1.0) * weight;
         walker.random.unit() * (excess + arcs.total_weight()) < excess

@@ -50,7 +50,10 @@ impl Trainer<'_> {
             *end += 1;
             last_row = last_row.max(row);
         }
-        assert!((last_row as usize) < self.contexts.len() / self.width && self.width.is_multiple_of(ROW_STEP));
+        assert!(
+            (last_row as usize) < self.contexts.len() / self.width
+                && self.width.is_multiple_of(ROW_STEP)
+        );
         vectorised!(simd => self.train_grouped(simd, &ends, grouped));
     }
 
@@ -85,7 +88,8 @@ impl Trainer<'_> {
                 for k in 0..CONTEXTS / 2 {
                     rows[positives + k] = pool[((bits >> 1) + k) % POOL];
                 }
-                let (centre, rows) = (&mut self.centres[centre * width..][..width], &rows[..positives + negatives]);
+                let (centre, rows) =
+                    (&mut self.centres[centre * width..][..width], &rows[..positives + negatives]);
                 // SAFETY: `train` checked the contexts' rows, and `draw_negative` the negatives'.
                 unsafe { step_fixed(simd, centre, (self.contexts, rows), positives, rates) };
                 if (used + negatives) / USES > used / USES {

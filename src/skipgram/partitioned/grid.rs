@@ -99,7 +99,9 @@ mod tests {
     fn a_cycle_meets_every_pair_once_and_a_round_shares_no_slice() {
         let round = |round| (0..3).map(move |stripe| (stripe, GRID.slice_for(round, stripe)));
         assert_eq!((0..6).flat_map(round).collect::<HashSet<_>>().len(), 18);
-        assert!((0..6).all(|at| round(at).map(|(_, slice)| slice).collect::<HashSet<_>>().len() == 3));
+        assert!(
+            (0..6).all(|at| round(at).map(|(_, slice)| slice).collect::<HashSet<_>>().len() == 3)
+        );
     }
 
     #[test]

@@ -52,12 +52,16 @@ impl Plan {
     /// The plan with the fewest slices that fits, or else the one that needs least memory.
     pub(super) fn new(stage: &Skipgram, limits: Limits) -> Self {
         let stripes = stage.partitions.unwrap_or(1);
-        let plans = (1..=(MOST_SLICES / stripes).max(1)).map(|each| Self::with(stage, each * stripes, limits));
-        plans.min_by_key(|plan| plan.cost(stage).memory.max(limits.memory)).expect("there is a plan")
+        let plans = (1..=(MOST_SLICES / stripes).max(1))
+            .map(|each| Self::with(stage, each * stripes, limits));
+        plans
+            .min_by_key(|plan| plan.cost(stage).memory.max(limits.memory))
+            .expect("there is a plan")
     }
 
     fn with(stage: &Skipgram, slices: usize, limits: Limits) -> Self {
-        let (nodes, stripes, row_bytes) = (stage.corpus.nodes, stage.partitions.unwrap_or(1), 2 * stage.width());
+        let (nodes, stripes, row_bytes) =
+            (stage.corpus.nodes, stage.partitions.unwrap_or(1), 2 * stage.width());
         // A large budget suggests many cores; more ways than that only shorten each centre's visit.
         let ways = (limits.memory / (256 * MIB)).next_power_of_two().clamp(2, 32);
         let mut grid = Grid { nodes, slices, stripes, ways, band_bits: 0 };
@@ -74,7 +78,8 @@ impl Plan {
 
         let mut plan = Self { grid, cycles, runs: 1, spills: 1, checkpoint_rounds: 1 };
         let free = limits.memory.saturating_sub(plan.spill_overhead(stage));
-        let run_groups = (free / spill::group_bytes(stage)).clamp(1, ways * (1 << 31) / spill::group_bytes(stage));
+        let run_groups = (free / spill::group_bytes(stage))
+            .clamp(1, ways * (1 << 31) / spill::group_bytes(stage));
         plan.runs = stage.visits().div_ceil(cycles).div_ceil(run_groups).next_multiple_of(stripes);
         let cycle_seconds = plan.cost(stage).seconds / cycles as f64;
         plan.spills = limits.tasks_for(cycle_seconds / 4.0, plan.runs).max(stripes);
@@ -113,7 +118,8 @@ impl Plan {
     /// The visits of each run in a spill.
     fn runs_of(&self, stage: &Skipgram, cycle: usize, spill: usize) -> Vec<Range<usize>> {
         let visits = part(stage.visits(), self.cycles, cycle);
-        let runs = part(self.runs, self.spills, spill).map(|run| part(visits.len(), self.runs, run));
+        let runs =
+            part(self.runs, self.spills, spill).map(|run| part(visits.len(), self.runs, run));
         runs.map(|run| visits.start + run.start..visits.start + run.end).collect()
     }
 
@@ -121,14 +127,19 @@ impl Plan {
     fn steps(&self) -> (Vec<Step>, HashSet<String>, Vec<String>) {
         let (grid, mut steps, mut checkpoints) = (&self.grid, Vec::new(), HashSet::new());
         let (mut centres, mut contexts) = (vec![None; grid.stripes], vec![None; grid.slices]);
-        let renew = |current: &mut Option<String>, after: String| Versions { before: current.replace(after.clone()), after };
+        let renew = |current: &mut Option<String>, after: String| Versions {
+            before: current.replace(after.clone()),
+            after,
+        };
         for cycle in 0..self.cycles {
             steps.extend((0..self.spills).map(|spill| Step::Spill { cycle, spill }));
             for round in 0..grid.slices {
                 for stripe in 0..grid.stripes {
                     let slice = grid.slice_for(round, stripe);
-                    let centres = renew(&mut centres[stripe], format!("centres-{stripe}-{cycle}-{round}"));
-                    let contexts = renew(&mut contexts[slice], format!("contexts-{slice}-{cycle}-{round}"));
+                    let centres =
+                        renew(&mut centres[stripe], format!("centres-{stripe}-{cycle}-{round}"));
+                    let contexts =
+                        renew(&mut contexts[slice], format!("contexts-{slice}-{cycle}-{round}"));
                     steps.push(Step::Sweep(Sweep { cycle, stripe, slice, centres, contexts }));
                 }
                 if (cycle * grid.slices + round + 1).is_multiple_of(self.checkpoint_rounds) {
@@ -142,27 +153,41 @@ impl Plan {
     }
 
     fn sweep_work(&self, stage: &Skipgram) -> usize {
-        Skipgram::GROUP_WORK * stage.visits() / (self.cycles * self.grid.slices * self.grid.stripes) + 1
+        Skipgram::GROUP_WORK * stage.visits() / (self.cycles * self.grid.slices * self.grid.stripes)
+            + 1
     }
 
     pub(super) fn tasks(&self, stage: &Skipgram) -> Vec<Task> {
         let ((steps, checkpoints, last), grid) = (self.steps(), &self.grid);
-        let life = |name: &String| if checkpoints.contains(name) { Life::Checkpoint } else { Life::Scratch };
+        let life = |name: &String| {
+            if checkpoints.contains(name) { Life::Checkpoint } else { Life::Scratch }
+        };
         let task = |step: Step| match step {
             Step::Spill { cycle, spill } => {
-                let (runs, [pairs, index]) = (self.runs_of(stage, cycle, spill), spill::names(cycle, spill));
+                let (runs, [pairs, index]) =
+                    (self.runs_of(stage, cycle, spill), spill::names(cycle, spill));
                 let groups: usize = runs.iter().map(Range::len).sum();
                 Task::new(Skipgram::GROUP_WORK * groups / 4)
                     .writes(pairs, Life::Scratch, groups * spill::group_bytes(stage))
                     .writes(index, Life::Scratch, 8 * runs.len() * (grid.buckets() + 1))
             }
-            Step::Sweep(Sweep { cycle, stripe, centres, contexts, .. }) => Task::new(self.sweep_work(stage))
-                .reads([COUNTS])
-                .reads((0..self.spills).flat_map(|spill| spill::names(cycle, spill)))
-                .reads(centres.before.into_iter().chain(contexts.before))
-                .writes(&centres.after, life(&centres.after), 2 * stage.width() * grid.stripe_nodes(stripe).len())
-                .writes(&contexts.after, life(&contexts.after), self.slice_bytes(stage)),
-            Step::Mean => Task::new(1).reads([COUNTS]).reads(&last).writes(MEAN, Life::Scratch, 8 + 4 * stage.dimensions),
+            Step::Sweep(Sweep { cycle, stripe, centres, contexts, .. }) => {
+                Task::new(self.sweep_work(stage))
+                    .reads([COUNTS])
+                    .reads((0..self.spills).flat_map(|spill| spill::names(cycle, spill)))
+                    .reads(centres.before.into_iter().chain(contexts.before))
+                    .writes(
+                        &centres.after,
+                        life(&centres.after),
+                        2 * stage.width() * grid.stripe_nodes(stripe).len(),
+                    )
+                    .writes(&contexts.after, life(&contexts.after), self.slice_bytes(stage))
+            }
+            Step::Mean => Task::new(1).reads([COUNTS]).reads(&last).writes(
+                MEAN,
+                Life::Scratch,
+                8 + 4 * stage.dimensions,
+            ),
             Step::Vectors { stripe } => Task::new(1).reads([COUNTS, MEAN]).reads(&last).writes(
                 vectors_name(stripe),
                 Life::Kept,
@@ -176,21 +201,34 @@ impl Plan {
         let ((steps, _, last), grid) = (self.steps(), self.grid);
         match &steps[index] {
             &Step::Spill { cycle, spill } => {
-                let ([pairs, index], runs) = (spill::names(cycle, spill), self.runs_of(stage, cycle, spill));
-                desk.write(&pairs, |pairs| desk.write(&index, |index| spill::write(stage, &grid, &runs, [pairs, index], desk)))
+                let ([pairs, index], runs) =
+                    (spill::names(cycle, spill), self.runs_of(stage, cycle, spill));
+                desk.write(&pairs, |pairs| {
+                    desk.write(&index, |index| {
+                        spill::write(stage, &grid, &runs, [pairs, index], desk)
+                    })
+                })
             }
             Step::Sweep(sweep) => {
                 let buckets = Buckets::open(grid, sweep.cycle, self.spills, desk)?;
-                let rate = stage.rate((sweep.cycle as f64 + 0.5) / self.cycles as f64) * super::knob("OOC", 1.0);
-                let work_per_node = (self.sweep_work(stage) * grid.stripes) as f64 / grid.nodes as f64;
+                let rate = stage.rate((sweep.cycle as f64 + 0.5) / self.cycles as f64)
+                    * super::knob("OOC", 1.0);
+                let work_per_node =
+                    (self.sweep_work(stage) * grid.stripes) as f64 / grid.nodes as f64;
                 Sweeper { sweep, stage, grid, buckets, rate, work_per_node, desk }.run()
             }
             step => {
-                let stripes = last.iter().map(|name| desk.file(name).open()).collect::<Result<Vec<_>>>()?;
+                let stripes =
+                    last.iter().map(|name| desk.file(name).open()).collect::<Result<Vec<_>>>()?;
                 let counts = desk.file(COUNTS).open()?;
-                let rows = |nodes: Range<usize>| Ok((self.rows(stage, &stripes, nodes.clone())?, counts.values(nodes)?));
+                let rows = |nodes: Range<usize>| {
+                    Ok((self.rows(stage, &stripes, nodes.clone())?, counts.values(nodes)?))
+                };
                 let &Step::Vectors { stripe } = step else {
-                    return desk.save(MEAN, &Centring::measure(grid.nodes, stage.dimensions, &rows, desk)?);
+                    return desk.save(
+                        MEAN,
+                        &Centring::measure(grid.nodes, stage.dimensions, &rows, desk)?,
+                    );
                 };
                 let centring: Centring = desk.file(MEAN).value()?;
                 centring.write(grid.stripe_nodes(stripe), &vectors_name(stripe), &rows, desk)
@@ -202,7 +240,8 @@ impl Plan {
     fn rows(&self, stage: &Skipgram, stripes: &[Reader], nodes: Range<usize>) -> Result<Vec<f32>> {
         let (width, mut rows) = (stage.width(), Vec::with_capacity(nodes.len() * stage.dimensions));
         for (held, file) in self.stripes().zip(stripes) {
-            let [start, end] = [nodes.start, nodes.end].map(|node| node.clamp(held.start, held.end) - held.start);
+            let [start, end] =
+                [nodes.start, nodes.end].map(|node| node.clamp(held.start, held.end) - held.start);
             for row in file.values::<i16>(start * width..end * width)?.chunks_exact(width) {
                 rows.extend(row[..stage.dimensions].iter().map(|&value| f32::from(value) / ONE));
             }

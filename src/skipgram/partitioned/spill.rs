@@ -36,12 +36,21 @@ struct Sorted {
 
 /// Calls `pair` with the bucket and the word of every pair.
 #[inline(always)]
-fn each_pair(stage: &Skipgram, grid: &Grid, (visit, group): &(usize, Group), mut pair: impl FnMut(usize, u32)) {
+fn each_pair(
+    stage: &Skipgram,
+    grid: &Grid,
+    (visit, group): &(usize, Group),
+    mut pair: impl FnMut(usize, u32),
+) {
     let mut random = Random::new(&[stage.seed, *visit as u64]);
     let (bands, row_bits, mut places) = (grid.bands(), grid.row_bits(), Vec::new());
     for walk in group.pairing_walks() {
         places.clear();
-        places.extend(walk.iter().map(|&node| grid.place(node)).map(|(cell, row)| (cell as usize * bands, row)));
+        places.extend(
+            walk.iter()
+                .map(|&node| grid.place(node))
+                .map(|(cell, row)| (cell as usize * bands, row)),
+        );
         // As in memory, four centres share a window, which also spares mispredicted branches.
         for (block, centres) in walk.chunks(4).enumerate() {
             let reach = 1 + random.below(stage.window_size);
@@ -58,7 +67,13 @@ fn each_pair(stage: &Skipgram, grid: &Grid, (visit, group): &(usize, Group), mut
     }
 }
 
-fn sort(stage: &Skipgram, grid: &Grid, corpus: &CorpusReader, visits: Range<usize>, desk: &Desk) -> Result<Sorted> {
+fn sort(
+    stage: &Skipgram,
+    grid: &Grid,
+    corpus: &CorpusReader,
+    visits: Range<usize>,
+    desk: &Desk,
+) -> Result<Sorted> {
     let (mut groups, mut ends) = (Vec::new(), vec![0u32; grid.buckets()]);
     for visit in visits {
         desk.progress.check()?;
@@ -81,7 +96,13 @@ fn sort(stage: &Skipgram, grid: &Grid, corpus: &CorpusReader, visits: Range<usiz
 }
 
 /// Writes one run for each range of visits.
-pub fn write(stage: &Skipgram, grid: &Grid, runs: &[Range<usize>], [pairs, index]: [&mut Writer; 2], desk: &Desk) -> Result<()> {
+pub fn write(
+    stage: &Skipgram,
+    grid: &Grid,
+    runs: &[Range<usize>],
+    [pairs, index]: [&mut Writer; 2],
+    desk: &Desk,
+) -> Result<()> {
     let corpus = stage.corpus.open()?;
     for run in runs {
         let share = |way| {
@@ -121,12 +142,21 @@ impl Buckets {
     }
 
     /// Visits a bucket's pairs, a full `buffer` at a time and then the rest.
-    pub fn read(&self, cell: usize, band: usize, buffer: &mut [u32], mut visit: impl FnMut(&[u32]) -> Result<()>) -> Result<()> {
+    pub fn read(
+        &self,
+        cell: usize,
+        band: usize,
+        buffer: &mut [u32],
+        mut visit: impl FnMut(&[u32]) -> Result<()>,
+    ) -> Result<()> {
         let mut filled = 0;
         for (pairs, index, runs) in &self.spills {
             for run in 0..*runs {
                 let mut span = [0u64; 2];
-                index.read(run * (self.grid.buckets() + 1) + cell * self.grid.bands() + band, &mut span)?;
+                index.read(
+                    run * (self.grid.buckets() + 1) + cell * self.grid.bands() + band,
+                    &mut span,
+                )?;
                 let [mut next, end] = span.map(|offset| offset as usize);
                 while next < end {
                     let count = (end - next).min(buffer.len() - filled);

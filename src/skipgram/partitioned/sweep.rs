@@ -70,7 +70,9 @@ impl Sweeper<'_> {
         let mut cells: Vec<_> = cells.map(resident).collect();
         self.desk.write(&self.sweep.centres.after, |file| self.stream(&mut cells, file))?;
         self.desk.write(&self.sweep.contexts.after, |file| {
-            slice.chunks(8 << 20).try_for_each(|piece| self.desk.progress.check().and(file.put(piece)))
+            slice
+                .chunks(8 << 20)
+                .try_for_each(|piece| self.desk.progress.check().and(file.put(piece)))
         })
     }
 
@@ -81,14 +83,24 @@ impl Sweeper<'_> {
     fn read_slice(&self) -> Result<Pages<i16>> {
         let (width, rows) = (self.stage.width(), self.grid.cell_rows());
         let mut slice = Pages::zeroed(self.grid.ways * rows * width)?;
-        let file = self.sweep.contexts.before.as_ref().map(|name| self.desk.file(name).open()).transpose()?;
+        let file = self
+            .sweep
+            .contexts
+            .before
+            .as_ref()
+            .map(|name| self.desk.file(name).open())
+            .transpose()?;
         slice.par_chunks_mut(rows * width).enumerate().try_for_each(|(way, cell)| {
             self.desk.progress.check()?;
             if let Some(file) = &file {
                 return file.read(way * rows * width, cell);
             }
             for (row, values) in cell.chunks_exact_mut(width).enumerate() {
-                self.stage.start_row(self.grid.node(self.first_cell() + way, row), values, to_fixed);
+                self.stage.start_row(
+                    self.grid.node(self.first_cell() + way, row),
+                    values,
+                    to_fixed,
+                );
             }
             Ok(())
         })?;
@@ -110,12 +122,19 @@ impl Sweeper<'_> {
 
     fn stream(&self, cells: &mut [Resident], file: &mut Writer) -> Result<()> {
         let (width, stripe) = (self.stage.width(), self.grid.stripe_nodes(self.sweep.stripe));
-        let earlier = self.sweep.centres.before.as_ref().map(|name| self.desk.file(name).open()).transpose()?;
+        let earlier = self
+            .sweep
+            .centres
+            .before
+            .as_ref()
+            .map(|name| self.desk.file(name).open())
+            .transpose()?;
         // Written tiles come back to be filled again, which spares their page faults.
         let (spare, spares) = crossbeam_channel::bounded(TILES_IN_FLIGHT);
         let read = |emit: Emit<(Range<usize>, Pages<i16>)>| {
             for nodes in pieces(stripe.clone(), self.grid.tile_rows()) {
-                let mut tile = spares.try_recv().or_else(|_| Pages::zeroed(self.grid.tile_rows() * width))?;
+                let mut tile =
+                    spares.try_recv().or_else(|_| Pages::zeroed(self.grid.tile_rows() * width))?;
                 let rows = &mut tile[..nodes.len() * width];
                 match &earlier {
                     Some(earlier) => earlier.read((nodes.start - stripe.start) * width, rows)?,
@@ -141,7 +160,12 @@ impl Sweeper<'_> {
     }
 
     /// Trains a tile's buckets by diagonals, whose buckets share no row.
-    fn train_tile(&self, first_band: usize, tile: &mut [i16], cells: &mut [Resident]) -> Result<()> {
+    fn train_tile(
+        &self,
+        first_band: usize,
+        tile: &mut [i16],
+        cells: &mut [Resident],
+    ) -> Result<()> {
         let (grid, width) = (&self.grid, self.stage.width());
         let mut cells: Vec<_> = cells.iter_mut().enumerate().collect();
         for _ in 0..grid.ways {
@@ -150,9 +174,15 @@ impl Sweeper<'_> {
                 let Resident { contexts, noise, buffer } = cell;
                 let Some(noise) = noise else { return Ok(()) };
                 let (cell, band) = (self.first_cell() + *index, first_band + way);
-                let random = Random::new(&[self.stage.seed, self.sweep.cycle as u64, cell as u64, band as u64]);
+                let random = Random::new(&[
+                    self.stage.seed,
+                    self.sweep.cycle as u64,
+                    cell as u64,
+                    band as u64,
+                ]);
                 let (negatives, rate) = (self.stage.negatives as f32, self.rate);
-                let mut trainer = Trainer { grid, width, centres, contexts, noise, negatives, rate, random };
+                let mut trainer =
+                    Trainer { grid, width, centres, contexts, noise, negatives, rate, random };
                 let (pairs, grouped) = buffer.split_at_mut(PIECE);
                 self.buckets.read(cell, band, pairs, |pairs| {
                     trainer.train(pairs, grouped);
