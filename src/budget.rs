@@ -50,6 +50,13 @@ impl Budget {
     pub fn overhead(self) -> usize {
         PROCESS + self.total / 32 + (self.total / 8).min(MOST_THREADS * THREAD_SCRATCH)
     }
+
+    /// What comes on top of `working` bytes when only so many threads run.
+    pub fn overhead_of(self, threads: usize, working: usize) -> usize {
+        // With few threads, freed blocks that the allocator keeps weigh more than their scratch.
+        let kept = (threads + 2) * (self.total / 128).min(64 * MIB);
+        (PROCESS + working / 16 + threads * THREAD_SCRATCH + kept).min(self.overhead())
+    }
 }
 
 /// Refuses `what` unless `needed` bytes fit in `working` bytes, and names a budget that would do.

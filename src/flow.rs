@@ -80,7 +80,18 @@ pub fn map_in_order<T: Send>(
     map: impl Fn(Range<usize>) -> Result<T> + Sync,
     consume: impl FnMut(T) -> Result<()> + Send,
 ) -> Result<()> {
-    let wave = 2 * rayon::current_num_threads();
+    map_in_waves(range, step, usize::MAX, map, consume)
+}
+
+/// [`map_in_order`] for large results: it maps `at_once` pieces at most, while as many wait.
+pub fn map_in_waves<T: Send>(
+    range: Range<usize>,
+    step: usize,
+    at_once: usize,
+    map: impl Fn(Range<usize>) -> Result<T> + Sync,
+    consume: impl FnMut(T) -> Result<()> + Send,
+) -> Result<()> {
+    let wave = at_once.clamp(1, 2 * rayon::current_num_threads());
     let produce = |emit: Emit<T>| {
         for span in pieces(range, step.max(1) * wave) {
             let pieces: Vec<_> = pieces(span, step).collect();

@@ -68,6 +68,19 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// What the user calls it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Edges { .. } => "edges",
+            Self::Content => "content",
+            Self::Titles => "titles",
+            Self::Labels => "labels",
+            Self::Split => "split",
+            Self::Years => "years",
+            Self::Orders => "orders",
+        }
+    }
+
     fn is_edges(self) -> bool {
         matches!(self, Self::Edges { .. })
     }

@@ -44,3 +44,26 @@ impl<T: Pod> DerefMut for Pages<T> {
         bytemuck::cast_slice_mut(&mut self.map)
     }
 }
+
+/// Makes the allocator hand large blocks back to the system when they are freed. Left alone, glibc
+/// keeps up to 64 MiB of them for each thread, which no budget could foresee.
+#[allow(unsafe_code, unused_variables)]
+pub fn return_freed_blocks_above(bytes: usize) {
+    let bytes = bytes.clamp(512 << 10, 32 << 20) as i32;
+    // SAFETY: these calls only set numbers in the allocator, under its own lock.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, bytes);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * bytes);
+    }
+}
+
+/// Hands the allocator's free pages back to the system.
+#[allow(unsafe_code)]
+pub fn trim() {
+    // SAFETY: it touches only free blocks, under the allocator's own lock.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

@@ -100,6 +100,12 @@ impl Seal {
             .is_ok_and(|now| (now.len(), modified(&now)) == (self.bytes, self.modified))
     }
 
+    /// Whether its time lies more than two seconds back, the coarsest tick of a file system.
+    pub fn is_settled(&self) -> bool {
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+        i128::from(self.modified) + 2_000_000_000 < now.as_nanos() as i128
+    }
+
     /// Whether the file at `path` still has this content.
     pub fn holds(&self, path: &Path, check: Check, progress: &Progress) -> Result<bool> {
         if check == Check::Quick && self.looks_like(path) {
@@ -249,6 +255,11 @@ pub fn write_text(path: &Path, text: &str) -> Result<()> {
 /// Replaces the file at `path` by the JSON of `value`, atomically and durably.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_text(path, &(serde_json::to_string_pretty(value).at(path)? + "\n"))
+}
+
+/// Writes the JSON of a `value` whose loss would do no harm.
+pub fn write_disposable(path: &Path, value: &impl Serialize) -> Result<()> {
+    fs::write(path, serde_json::to_vec(value).at(path)?).at(path)
 }
 
 /// Reads one of djcane's JSON files.

@@ -5,6 +5,7 @@ pub mod lock;
 pub mod mapped;
 pub mod matrix;
 pub mod parquet;
+pub mod record;
 pub mod schedule;
 pub mod shelf;
 pub mod sort;

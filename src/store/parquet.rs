@@ -33,11 +33,13 @@ pub type Groups<'a> = &'a mut dyn FnMut(
     &(dyn Fn(Range<usize>) -> Result<Vec<ArrayRef>> + Sync),
 ) -> Result<()>;
 
-/// Writes the row groups that `fill` gives. No column may hold more than one leaf.
+/// Writes the row groups that `fill` gives, making `at_once` of them at most. No column may hold
+/// more than one leaf.
 pub fn write(
     file: &mut Writer,
     schema: Schema,
     properties: WriterPropertiesBuilder,
+    at_once: usize,
     fill: impl FnOnce(Groups) -> Result<()>,
 ) -> Result<()> {
     let (path, schema) = (&file.path().to_owned(), Arc::new(schema));
@@ -64,7 +66,7 @@ pub fn write(
             }
             group.close().map(drop).at(path)
         };
-        flow::map_in_order(range, step, |piece| encode(columns(piece)?).at(path), append)
+        flow::map_in_waves(range, step, at_once, |piece| encode(columns(piece)?).at(path), append)
     })?;
     writer.close().map(drop).at(path)
 }

@@ -40,7 +40,8 @@ impl Shelf {
         if life == Life::Scratch { &self.scratch } else { &self.folder }.join(name)
     }
 
-    fn receipt_path(&self, task: usize) -> PathBuf {
+    /// Where the receipt of a task lies.
+    pub fn receipt_path(&self, task: usize) -> PathBuf {
         self.folder.join(format!("task-{task}.json"))
     }
 

@@ -1,0 +1,108 @@
+//! Hands tasks to other processes, through files that any engine can pass around.
+//!
+//! The driver writes an order for each task of a round. A worker needs only the order's path and
+//! the same file system. It takes no lock, and may run twice or die halfway.
+
+use std::fs;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::folder::{self, RunFolder};
+use super::resources::Resources;
+use crate::error::{AtPath, Error, Result};
+use crate::progress::Progress;
+use crate::store::schedule::Schedule;
+use crate::store::shelf::Shelf;
+use crate::store::stage::{Stage, Task};
+use crate::store::{file, record};
+use crate::{classify, content, skipgram, walk};
+
+/// Processes that can run orders.
+pub trait Workers: Sync {
+    /// How many tasks they run at once.
+    fn count(&self) -> usize;
+    /// Has [`run_order`] called on every order, and returns when all are done.
+    fn run(&self, orders: &[PathBuf], progress: &Progress) -> Result<()>;
+}
+
+/// The pending tasks that can run at once. Those that read nothing would all be ready from the
+/// start, and fill the disk, so they wait for their turn.
+pub(super) fn round(tasks: &[Task], schedule: &Schedule, pending: &[usize]) -> Vec<usize> {
+    let reads_nothing = |task: usize| tasks[task].reads.is_empty();
+    let joins = |&task: &usize| schedule.is_ready(task) && reads_nothing(task) == reads_nothing(pending[0]);
+    pending.iter().copied().take_while(joins).collect()
+}
+
+/// All that a worker needs to run one task.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Order {
+    pub kind: String,
+    pub stage: Value,
+    pub plan: Value,
+    pub shelf: Shelf,
+    /// The worker's budget.
+    pub memory: u64,
+    pub task: usize,
+}
+
+impl Order {
+    /// Writes this order for each of `tasks`, in place of the last round's.
+    pub fn issue(mut self, tasks: &[usize], folder: &RunFolder) -> Result<Vec<PathBuf>> {
+        let orders = folder.orders();
+        folder::remove_folder(&orders)?;
+        fs::create_dir_all(&orders).at(&orders)?;
+        let key = self.shelf.folder.file_name().unwrap_or_default().display().to_string();
+        let write = |&task: &usize| {
+            // A receipt from before would pass for the worker's.
+            file::remove(&self.shelf.receipt_path(task))?;
+            self.task = task;
+            let path = orders.join(format!("{key}.{task}.json"));
+            record::write(&path, &self).map(|()| path)
+        };
+        tasks.iter().map(write).collect()
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let missing = "there is no such order; its round is over, or this host does not share the run's folder";
+        record::read(path)?.ok_or_else(|| Error::in_file(path, missing))
+    }
+
+    fn run_as<S: Stage + DeserializeOwned>(&self, memory: usize, progress: &Progress) -> Option<Result<()>> {
+        let run = || {
+            let stage = S::deserialize(&self.stage).map_err(Error::failed)?;
+            let plan = S::Plan::deserialize(&self.plan).map_err(Error::failed)?;
+            self.shelf.run((&stage, &plan), (&stage.tasks(&plan), self.task), memory, progress).map(drop)
+        };
+        (S::KIND == Some(&self.kind)).then(run)
+    }
+}
+
+/// Runs the task that the order at `path` describes.
+pub fn run_order(path: &Path, threads: Option<NonZero<usize>>, progress: &Progress) -> Result<()> {
+    let order = Order::read(path)?;
+    let resources = Resources { memory: Some(order.memory.to_string()), threads, ..<_>::default() };
+    resources.run(|budget| {
+        let kinds = [
+            Order::run_as::<walk::Walks>,
+            Order::run_as::<skipgram::Skipgram>,
+            Order::run_as::<content::Encode>,
+            Order::run_as::<classify::Predict>,
+        ];
+        let result = kinds.iter().find_map(|run| run(&order, budget.working(), progress));
+        crate::math::pages::trim();
+        result.unwrap_or_else(|| Err(Error::in_file(path, "this version of djcane has no such task")))
+    })
+}
+
+/// The orders of a run's current round that no worker has finished.
+pub fn ready_orders(run: &Path) -> Result<Vec<PathBuf>> {
+    let folder = RunFolder::new(run, None)?;
+    super::ledger::Ledger::existing(&folder)?;
+    let paths = folder::names_in(&folder.orders()).into_iter().map(|name| folder.orders().join(name));
+    let is_open = |order: Order| order.shelf.receipt(order.task).is_none();
+    Ok(paths.filter(|path| Order::read(path).is_ok_and(is_open)).collect())
+}

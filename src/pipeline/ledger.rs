@@ -1,0 +1,90 @@
+//! The one file that says what a run folder holds. It is only ever replaced whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::folder::RunFolder;
+use super::outcome::Outcome;
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+use crate::store::file::Seal;
+use crate::store::record;
+use crate::store::stage::Limits;
+
+/// The state of a run folder.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Ledger {
+    /// The user's files as they were when last hashed.
+    inputs: BTreeMap<PathBuf, Seal>,
+    /// The public names that djcane made or was about to make, with the digest of each.
+    pub published: BTreeMap<String, String>,
+    /// The latest command.
+    pub attempt: Attempt,
+    /// The latest embeddings, and what was made from them.
+    pub outcome: Option<Outcome>,
+    /// The stages behind each finished command, which must stay.
+    pub holds: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// A command that began.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Attempt {
+    pub command: String,
+    /// The fingerprint of its inputs and method, and the limits that it was planned for.
+    pub plan: Option<(String, Limits)>,
+    /// The name and key of each stage that it has reached.
+    pub stages: Vec<(String, String)>,
+    /// The names of the stages that it expects.
+    pub expected: Vec<String>,
+    pub finished: bool,
+    /// Why it stopped, if it had the time to say.
+    pub error: Option<String>,
+}
+
+impl Ledger {
+    /// The folder's ledger. A damaged one is as good as none: every stage vouches for itself.
+    pub fn read(folder: &RunFolder) -> Result<Self> {
+        Ok(record::read(&folder.ledger())?.unwrap_or_default())
+    }
+
+    /// The ledger of a folder that must hold a run.
+    pub fn existing(folder: &RunFolder) -> Result<Self> {
+        let missing = || Error::in_file(&folder.root, "no run of djcane was found here");
+        record::read(&folder.ledger())?.ok_or_else(missing)
+    }
+
+    pub fn write(&self, folder: &RunFolder) -> Result<()> {
+        record::write(&folder.ledger(), self)
+    }
+
+    /// The digest of a user's file, which is hashed again only if its size or time changed.
+    pub fn digest_of(&mut self, file: &Path, progress: &Progress) -> Result<String> {
+        let path = fs::canonicalize(file).map_err(|error| Error::in_file(file, error))?;
+        if let Some(seal) = self.inputs.get(&path).filter(|seal| seal.looks_like(&path)) {
+            return Ok(seal.digest.clone());
+        }
+        let seal = Seal::of(&path, progress).map_err(|error| match error {
+            Error::Io { source, .. } => Error::in_file(file, source),
+            other => other,
+        })?;
+        let digest = seal.digest.clone();
+        // A file that changed just now may change again within one tick of its clock.
+        if path.to_str().is_some() && seal.is_settled() {
+            self.inputs.insert(path, seal);
+        }
+        Ok(digest)
+    }
+
+    /// Forgets the input files that are gone.
+    pub fn forget_lost_inputs(&mut self) {
+        self.inputs.retain(|path, _| path.exists());
+    }
+
+    /// Whether a finished command rests on the stage.
+    pub fn holds(&self, key: &str) -> bool {
+        self.holds.values().any(|keys| keys.contains(key))
+    }
+}

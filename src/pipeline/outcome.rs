@@ -1,0 +1,31 @@
+//! What later commands need of a finished run.
+
+use serde::{Deserialize, Serialize};
+
+use crate::classify::{Classified, Evidence};
+use crate::graph::ids::{Ids, Titles};
+use crate::graph::labels::Labels;
+use crate::store::strings::Strings;
+use crate::walk::corpus::Corpus;
+
+/// Vectors and the model that was fitted on them. They are saved and replaced together, so a model
+/// never meets other vectors.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Outcome {
+    pub ids: Ids,
+    pub titles: Option<Titles>,
+    /// The names of the features.
+    pub vocabulary: Option<Strings>,
+    /// Whether the content was text.
+    pub reads_text: bool,
+    pub corpus: Option<Corpus>,
+    pub evidence: Evidence,
+    pub model: Option<Model>,
+}
+
+/// A classifier with the labels that it learned.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Model {
+    pub train: Labels,
+    pub classified: Classified,
+}

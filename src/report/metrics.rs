@@ -1,0 +1,140 @@
+//! What import.json and metrics.json hold.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::input::Reading;
+use crate::{classify, content};
+
+/// What an import found: import.json.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ImportSummary {
+    /// The nodes of all tables.
+    pub nodes: usize,
+    /// The edges after merging; undirected ones count once.
+    pub edges: usize,
+    /// The loops that were dropped.
+    pub self_loops: usize,
+    /// The edges that were merged into another.
+    pub duplicate_edges: usize,
+    /// The edges that were dropped for a weight of zero.
+    pub zero_weight_edges: usize,
+    /// The nodes without an edge.
+    pub isolated_nodes: usize,
+    /// For a directed graph: the share of its nodes that no edge leaves. Walks end there.
+    pub dead_end_share: Option<f64>,
+    /// Whether edges have weights.
+    pub weighted: bool,
+    /// The nodes that have a feature or a word.
+    pub nodes_with_content: usize,
+    /// The distinct features and words.
+    pub features: usize,
+    /// The nodes that have a label.
+    pub labelled_nodes: usize,
+    /// The distinct labels.
+    pub classes: usize,
+    /// Each table, in the order in which they were joined.
+    pub tables: Vec<TableSummary>,
+}
+
+/// How one table was read and joined.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct TableSummary {
+    /// `edges`, `content`, `labels`, `split` or `years`.
+    pub table: String,
+    /// Its ids that an earlier table has too.
+    pub matched_ids: usize,
+    /// Its ids that no earlier table has.
+    pub new_ids: usize,
+    /// Its records that repeated another, and were merged.
+    pub repeats: usize,
+    /// How each file was read.
+    pub files: Vec<Reading>,
+}
+
+/// The scores and costs of a run: metrics.json.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Metrics {
+    /// How the scores were measured, in words.
+    pub protocol: String,
+    /// The scores, under `test`, `val`, `out_of_fold` or `hold_out`.
+    pub scores: BTreeMap<String, Scores>,
+    /// The labelled nodes that the classifier was fitted to.
+    pub training_nodes: usize,
+    /// How the structure vectors were made.
+    pub structure: Option<String>,
+    /// How the content vectors were made.
+    pub content: Option<content::Summary>,
+    /// What the classifier chose.
+    pub classifier: Option<classify::Summary>,
+    /// The memory budget, in bytes.
+    pub memory_budget: u64,
+    /// The threads that worked.
+    pub threads: usize,
+    /// What each stage took, in order.
+    pub stages: Vec<StageUsage>,
+}
+
+impl Metrics {
+    /// The name and value of the score that best stands for the run.
+    pub fn headline(&self) -> Option<(&'static str, &Scores)> {
+        let names = ["test", "out_of_fold", "hold_out", "val"];
+        names.into_iter().find_map(|name| Some((name, self.scores.get(name)?)))
+    }
+}
+
+/// Predictions against the true labels of some nodes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Scores {
+    /// The nodes that were scored.
+    pub nodes: usize,
+    /// The F1 score of all decisions together.
+    pub micro_f1: f64,
+    /// The mean F1 score of the classes.
+    pub macro_f1: f64,
+    /// The share of nodes whose labels are exactly right.
+    pub accuracy: f64,
+    /// For single labels: the expected calibration error, over 15 bands of confidence.
+    pub calibration_error: Option<f64>,
+    /// For several labels: micro- and macro-F1 if each node is told how many labels it has.
+    pub top_k: Option<[f64; 2]>,
+    /// The classes of the training nodes, then any that only scored nodes have.
+    pub classes: Vec<ClassScores>,
+    /// For single labels: the true class, the predicted class, and the number of such nodes.
+    /// Classes are positions in `classes`.
+    pub confusion: Vec<[usize; 3]>,
+}
+
+/// The scores of one class.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ClassScores {
+    /// Its name.
+    pub label: String,
+    /// The share of its predictions that are right.
+    pub precision: f64,
+    /// The share of its members that were found.
+    pub recall: f64,
+    /// Their harmonic mean.
+    pub f1: f64,
+    /// Its members among the scored nodes.
+    pub nodes: usize,
+}
+
+/// What one stage took, over all the sittings that ended in a checkpoint.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct StageUsage {
+    /// The stage.
+    pub name: String,
+    /// Its time by the clock.
+    pub seconds: f64,
+    /// The most resident memory of the process while it ran, in bytes.
+    pub peak_memory: u64,
+    /// The bytes that it read from files, cached or not; mapped files are not counted.
+    pub bytes_read: u64,
+    /// The bytes that it wrote to files.
+    pub bytes_written: u64,
+    /// Whether an earlier command had finished it.
+    pub reused: bool,
+}
