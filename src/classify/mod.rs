@@ -52,7 +52,7 @@ pub struct Evidence {
 
 impl Evidence {
     /// Structure, then content, each of unit length.
-    fn concatenated(&self) -> Parts {
+    pub fn concatenated(&self) -> Parts {
         let content = self.content.as_ref().map(|content| &content.vectors);
         Parts(self.structure.iter().chain(content).map(Part::unit).collect())
     }
