@@ -6,6 +6,7 @@ pub mod combine;
 pub mod content;
 pub mod error;
 pub mod flow;
+pub mod generate;
 pub mod graph;
 pub mod import;
 pub mod input;

@@ -1,6 +1,7 @@
 //! Files that never change once they are committed, and the tasks that make them.
 
 pub mod file;
+pub mod fresh;
 pub mod lock;
 pub mod mapped;
 pub mod matrix;
