@@ -2,6 +2,7 @@
 
 pub mod budget;
 pub mod classify;
+pub mod cli;
 pub mod combine;
 pub mod content;
 pub mod error;
@@ -12,6 +13,7 @@ pub mod import;
 pub mod input;
 pub mod learn;
 pub mod math;
+pub mod pipeline;
 pub mod progress;
 pub mod report;
 pub mod skipgram;

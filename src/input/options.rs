@@ -79,6 +79,10 @@ pub struct Inputs {
     /// A column of text; may be repeated
     #[arg(long, value_name = "COLUMN")]
     pub text_column: Vec<String>,
+    /// Whether a folder's text wins over its features
+    #[arg(skip)]
+    #[serde(skip)]
+    pub prefer_text: bool,
 }
 
 /// How a text file lists edges.

@@ -6,13 +6,16 @@
 use std::fs;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::folder::{self, RunFolder};
+use super::job::Job;
 use super::resources::Resources;
+use super::run::{RunSummary, Until};
 use crate::error::{AtPath, Error, Result};
 use crate::progress::Progress;
 use crate::store::schedule::Schedule;
@@ -27,6 +30,52 @@ pub trait Workers: Sync {
     fn count(&self) -> usize;
     /// Has [`run_order`] called on every order, and returns when all are done.
     fn run(&self, orders: &[PathBuf], progress: &Progress) -> Result<()>;
+    /// Whether the driver ends after each round, and another begins.
+    fn is_detached(&self) -> bool {
+        false
+    }
+}
+
+/// Where [`Job::commit`] stopped.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Round {
+    /// These orders can run now, in any order and at once.
+    Orders(Vec<PathBuf>),
+    /// Nothing is left to do.
+    Finished(Box<RunSummary>),
+}
+
+/// Workers that only note their orders, and so end the driver.
+#[derive(Default)]
+struct Detached(OnceLock<Vec<PathBuf>>);
+
+impl Workers for Detached {
+    fn count(&self) -> usize {
+        0
+    }
+
+    fn run(&self, orders: &[PathBuf], _: &Progress) -> Result<()> {
+        self.0.get_or_init(|| orders.to_vec());
+        Err(Error::Interrupted)
+    }
+
+    fn is_detached(&self) -> bool {
+        true
+    }
+}
+
+impl Job<'_> {
+    /// Accepts the tasks that workers have finished, does the driver's own work, and returns at the
+    /// next round of orders.
+    pub fn commit(&self, until: Until) -> Result<Round> {
+        let workers = Detached::default();
+        let result = Job { workers: Some(&workers), ..self.clone() }.run(until);
+        match workers.0.into_inner() {
+            Some(orders) => Ok(Round::Orders(orders)),
+            None => result.map(|summary| Round::Finished(summary.into())),
+        }
+    }
 }
 
 /// The pending tasks that can run at once. Those that read nothing would all be ready from the

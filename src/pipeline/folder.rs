@@ -54,6 +54,11 @@ impl RunFolder {
         self.state().join("orders")
     }
 
+    /// The scores of each split that `evaluate` has tried.
+    pub fn trials(&self) -> PathBuf {
+        self.state().join("trials")
+    }
+
     pub fn shelf(&self, key: &str) -> Shelf {
         Shelf { folder: self.stages().join(key), scratch: self.scratch.join(key) }
     }

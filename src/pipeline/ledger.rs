@@ -83,6 +83,12 @@ impl Ledger {
         self.inputs.retain(|path, _| path.exists());
     }
 
+    /// The public files, with the shards as their folder.
+    pub fn public_names(&self) -> Vec<String> {
+        let name = |name: &String| name.split_inclusive('/').next().unwrap_or(name).to_owned();
+        self.published.keys().map(name).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
     /// Whether a finished command rests on the stage.
     pub fn holds(&self, key: &str) -> bool {
         self.holds.values().any(|keys| keys.contains(key))

@@ -122,7 +122,7 @@ impl Settings {
         from_sections(merged)
     }
 
-    fn splits(&self) -> usize {
+    pub(super) fn splits(&self) -> usize {
         let Split { train_ratio, test_from_year } = self.split;
         let given = [train_ratio.is_some(), test_from_year.is_some(), !self.inputs.split.is_empty()];
         given.into_iter().filter(|&given| given).count()

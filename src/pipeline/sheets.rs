@@ -95,7 +95,7 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    fn name(&self) -> &'static str {
+    pub fn name(&self) -> &'static str {
         match self.columns {
             Columns::Index => NODES,
             Columns::Vector(_) => EMBEDDINGS,

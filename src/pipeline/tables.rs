@@ -48,8 +48,8 @@ impl Wanted {
         Ok(Self { kind, files, census: Census { records, ..Census::default() } })
     }
 
-    /// All the tables that the user gave.
-    pub fn all(source: &Source, settings: &Settings, ledger: &mut Ledger, progress: &Progress) -> Result<Vec<Self>> {
+    /// Refuses settings that need a table which the user did not give.
+    pub fn check(source: &Source, settings: &Settings) -> Result<()> {
         if !kinds(settings).take(2).any(|kind| source.has(kind)) {
             return Err(Error::invalid("there is nothing to embed: give a data set's folder, --edges, --features or --text"));
         }
@@ -59,6 +59,11 @@ impl Wanted {
         if settings.split.train_ratio.is_some() && !source.has(Kind::Labels) {
             return Err(Error::invalid("--train-ratio needs --labels"));
         }
+        Ok(())
+    }
+
+    /// All the tables that the user gave.
+    pub fn all(source: &Source, settings: &Settings, ledger: &mut Ledger, progress: &Progress) -> Result<Vec<Self>> {
         let given = kinds(settings).filter(|&kind| source.has(kind));
         given.map(|kind| Self::find(source, kind, ledger, progress)).collect()
     }

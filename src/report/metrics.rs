@@ -39,6 +39,18 @@ pub struct ImportSummary {
     pub tables: Vec<TableSummary>,
 }
 
+impl ImportSummary {
+    /// What the user may not expect.
+    pub fn notices(&self) -> impl Iterator<Item = String> {
+        let files = self.tables.iter().flat_map(|table| &table.files);
+        let of_files = files.flat_map(|read| read.notices.iter().map(|notice| format!("{}: {notice}", read.file)));
+        let dead_ends = self.dead_end_share.map(|share| {
+            format!("no edge leaves {:.0}% of the nodes, so directed walks end there", 100.0 * share)
+        });
+        of_files.chain(dead_ends)
+    }
+}
+
 /// How one table was read and joined.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TableSummary {

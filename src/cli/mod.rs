@@ -1,0 +1,111 @@
+//! The command line: the only part that prints, hears signals or exits.
+
+mod arguments;
+mod signals;
+mod terminal;
+mod text;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use clap::Parser;
+use serde::Serialize;
+
+use self::arguments::{Arguments, Command, JobFlags};
+use self::signals::Signals;
+pub use self::terminal::Terminal;
+use self::text::Text;
+use crate::error::{Error, Result};
+use crate::generate::Synthetic;
+use crate::pipeline::{self, Job, Resources, RunSummary, Settings, Until, Workers};
+use crate::progress::Progress;
+
+/// Gives the workers behind a `--scheduler` address.
+pub type Connect<'a> = &'a dyn Fn(&str) -> Result<Box<dyn Workers>>;
+
+/// What every command needs besides its flags.
+struct Context<'a> {
+    json: bool,
+    progress: Progress,
+    connect: Option<Connect<'a>>,
+}
+
+impl Context<'_> {
+    /// Writes a result to standard output.
+    fn print(&self, result: &(impl Serialize + Text)) -> Result<()> {
+        let text = if self.json { serde_json::to_string_pretty(result).map_err(Error::failed)? + "\n" } else { result.text() };
+        let mut output = io::stdout().lock();
+        let written = output.write_all(text.as_bytes()).and_then(|()| output.flush());
+        written.map_err(|source| Error::Io { path: "standard output".into(), source })
+    }
+
+    fn job<T: Serialize + Text>(&self, flags: &JobFlags, work: impl FnOnce(&Job) -> Result<T>) -> Result<()> {
+        let no_dask = || Error::invalid("--scheduler needs the command of the Python package, with its `dask` extra");
+        let settings = flags.settings()?;
+        let workers = flags.scheduler.as_ref().map(|address| self.connect.ok_or_else(no_dask)?(address)).transpose()?;
+        let job = Job { settings, out: flags.out.clone(), progress: self.progress.clone(), workers: workers.as_deref() };
+        self.print(&work(&job)?)
+    }
+
+    fn demo(&self, out: &Path, resources: Resources) -> Result<RunSummary> {
+        let (data, graph) = (out.join("data"), Synthetic { titles: true, ..Synthetic::new(3000, 12_000) });
+        resources.run(|_| graph.write(&data, &self.progress))?;
+        let mut settings = Settings { resources, ..Settings::pipeline("default")? };
+        settings.inputs.features = vec![data.join("features.csv")];
+        settings.inputs.text = vec![data.join("text.csv")];
+        (settings.inputs.folder, settings.split.train_ratio) = (Some(data), Some(0.5));
+        Job { progress: self.progress.clone(), ..Job::new(settings, out) }.run(Until::Run)
+    }
+
+    fn execute(&self, command: Command) -> Result<()> {
+        let progress = &self.progress;
+        match command {
+            Command::Demo { out, resources } => self.print(&self.demo(&out, resources)?),
+            Command::Run(job) => self.job(&job, |job| job.run(Until::Run)),
+            Command::Import(job) => self.job(&job, |job| job.run(Until::Import)),
+            Command::Walk(job) => self.job(&job, |job| job.run(Until::Walk)),
+            Command::Embed(job) => self.job(&job, |job| job.run(Until::Embed)),
+            Command::Plan { job, until, counts } => self.job(&job, |job| job.plan(until, counts.sizes(&job.settings.inputs)?)),
+            Command::Status { dir } => self.print(&pipeline::status(&dir)?),
+            Command::Evaluate { job, protocol } => self.job(&job, |job| job.evaluate(&protocol)),
+            Command::Predict { run, folders, output, inputs } => self.print(&run.open(progress)?.predict(&folders, &inputs, Some(&output))?),
+            Command::Generate { out, graph, resources } => {
+                resources.run(|_| graph.write(&out, progress))?;
+                self.print(&vec![out])
+            }
+            Command::Commit { job, until } => self.job(&job, |job| job.commit(until)),
+            Command::Tasks { dir } => self.print(&pipeline::ready_orders(&dir)?),
+            Command::Task { order, threads } => pipeline::run_order(&order, threads, progress),
+        }
+    }
+}
+
+fn exit_code(error: &Error, signals: &Signals) -> u8 {
+    if matches!(error, Error::Io { source, .. } if source.kind() == io::ErrorKind::BrokenPipe) {
+        return 0;
+    }
+    terminal::say(&format!("djcane: {error}"));
+    signals.exit_code().unwrap_or(if error.is_bad_input() { 2 } else { 1 })
+}
+
+/// Runs the command in `arguments`, the first of which is the program's name, and returns its exit
+/// code.
+pub fn main(arguments: impl IntoIterator<Item = OsString>, connect: Option<Connect>) -> u8 {
+    let Arguments { command, json, quiet } = match Arguments::try_parse_from(arguments) {
+        Ok(arguments) => arguments,
+        Err(usage) => {
+            usage.print().ok();
+            return usage.exit_code() as u8;
+        }
+    };
+    let terminal = (!quiet).then(Terminal::open);
+    let progress = terminal.as_ref().map(Terminal::progress).unwrap_or_default();
+    let signals = Signals::watch(&progress);
+    let context = Context { json, progress, connect };
+    let result = catch_unwind(AssertUnwindSafe(|| context.execute(command)));
+    drop(terminal);
+    let result = result.unwrap_or_else(|_| Err(Error::failed("an internal error ended the command; finished stages are kept")));
+    result.map_or_else(|error| exit_code(&error, &signals), |()| 0)
+}

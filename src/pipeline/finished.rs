@@ -1,0 +1,96 @@
+//! Opens the results of a run, wherever its folder now is.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::folder::RunFolder;
+use super::ledger::Ledger;
+use super::outcome::Outcome;
+use super::resources::Resources;
+use super::saved::Charter;
+use crate::error::{Error, Result};
+use crate::progress::Progress;
+use crate::store::file::{Check, Seal, folder_of};
+use crate::store::record;
+
+/// The vectors and the model of a run. Using them takes no lock, and changes nothing.
+pub struct Finished {
+    /// What a command on it may use.
+    pub resources: Resources,
+    /// Hears of the work, and can stop it.
+    pub progress: Progress,
+    pub(super) folder: RunFolder,
+    pub(super) outcome: Outcome,
+    published: Vec<String>,
+}
+
+/// The key of the stage that holds a file, and the file's name there.
+fn place_of(path: &Path) -> [String; 2] {
+    [folder_of(path), path].map(|path| path.file_name().unwrap_or_default().display().to_string())
+}
+
+impl Finished {
+    /// Opens the run in `run`, which must have come as far as its embeddings.
+    pub fn open(run: impl AsRef<Path>) -> Result<Self> {
+        let folder = RunFolder::new(run.as_ref(), None)?;
+        let ledger = Ledger::existing(&folder)?;
+        let unfinished = || Error::in_file(&folder.root, "this run has no embeddings yet; finish `djcane run` first");
+        let mut outcome = record::to_json(ledger.outcome.as_ref().ok_or_else(unfinished)?)?;
+        record::visit_files(&mut outcome, &mut |file| {
+            let [key, name] = place_of(&file.path);
+            file.path = folder.shelf(&key).folder.join(name);
+            Ok(())
+        })?;
+        Ok(Self {
+            resources: Resources::default(),
+            progress: Progress::default(),
+            outcome: Outcome::deserialize(outcome).map_err(Error::failed)?,
+            published: ledger.published.into_keys().collect(),
+            folder,
+        })
+    }
+
+    /// The run's folder.
+    pub fn path(&self) -> &Path {
+        &self.folder.root
+    }
+
+    fn seals(&self, key: &str) -> Result<BTreeMap<String, Seal>> {
+        let shelf = self.folder.shelf(key);
+        let tasks = Charter::read(&shelf)?.map_or(0, |charter| charter.tasks);
+        Ok((0..tasks).filter_map(|task| shelf.receipt(task)).flat_map(|receipt| receipt.files).collect())
+    }
+
+    /// Fails unless every file that `used` refers to is as the run left it.
+    pub(super) fn verify(&self, used: &impl Serialize) -> Result<()> {
+        let (mut stages, mut files) = (HashMap::new(), BTreeMap::new());
+        record::visit_files(&mut record::to_json(used)?, &mut |file| {
+            let [key, name] = place_of(&file.path);
+            if !stages.contains_key(&key) {
+                stages.insert(key.clone(), self.seals(&key)?);
+            }
+            let seal = stages[&key].get(&name).filter(|seal| seal.digest == file.digest).cloned();
+            files.extend((!file.digest.is_empty()).then(|| (file.path.clone(), seal)));
+            Ok(())
+        })?;
+        files.par_iter().try_for_each(|(path, seal)| match seal {
+            Some(seal) if seal.holds(path, Check::Quick, &self.progress)? => Ok(()),
+            _ => Err(Error::failed(format!("{} is damaged or missing; repeat the run's command to rebuild it", path.display()))),
+        })
+    }
+
+    /// Refuses an `output` that would replace a file of the run, or one of `inputs`.
+    pub(super) fn check_output(&self, output: &Path, inputs: &[PathBuf]) -> Result<()> {
+        let Ok(target) = fs::canonicalize(output) else { return Ok(()) };
+        let own = self.published.iter().map(|name| self.folder.root.join(name)).chain([self.folder.state()]);
+        let mut kept = own.chain(inputs.iter().cloned()).filter_map(|path| fs::canonicalize(path).ok());
+        if kept.any(|path| target.starts_with(path)) {
+            return Err(Error::in_file(output, "this is an input, or a file of the run; choose another --output"));
+        }
+        Ok(())
+    }
+}

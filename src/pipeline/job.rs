@@ -1,0 +1,185 @@
+//! What every command that writes to a run folder does first and last.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indicatif::HumanDuration;
+
+use super::cluster::Workers;
+use super::folder::{self, RunFolder};
+use super::forecast::Forecaster;
+use super::ledger::{Attempt, Ledger};
+use super::runner::{Planner, Runner};
+use super::settings::Settings;
+use super::tables::{Tables, Wanted};
+use crate::budget::Budget;
+use crate::error::{AtPath, Error, Result};
+use crate::import::source::Source;
+use crate::progress::Progress;
+use crate::store::file::Check;
+use crate::store::lock::Lock;
+use crate::store::record;
+use crate::store::stage::Limits;
+
+/// Settings and the folder that they are to fill.
+///
+/// ```
+/// use djcane::generate::Synthetic;
+/// use djcane::pipeline::{Job, Settings, Until};
+///
+/// let folder = tempfile::tempdir()?;
+/// let data = folder.path().join("data");
+/// Synthetic::new(500, 2500).write(&data, &Default::default())?;
+///
+/// let mut settings = Settings::pipeline("default")?;
+/// settings.inputs.folder = Some(data);
+/// let summary = Job::new(settings, folder.path().join("run")).run(Until::Run)?;
+/// assert_eq!(summary.import.nodes, 500);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Job<'a> {
+    /// What to do.
+    pub settings: Settings,
+    /// The run folder.
+    pub out: PathBuf,
+    /// Hears of the work, and can stop it.
+    pub progress: Progress,
+    /// Other processes that share the tasks.
+    pub workers: Option<&'a dyn Workers>,
+}
+
+/// A command that owns its folder, and has imported its tables.
+pub(super) struct Session<'a> {
+    pub runner: Runner<'a>,
+    /// The fingerprint of the inputs and the method.
+    pub fingerprint: String,
+    /// Whether it continues an unfinished command with the same inputs and method.
+    pub continues: bool,
+}
+
+impl Job<'_> {
+    /// A job that runs in this process and reports nothing.
+    pub fn new(settings: Settings, out: impl Into<PathBuf>) -> Self {
+        Self { settings, out: out.into(), progress: Progress::default(), workers: None }
+    }
+
+    pub(super) fn folder(&self) -> Result<RunFolder> {
+        RunFolder::new(&self.out, self.settings.resources.scratch.as_deref())
+    }
+
+    pub(super) fn fingerprint(&self, wanted: &[Wanted]) -> Result<String> {
+        let files: Vec<_> = wanted.iter().map(|table| (table.kind, &table.files)).collect();
+        record::fingerprint(&(files, &self.settings.split, &self.settings.method, self.settings.inputs.multi_label))
+    }
+
+    pub(super) fn planner(&self, budget: Budget, ledger: &Ledger, fingerprint: &str) -> Result<Planner> {
+        let workers = self.workers.map(|workers| workers.count().max(2));
+        let now = Limits {
+            memory: budget.working(),
+            task_seconds: self.settings.resources.task_seconds()?,
+            spread: self.settings.method.partitions.or(workers).unwrap_or(1),
+        };
+        let earlier = ledger.attempt.plan.as_ref().filter(|(planned, _)| planned == fingerprint);
+        Ok(Planner { now, earlier: earlier.map(|&(_, limits)| limits) })
+    }
+
+    /// Takes the folder for `command`, which will publish `names`, imports, and runs `work`.
+    pub(super) fn session<T: Send>(
+        &self,
+        command: &str,
+        names: &[&str],
+        work: impl FnOnce(&mut Session, &Tables) -> Result<T> + Send,
+    ) -> Result<T> {
+        self.settings.check()?;
+        self.settings.resources.run(|budget| {
+            let (folder, progress) = (self.folder()?, &self.progress);
+            let source = Source::open(&self.settings.inputs, &folder.scratch, budget.working())?;
+            Wanted::check(&source, &self.settings)?;
+            fs::create_dir_all(folder.stages()).at(&folder.root)?;
+            let lock = Lock::take(&folder.lock(), progress)?;
+            folder::remove_partial_files(&folder.state())?;
+            folder::remove_folder(&folder.orders())?;
+
+            let mut ledger = Ledger::read(&folder)?;
+            let wanted = Wanted::all(&source, &self.settings, &mut ledger, progress)?;
+            let fingerprint = self.fingerprint(&wanted)?;
+            let planner = self.planner(budget, &ledger, &fingerprint)?;
+            let plan = ledger.attempt.plan.take();
+            ledger.attempt = Attempt { command: command.into(), plan, ..Attempt::default() };
+            let is_detached = self.workers.is_some_and(Workers::is_detached);
+            let mut runner = Runner {
+                folder,
+                ledger,
+                budget,
+                planner,
+                progress,
+                workers: self.workers,
+                // A driver that starts anew for each round would hash everything each time.
+                check: if is_detached { Check::Quick } else { Check::Full },
+                shows_shards: false,
+                usage: Vec::new(),
+                lock: &lock,
+            };
+            runner.publisher().reserve(names)?;
+
+            let mut session = Session { runner, fingerprint, continues: planner.earlier.is_some() };
+            let tables = Tables::import(&mut session.runner, &wanted, Some(&source));
+            drop(source);
+            let result = tables.and_then(|tables| work(&mut session, &tables));
+            lock.check()?;
+            session.close(result)
+        })
+    }
+}
+
+impl Session<'_> {
+    /// Refuses `steps` if memory or disk can't hold them. Otherwise their plan is saved.
+    pub fn admit(&mut self, steps: impl Fn(&mut Forecaster) -> Result<()>) -> Result<()> {
+        let Runner { folder, ledger, budget, planner, progress, .. } = &mut self.runner;
+        let forecast = Forecaster::run((folder, progress), (*budget, *planner), rayon::current_num_threads(), steps)?;
+        forecast.check_disk(folder)?;
+        if forecast.seconds > 30.0 {
+            progress.note(format!("about {} of work lie ahead", HumanDuration(Duration::from_secs_f64(forecast.seconds))));
+        }
+        ledger.attempt.expected = forecast.stages.into_iter().map(|stage| stage.name).collect();
+        ledger.attempt.plan = Some((self.fingerprint.clone(), planner.earlier.unwrap_or(planner.now)));
+        Ok(())
+    }
+
+    /// The keys of the stages that the command has reached.
+    pub fn keys(&self) -> Vec<String> {
+        self.runner.ledger.attempt.stages.iter().map(|(_, key)| key.clone()).collect()
+    }
+
+    fn close<T>(mut self, result: Result<T>) -> Result<T> {
+        let reached: BTreeSet<_> = self.keys().into_iter().collect();
+        let Runner { folder, ledger, .. } = &mut self.runner;
+        if let Err(error) = &result {
+            ledger.attempt.error = (!matches!(error, Error::Interrupted)).then(|| error.to_string());
+            // The first error is the one to report, and a full disk would fail this too.
+            ledger.write(folder).ok();
+            return result;
+        }
+        let command = ledger.attempt.command.clone();
+        if !["import", "walk"].contains(&command.as_str()) {
+            ledger.attempt.plan = None;
+        }
+        ledger.attempt.finished = true;
+        ledger.holds.insert(command.clone(), reached.clone());
+        ledger.forget_lost_inputs();
+        ledger.write(folder)?;
+
+        // A shorter command spares the later stages of an unfinished longer one.
+        let family = |key: &str| key.rsplit_once('.').map(|(family, _)| family.to_owned());
+        let families: BTreeSet<_> = reached.iter().map(|key| family(key)).collect();
+        let is_spare = |key: &String| !ledger.holds(key) && (command == "run" || families.contains(&family(key)));
+        folder.keys().into_iter().filter(is_spare).try_for_each(|key| folder.discard(&key))?;
+        // This fails, as it should, while an unfinished stage has files there.
+        folder::remove_partial_files(&folder.scratch)?;
+        fs::remove_dir(&folder.scratch).ok();
+        result
+    }
+}

@@ -1,0 +1,112 @@
+//! The command `plan`: a forecast from the files, or from bare counts.
+
+use serde::Deserialize;
+
+use super::forecast::{Forecast, Forecaster};
+use super::job::Job;
+use super::ledger::Ledger;
+use super::run::{Made, Until};
+use super::steps::Steps;
+use super::tables::{Tables, Wanted};
+use crate::budget::Budget;
+use crate::error::{AtPath, Error, Result};
+use crate::import::census::Census;
+use crate::import::source::Source;
+use crate::import::{Kind, MOST_NODES};
+
+/// The length that is assumed of an id, a feature's name or a label.
+const NAME_BYTES: usize = 12;
+
+/// The size of a graph whose files need not exist.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Sizes {
+    /// Its nodes.
+    pub nodes: usize,
+    /// Its edges.
+    pub edges: usize,
+    /// The columns of its features.
+    pub features: usize,
+    /// A node's features that are not zero; all of them, up to 128, unless given.
+    pub values_per_node: Option<usize>,
+    /// Its labelled nodes.
+    pub labels: usize,
+    /// Its classes; 10 unless given.
+    pub classes: Option<usize>,
+}
+
+impl Sizes {
+    fn tables(&self, directed: bool, weighted: bool) -> Result<Vec<Wanted>> {
+        let values = self.values_per_node.unwrap_or(128).min(self.features);
+        let classes = self.classes.unwrap_or(10);
+        let is_in_range = (1..=MOST_NODES).contains(&self.nodes)
+            && self.edges <= 1 << 40
+            && self.features <= MOST_NODES
+            && values <= 1 << 16
+            && self.labels <= self.nodes
+            && (1..=crate::import::roles::MOST_CLASSES).contains(&classes);
+        if !is_in_range {
+            return Err(Error::invalid("these counts are past djcane's limits, or there are more labels than nodes"));
+        }
+        let table = |(kind, records, keys)| {
+            let census = Census { records, nodes: self.nodes, id_bytes: NAME_BYTES, keys, key_bytes: NAME_BYTES, weighted };
+            (records > 0).then_some(Wanted { kind, files: Vec::new(), census })
+        };
+        let tables = [
+            (Kind::Edges { directed }, self.edges, 0),
+            (Kind::Content, self.nodes * values, self.features),
+            (Kind::Labels, self.labels, classes),
+        ];
+        let tables: Vec<_> = tables.into_iter().filter_map(table).collect();
+        if tables.is_empty() {
+            return Err(Error::invalid("with --nodes, give a count of --edges or --features"));
+        }
+        Ok(tables)
+    }
+}
+
+impl Job<'_> {
+    fn forecast(
+        &self,
+        budget: Budget,
+        ledger: &Ledger,
+        wanted: &[Wanted],
+        then: impl Fn(&mut Forecaster, &Tables) -> Result<()>,
+    ) -> Result<Forecast> {
+        let planner = self.planner(budget, ledger, &self.fingerprint(wanted)?)?;
+        Forecaster::run((&self.folder()?, &self.progress), (budget, planner), rayon::current_num_threads(), |driver| {
+            let tables = Tables::import(driver, wanted, None)?;
+            then(driver, &tables)
+        })
+    }
+
+    /// Counts the tables in the user's files, unless they are imported already.
+    fn measure(&self, budget: Budget, ledger: &mut Ledger) -> Result<Vec<Wanted>> {
+        let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
+        let source = Source::open(&self.settings.inputs, scratch.path(), budget.working())?;
+        Wanted::check(&source, &self.settings)?;
+        let mut wanted = Wanted::all(&source, &self.settings, ledger, &self.progress)?;
+        let imports = self.forecast(budget, ledger, &wanted, |_, _| Ok(()));
+        if !imports.is_ok_and(|imports| imports.stages.iter().all(|stage| stage.done)) {
+            Wanted::count(&mut wanted, &source, &self.progress)?;
+        }
+        Ok(wanted)
+    }
+
+    /// What [`run`](Self::run) would take, on the input files or on a graph of these `sizes`.
+    /// Nothing is written to the folder.
+    pub fn plan(&self, until: Until, sizes: Option<Sizes>) -> Result<Forecast> {
+        self.settings.check()?;
+        self.settings.resources.run(|budget| {
+            let (mut ledger, inputs) = (Ledger::read(&self.folder()?)?, &self.settings.inputs);
+            let wanted = match sizes {
+                Some(sizes) => sizes.tables(inputs.directed, inputs.weighted)?,
+                None => self.measure(budget, &mut ledger)?,
+            };
+            self.forecast(budget, &ledger, &wanted, |driver, tables| {
+                let steps = Steps::new(&self.settings, tables);
+                Made::begin(driver, &steps)?.advance(driver, &steps, until).map(drop)
+            })
+        })
+    }
+}

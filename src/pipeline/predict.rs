@@ -1,0 +1,155 @@
+//! The command `predict`: labels and vectors for nodes that arrived after a run.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
+use arrow::datatypes::{Float32Type, Schema};
+use ndarray::{Array2, Axis};
+use parquet::arrow::ArrowWriter;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::finished::Finished;
+use super::newcomers::{self, EDGES, Newcomers, Records};
+use super::sheets::{decisions, node_field, predictions_schema, vector_column, vector_field};
+use crate::budget::{self, MIB};
+use crate::classify::{self, Arrivals, neighbour_means};
+use crate::error::{AtPath, Error, Result};
+use crate::import::Kind;
+use crate::import::census::{Census, Distinct};
+use crate::import::source::Source;
+use crate::input::{Inputs, Table};
+use crate::store::file::Writer;
+use crate::store::parquet::properties;
+
+/// What `predict` found.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Predicted {
+    /// The nodes that were scored.
+    pub nodes: usize,
+    /// Those among them that the run already had.
+    pub known_nodes: usize,
+    /// Those with no content and no link that the run knows. They get the likeliest class overall.
+    pub nodes_without_evidence: usize,
+    /// `node`, `label`, `probability` and `vector`; without a model, only `node` and `vector`.
+    #[serde(skip)]
+    pub table: RecordBatch,
+}
+
+/// The schema of a [`Predicted::table`].
+pub fn schema(has_model: bool, width: usize) -> Schema {
+    let labelled = predictions_schema();
+    let first = if has_model { labelled.fields().to_vec() } else { vec![Arc::new(node_field())] };
+    Schema::new([first, vec![Arc::new(vector_field(width))]].concat())
+}
+
+impl Finished {
+    /// The newcomers are held in memory, all at once, since they may link to each other.
+    fn require_room(&self, sources: &[Source], working: usize) -> Result<()> {
+        let (mut distinct, mut bytes, mut nodes) = (Distinct::default(), 4 * MIB, 0);
+        for (source, kind) in sources.iter().flat_map(|source| [(source, Kind::Content), (source, EDGES)]) {
+            let census = Census::take(source, kind, &mut distinct, &self.progress)?;
+            bytes += census.records * if kind == EDGES { 160 } else { 40 } + census.keys * (census.key_bytes + 80);
+            nodes = census.nodes;
+        }
+        let (evidence, model) = (&self.outcome.evidence, self.outcome.model.as_ref());
+        let row = 6 * evidence.concatenated().width() + model.map_or(0, |model| 4 * model.train.classes);
+        bytes += nodes * (400 + 4 * row) + model.map_or(0, |model| 2 * model.train.bytes());
+        bytes += evidence.content.as_ref().map_or(0, |content| content.encoder_bytes());
+        budget::require("predicting this many nodes at once", bytes, working)
+    }
+
+    fn embed(&self, newcomers: &mut Newcomers) -> Result<Arrivals> {
+        let (evidence, none) = (&self.outcome.evidence, Array2::zeros((newcomers.ids.len(), 0)));
+        let (features, links) = (std::mem::take(&mut newcomers.features), std::mem::take(&mut newcomers.links));
+        let content = evidence.content.as_ref().map_or(Ok(none.clone()), |content| content.encode(&features))?;
+        let mut structure = none;
+        if let Some(stored) = &evidence.structure {
+            structure = neighbour_means(stored, &links)?;
+            let reader = stored.open()?;
+            for (mut row, node) in structure.outer_iter_mut().zip(&newcomers.known) {
+                let own = node.map(|node| reader.select(&[node])).transpose()?;
+                own.filter(|own| own.iter().any(|&value| value != 0.0)).into_iter().for_each(|own| row.assign(&own.row(0)));
+            }
+        }
+        Ok(Arrivals { features, content, structure, links })
+    }
+
+    fn score(&self, mut newcomers: Newcomers) -> Result<Predicted> {
+        let (evidence, arrivals) = (&self.outcome.evidence, self.embed(&mut newcomers)?);
+        let parts = [arrivals.structure.view(), arrivals.content.view()].into_iter().filter(|part| part.ncols() > 0);
+        let vectors = evidence.concatenated().join(newcomers.ids.len(), parts);
+        let (positions, labels) = match &self.outcome.model {
+            Some(model) => {
+                let probabilities = classify::extend(&model.classified, evidence, &model.train, &arrivals)?;
+                let (positions, labels) = decisions(&probabilities, &model.train.load()?.names, model.classified.summary.threshold);
+                (positions, labels.to_vec())
+            }
+            None => ((0..newcomers.ids.len()).collect(), Vec::new()),
+        };
+        let ids: ArrayRef = Arc::new(StringArray::from_iter_values(positions.iter().map(|&at| &newcomers.ids[at])));
+        let schema = Arc::new(schema(!labels.is_empty(), vectors.ncols()));
+        let columns = [vec![ids], labels, vec![vector_column(vectors.select(Axis(0), &positions))]].concat();
+        Ok(Predicted {
+            nodes: newcomers.ids.len(),
+            known_nodes: newcomers.known.iter().flatten().count(),
+            nodes_without_evidence: vectors.outer_iter().filter(|row| row.iter().all(|&value| value == 0.0)).count(),
+            table: RecordBatch::try_new(schema, columns).map_err(Error::failed)?,
+        })
+    }
+
+    /// Scores the nodes in `folders` and then in `inputs`, without retraining. Later files replace
+    /// what earlier ones said of a node's content. An `output` is written as CSV if its name ends
+    /// so, and otherwise as Parquet.
+    pub fn predict(&self, folders: &[PathBuf], inputs: &Inputs, output: Option<&Path>) -> Result<Predicted> {
+        self.resources.run(|budget| {
+            let run = &self.outcome;
+            self.verify(&(&run.ids, &run.vocabulary, &run.evidence, &run.model))?;
+            let temporary = self.resources.scratch.clone().unwrap_or_else(std::env::temp_dir);
+            let open = |inputs: &Inputs| Source::open(inputs, &temporary, budget.working());
+            let sources: Vec<_> = newcomers::deliveries(folders, inputs, run.reads_text).iter().map(open).collect::<Result<_>>()?;
+            let files = sources.iter().flat_map(|source| Table::ALL.map(|table| source.dataset.files(table))).flatten();
+            output.map_or(Ok(()), |output| self.check_output(output, &Vec::from_iter(files)))?;
+            self.require_room(&sources, budget.working())?;
+            let newcomers = Records::read(&sources, &self.progress)?.join(run, &self.progress)?;
+            if newcomers.ids.is_empty() {
+                return Err(Error::invalid("there is nothing to predict: give new nodes in a folder, --edges, --features or --text"));
+            }
+            let predicted = self.score(newcomers)?;
+            output.map_or(Ok(()), |output| save(&predicted.table, output))?;
+            Ok(predicted)
+        })
+    }
+}
+
+fn save(table: &RecordBatch, path: &Path) -> Result<()> {
+    let mut file = Writer::create(path, true)?;
+    if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv")) {
+        save_csv(table, &mut file).at(path)?;
+    } else {
+        let mut writer = ArrowWriter::try_new(&mut file, table.schema(), Some(properties().build())).at(path)?;
+        writer.write(table).and_then(|()| writer.close()).at(path)?;
+    }
+    file.commit().map(drop)
+}
+
+/// The labels if there are any, and otherwise the vectors.
+fn save_csv(table: &RecordBatch, file: &mut Writer) -> csv::Result<()> {
+    let (mut writer, has_labels) = (csv::Writer::from_writer(file), table.num_columns() > 2);
+    let vectors = table.column(table.num_columns() - 1).as_fixed_size_list();
+    let names = match has_labels {
+        true => vec!["label".to_owned(), "probability".to_owned()],
+        false => (0..vectors.value_length()).map(|column| format!("v{column}")).collect(),
+    };
+    writer.write_field("node")?;
+    writer.write_record(names)?;
+    for row in 0..table.num_rows() {
+        for text in table.columns().iter().filter_map(|column| column.as_string_opt::<i32>()) {
+            writer.write_field(crate::export::csv_cell(text.value(row)).as_bytes())?;
+        }
+        let numbers = if has_labels { table.column(2).slice(row, 1) } else { vectors.value(row) };
+        writer.write_record(numbers.as_primitive::<Float32Type>().values().iter().map(f32::to_string))?;
+    }
+    Ok(writer.flush()?)
+}

@@ -1,0 +1,197 @@
+//! The commands `import`, `walk`, `embed` and `run`.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::document::Document;
+use super::job::{Job, Session};
+use super::outcome::Outcome;
+use super::publish::{EMBEDDINGS, IMPORT, METRICS, NODES, PREDICTIONS, Public, REPORT, WALKS};
+use super::sheets::{Columns, Sheet};
+use super::steps::Steps;
+use crate::error::Result;
+use crate::import::Kind;
+use crate::import::roles::Roles;
+use crate::report::metrics::{ImportSummary, Metrics};
+use crate::store::record::fingerprint;
+use crate::store::stage::Driver;
+
+/// The last step of a run.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Until {
+    /// Read the files
+    Import,
+    /// Write the walks
+    Walk,
+    /// Write the embeddings
+    Embed,
+    /// Classify, score and report
+    Run,
+}
+
+impl Until {
+    fn command(self) -> &'static str {
+        ["import", "walk", "embed", "run"][self as usize]
+    }
+
+    fn public_names(self) -> &'static [&'static str] {
+        &[METRICS, IMPORT, NODES, WALKS, EMBEDDINGS, PREDICTIONS, REPORT][..[3, 4, 5, 7][self as usize]]
+    }
+}
+
+/// What a run made.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct RunSummary {
+    /// The run folder.
+    pub out: PathBuf,
+    /// Its public files.
+    pub files: Vec<String>,
+    /// What the import found.
+    pub import: ImportSummary,
+    /// The scores, and what each stage took.
+    pub metrics: Metrics,
+}
+
+/// The results of the steps so far.
+pub(super) struct Made {
+    files: Public,
+    import: ImportSummary,
+    roles: Option<Roles>,
+    metrics: Metrics,
+    outcome: Option<Outcome>,
+}
+
+impl Made {
+    /// Ends the import.
+    pub fn begin(driver: &mut impl Driver, steps: &Steps) -> Result<Self> {
+        let roles = steps.deal(driver, steps.tables.rule(steps.settings))?;
+        let import = steps.tables.summary(roles.as_ref().map_or(0, |roles| roles.labelled));
+        let files = Public::from([Document::new(IMPORT, &import)?.write(driver)?]);
+        let mut made = Self { files, import, roles, metrics: Metrics::default(), outcome: None };
+        made.write(driver, steps, Columns::Index)?;
+        Ok(made)
+    }
+
+    fn write(&mut self, driver: &mut impl Driver, steps: &Steps, columns: Columns) -> Result<()> {
+        let sheet = Sheet { ids: steps.tables.ids.clone(), columns };
+        self.files.insert(sheet.name().into(), driver.stage(&format!("write {}", sheet.name()), sheet)?);
+        Ok(())
+    }
+
+    /// Takes the steps after the import.
+    pub fn advance(mut self, driver: &mut impl Driver, steps: &Steps, until: Until) -> Result<Self> {
+        if until == Until::Import {
+            return Ok(self);
+        }
+        let roles = self.roles.take();
+        let corpus = steps.walks(driver, roles.as_ref().map(|roles| &roles.train))?;
+        let shards = corpus.iter().flat_map(|corpus| &corpus.shards);
+        self.files.extend(shards.map(|shard| (format!("{WALKS}{}", shard.name), shard.file.clone())));
+        if until == Until::Walk {
+            return Ok(self);
+        }
+        let evidence = steps.embed(driver, corpus.as_ref())?;
+        self.write(driver, steps, Columns::Vector(evidence.concatenated()))?;
+        let mut model = None;
+        if let Some(roles) = roles.filter(|_| until == Until::Run) {
+            let fitted = model.insert(steps.fit(driver, &evidence, &roles.train)?);
+            let (probabilities, threshold) = (fitted.classified.probabilities.clone(), fitted.classified.summary.threshold);
+            self.write(driver, steps, Columns::Label { probabilities, train: roles.train.clone(), threshold })?;
+            self.metrics = steps.assess(driver, fitted, &roles)?;
+            self.metrics.classifier = Some(fitted.classified.summary.clone());
+        }
+        self.metrics.structure = corpus.as_ref().map(|corpus| steps.describe(corpus));
+        self.metrics.content = evidence.content.as_ref().map(|content| content.summary.clone());
+        let titles = steps.tables.get(Kind::Titles).map(|titles| titles.titles());
+        self.outcome = Some(Outcome {
+            ids: steps.tables.ids.clone(),
+            reads_text: titles.is_some(),
+            titles,
+            vocabulary: steps.tables.content().map(|content| content.keys()),
+            corpus,
+            evidence,
+            model,
+        });
+        Ok(self)
+    }
+}
+
+impl Session<'_> {
+    /// With no finished walks to protect, shards can appear as they are made.
+    fn show_early(&mut self, made: &Made) -> Result<()> {
+        let holds = &self.runner.ledger.holds;
+        if ["walk", "embed", "run"].iter().any(|&command| holds.contains_key(command)) {
+            return Ok(());
+        }
+        let (mut publisher, continues) = (self.runner.publisher(), self.continues);
+        publisher.withdraw(|name, _| name.starts_with(WALKS) && !continues)?;
+        publisher.publish(&made.files)?;
+        self.runner.shows_shards = true;
+        Ok(())
+    }
+
+    /// Whether the folder's results go further than `made`, and do not contradict it.
+    fn holds_more_than(&self, made: &Made, until: Until) -> Result<bool> {
+        let vectors = |outcome: &Outcome| fingerprint(&(&outcome.ids, &outcome.evidence));
+        Ok(match (&self.runner.ledger.outcome, &made.outcome) {
+            (Some(old), Some(new)) => {
+                until < Until::Run && self.runner.ledger.holds.contains_key("run") && vectors(old)? == vectors(new)?
+            }
+            (old, _) => old.is_some(),
+        })
+    }
+
+    fn conclude(&mut self, mut made: Made, until: Until) -> Result<RunSummary> {
+        made.metrics.memory_budget = self.runner.budget.total() as u64;
+        made.metrics.threads = rayon::current_num_threads();
+        made.metrics.stages = self.runner.usage.clone();
+        let replaces = !self.holds_more_than(&made, until)?;
+        if replaces {
+            let metrics = Document::new(METRICS, &made.metrics)?.unless_made_from(self.keys());
+            made.files.extend([metrics.write(&mut self.runner)?]);
+        }
+
+        let (mut publisher, files) = (self.runner.publisher(), &made.files);
+        if until > Until::Import || publisher.ledger.published.get(NODES) != Some(&files[NODES].digest) {
+            publisher.withdraw_other_walks(files)?;
+        }
+        // Predictions must never stand beside vectors that they did not come from.
+        let has_new_vectors = publisher.ledger.published.get(EMBEDDINGS) != files.get(EMBEDDINGS).map(|file| &file.digest);
+        let is_derived = |name: &str| [PREDICTIONS, REPORT].contains(&name);
+        publisher.withdraw(|name, _| replaces && is_derived(name) && (has_new_vectors || !files.contains_key(name)))?;
+        // Names sort so that nodes.parquet goes before the walks, and embeddings before predictions.
+        publisher.publish(files)?;
+
+        let ledger = &mut self.runner.ledger;
+        if replaces {
+            ledger.outcome = made.outcome;
+        }
+        let is_superseded = |command: &str| match command {
+            "import" => true,
+            "walk" => until >= Until::Walk,
+            "embed" | "run" => replaces,
+            _ => false,
+        };
+        ledger.holds.retain(|command, _| !is_superseded(command));
+        let out = self.runner.folder.root.clone();
+        Ok(RunSummary { out, files: ledger.public_names(), import: made.import, metrics: made.metrics })
+    }
+}
+
+impl Job<'_> {
+    /// Runs the pipeline up to and including `until`, reusing what the folder already holds.
+    pub fn run(&self, until: Until) -> Result<RunSummary> {
+        self.session(until.command(), until.public_names(), |session, tables| {
+            let steps = Steps::new(&self.settings, tables);
+            let made = Made::begin(&mut session.runner, &steps)?;
+            made.import.notices().for_each(|notice| self.progress.note(notice));
+            session.admit(|driver| Made::begin(driver, &steps)?.advance(driver, &steps, until).map(drop))?;
+            session.show_early(&made)?;
+            let made = made.advance(&mut session.runner, &steps, until)?;
+            session.conclude(made, until)
+        })
+    }
+}
