@@ -50,7 +50,7 @@ impl Context<'_> {
     }
 
     fn demo(&self, out: &Path, resources: Resources) -> Result<RunSummary> {
-        let (data, graph) = (out.join("data"), Synthetic { titles: true, ..Synthetic::new(3000, 12_000) });
+        let (data, graph) = (out.join("data"), Synthetic { titles: true, labelled: 1.0, ..Synthetic::default() });
         resources.run(|_| graph.write(&data, &self.progress))?;
         let mut settings = Settings { resources, ..Settings::pipeline("default")? };
         settings.inputs.features = vec![data.join("features.csv")];

@@ -31,7 +31,7 @@ use crate::store::stage::Limits;
 ///
 /// let folder = tempfile::tempdir()?;
 /// let data = folder.path().join("data");
-/// Synthetic::new(500, 2500).write(&data, &Default::default())?;
+/// Synthetic { nodes: 500, edges: 2500, ..Default::default() }.write(&data, &Default::default())?;
 ///
 /// let mut settings = Settings::pipeline("default")?;
 /// settings.inputs.folder = Some(data);

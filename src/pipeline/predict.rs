@@ -1,5 +1,6 @@
 //! The command `predict`: labels and vectors for nodes that arrived after a run.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use super::sheets::{decisions, node_field, predictions_schema, vector_column, ve
 use crate::budget::{self, MIB};
 use crate::classify::{self, Arrivals, neighbour_means};
 use crate::error::{AtPath, Error, Result};
+use crate::export::csv_cell;
 use crate::import::Kind;
 use crate::import::census::{Census, Distinct};
 use crate::import::source::Source;
@@ -135,21 +137,15 @@ fn save(table: &RecordBatch, path: &Path) -> Result<()> {
 }
 
 /// The labels if there are any, and otherwise the vectors.
-fn save_csv(table: &RecordBatch, file: &mut Writer) -> csv::Result<()> {
-    let (mut writer, has_labels) = (csv::Writer::from_writer(file), table.num_columns() > 2);
-    let vectors = table.column(table.num_columns() - 1).as_fixed_size_list();
-    let names = match has_labels {
-        true => vec!["label".to_owned(), "probability".to_owned()],
-        false => (0..vectors.value_length()).map(|column| format!("v{column}")).collect(),
-    };
-    writer.write_field("node")?;
-    writer.write_record(names)?;
+fn save_csv(table: &RecordBatch, file: &mut Writer) -> io::Result<()> {
+    let (vectors, has_labels) = (table.column(table.num_columns() - 1).as_fixed_size_list(), table.num_columns() > 2);
+    let components = (0..vectors.value_length()).map(|column| format!(",v{column}"));
+    writeln!(file, "node{}", if has_labels { ",label,probability".into() } else { components.collect::<String>() })?;
     for row in 0..table.num_rows() {
-        for text in table.columns().iter().filter_map(|column| column.as_string_opt::<i32>()) {
-            writer.write_field(crate::export::csv_cell(text.value(row)).as_bytes())?;
-        }
+        let texts = table.columns().iter().filter_map(|column| column.as_string_opt::<i32>());
         let numbers = if has_labels { table.column(2).slice(row, 1) } else { vectors.value(row) };
-        writer.write_record(numbers.as_primitive::<Float32Type>().values().iter().map(f32::to_string))?;
+        let numbers = numbers.as_primitive::<Float32Type>().values().iter().map(|number| number.to_string().into());
+        writeln!(file, "{}", texts.map(|text| csv_cell(text.value(row))).chain(numbers).collect::<Vec<_>>().join(","))?;
     }
-    Ok(writer.flush()?)
+    Ok(())
 }
