@@ -9,6 +9,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::Mutex;
 
 use clap::Parser;
 use serde::Serialize;
@@ -23,22 +24,26 @@ use crate::pipeline::{self, Job, Resources, RunSummary, Settings, Until, Workers
 use crate::progress::Progress;
 
 /// Gives the workers behind a `--scheduler` address.
-pub type Connect<'a> = &'a dyn Fn(&str) -> Result<Box<dyn Workers>>;
+pub type Connect<'a> = &'a (dyn Fn(&str) -> Result<Box<dyn Workers>> + Sync);
 
 /// What every command needs besides its flags.
 struct Context<'a> {
     json: bool,
     progress: Progress,
     connect: Option<Connect<'a>>,
+    output: Mutex<&'a mut (dyn Write + Send)>,
 }
 
 impl Context<'_> {
-    /// Writes a result to standard output.
-    fn print(&self, result: &(impl Serialize + Text)) -> Result<()> {
-        let text = if self.json { serde_json::to_string_pretty(result).map_err(Error::failed)? + "\n" } else { result.text() };
-        let mut output = io::stdout().lock();
+    fn write(&self, text: &str) -> Result<()> {
+        let mut output = self.output.lock().expect("no holder panics");
         let written = output.write_all(text.as_bytes()).and_then(|()| output.flush());
         written.map_err(|source| Error::Io { path: "standard output".into(), source })
+    }
+
+    fn print(&self, result: &(impl Serialize + Text)) -> Result<()> {
+        let text = if self.json { serde_json::to_string_pretty(result).map_err(Error::failed)? + "\n" } else { result.text() };
+        self.write(&text)
     }
 
     fn job<T: Serialize + Text>(&self, flags: &JobFlags, work: impl FnOnce(&Job) -> Result<T>) -> Result<()> {
@@ -103,9 +108,23 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, connect: Option<Conne
     let terminal = (!quiet).then(Terminal::open);
     let progress = terminal.as_ref().map(Terminal::progress).unwrap_or_default();
     let signals = Signals::watch(&progress);
-    let context = Context { json, progress, connect };
+    let mut output = io::stdout();
+    let context = Context { json, progress, connect, output: Mutex::new(&mut output) };
     let result = catch_unwind(AssertUnwindSafe(|| context.execute(command)));
     drop(terminal);
     let result = result.unwrap_or_else(|_| Err(Error::failed("an internal error ended the command; finished stages are kept")));
     result.map_or_else(|error| exit_code(&error, &signals), |()| 0)
+}
+
+/// Runs a command for another program, and returns its result as JSON. It prints nothing, and
+/// leaves signals alone.
+pub fn call(arguments: Vec<OsString>, progress: Progress, connect: Option<Connect>) -> Result<String> {
+    let refuse = |usage: clap::Error| {
+        let usage = usage.to_string();
+        Error::invalid(usage.trim_start_matches("error: ").split("\n\nUsage:").next().unwrap_or_default())
+    };
+    let command = Arguments::try_parse_from(["djcane".into()].into_iter().chain(arguments)).map_err(refuse)?.command;
+    let mut output = Vec::new();
+    Context { json: true, progress, connect, output: Mutex::new(&mut output) }.execute(command)?;
+    String::from_utf8(output).map_err(Error::failed)
 }

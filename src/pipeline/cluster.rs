@@ -28,8 +28,9 @@ use crate::{classify, content, skipgram, walk};
 pub trait Workers: Sync {
     /// How many tasks they run at once.
     fn count(&self) -> usize;
-    /// Has [`run_order`] called on every order, and returns when all are done.
-    fn run(&self, orders: &[PathBuf], progress: &Progress) -> Result<()>;
+    /// Has [`run_order`] called on every order, and returns when all are done. Several times a
+    /// second it tells `done` the positions of the newly finished ones, and stops if that fails.
+    fn run(&self, orders: &[PathBuf], done: &(dyn Fn(&[usize]) -> Result<()> + Sync)) -> Result<()>;
     /// Whether the driver ends after each round, and another begins.
     fn is_detached(&self) -> bool {
         false
@@ -55,7 +56,7 @@ impl Workers for Detached {
         0
     }
 
-    fn run(&self, orders: &[PathBuf], _: &Progress) -> Result<()> {
+    fn run(&self, orders: &[PathBuf], _: &(dyn Fn(&[usize]) -> Result<()> + Sync)) -> Result<()> {
         self.0.get_or_init(|| orders.to_vec());
         Err(Error::Interrupted)
     }

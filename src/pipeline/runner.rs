@@ -148,7 +148,9 @@ impl Runner<'_> {
         let (stage, plan) = (record::to_json(stage)?, record::to_json(&saved.plan)?);
         let memory = self.budget.total() as u64;
         let order = Order { kind: kind.into(), stage, plan, shelf: shelf.clone(), memory, task: 0 };
-        workers.run(&order.issue(&round, &self.folder)?, self.progress)?;
+        let (tasks, progress) = (&saved.tasks, self.progress);
+        let done = |orders: &[usize]| progress.advance(orders.iter().map(|&at| tasks[round[at]].work).sum());
+        workers.run(&order.issue(&round, &self.folder)?, &done)?;
         for task in round {
             saved.accept(shelf.receipt(task).ok_or_else(|| {
                 let folder = self.folder.root.display();

@@ -59,10 +59,6 @@ fn sections(settings: &Settings) -> Result<Map<String, Value>> {
     serde_json::to_value(settings).and_then(serde_json::from_value).map_err(Error::invalid)
 }
 
-fn from_sections(sections: Map<String, Value>) -> Result<Settings> {
-    serde_json::from_value(Value::Object(sections)).map_err(Error::invalid)
-}
-
 impl Settings {
     /// The built-in pipeline of that name, or else the one in that TOML file.
     pub fn pipeline(name: impl AsRef<Path>) -> Result<Self> {
@@ -93,18 +89,6 @@ impl Settings {
         [edges, features, text, labels, split, years].into_iter().flatten().chain(single)
     }
 
-    /// Settings from the names of flags, without their sections.
-    pub fn from_flags(flags: Map<String, Value>) -> Result<Self> {
-        let mut sections = sections(&Self::default())?;
-        for (name, value) in flags {
-            let slot = sections.values_mut().find_map(|section| section.get_mut(&name));
-            *slot.ok_or_else(|| Error::invalid(format!("there is no setting {name:?}")))? = value;
-            from_sections(sections.clone())
-                .map_err(|error| Error::invalid(format!("{name}: {error}")))?;
-        }
-        from_sections(sections)
-    }
-
     /// These settings, with each one that `flags` sets in its place.
     pub fn overridden_by(mut self, flags: &Self) -> Result<Self> {
         self.method.give_way_to(&flags.method);
@@ -119,7 +103,7 @@ impl Settings {
                 }
             }
         }
-        from_sections(merged)
+        serde_json::from_value(Value::Object(merged)).map_err(Error::invalid)
     }
 
     pub(super) fn splits(&self) -> usize {
@@ -156,7 +140,7 @@ mod tests {
     use crate::pipeline::method::Walk;
 
     fn flags(values: Value) -> Settings {
-        Settings::from_flags(serde_json::from_value(values).unwrap()).unwrap()
+        serde_json::from_value(values).unwrap()
     }
 
     #[test]
@@ -169,14 +153,14 @@ mod tests {
     #[test]
     fn a_flag_replaces_only_its_own_setting() {
         let paper = Settings::pipeline("paper").unwrap();
-        let merged = paper.overridden_by(&flags(json!({"q": 2, "header": false}))).unwrap();
+        let merged = paper.overridden_by(&flags(json!({"method": {"q": 2}, "inputs": {"header": false}}))).unwrap();
         assert_eq!((merged.method.walk(), merged.method.num_walks), (Walk::Node2vec, Some(10)));
         assert_eq!(merged.inputs.header, Some(false));
     }
 
     #[test]
     fn a_setting_that_the_method_does_not_use_is_refused() {
-        let error = flags(json!({"walk": "deepwalk", "p": 2})).check().unwrap_err();
+        let error = flags(json!({"method": {"walk": "deepwalk", "p": 2}})).check().unwrap_err();
         assert!(error.to_string().contains("--p"));
     }
 
