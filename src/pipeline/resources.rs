@@ -32,8 +32,9 @@ pub struct Resources {
 }
 
 /// The least of the machine's memory, the container's limit and the scheduler's.
-fn usable_memory() -> u64 {
-    let (mut system, me) = (System::new(), sysinfo::Pid::from_u32(std::process::id()));
+fn usable_memory() -> Result<u64> {
+    let unknown = |error| Error::invalid(format!("the size of the memory is unknown ({error}): give --memory"));
+    let (mut system, me) = (System::new().map_err(unknown)?, sysinfo::Pid::from_u32(std::process::id()));
     system.refresh_memory();
     let nothing = ProcessRefreshKind::nothing();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[me]), false, nothing);
@@ -47,13 +48,13 @@ fn usable_memory() -> u64 {
         rustix::process::getrlimit(rustix::process::Resource::Data).current,
         rustix::process::getrlimit(rustix::process::Resource::As).current,
     ];
-    limits.into_iter().flatten().fold(system.total_memory(), u64::min)
+    Ok(limits.into_iter().flatten().fold(system.total_memory(), u64::min))
 }
 
 impl Resources {
     /// The memory budget.
     pub fn budget(&self) -> Result<Budget> {
-        let Some(text) = &self.memory else { return Budget::new(usable_memory() / 2) };
+        let Some(text) = &self.memory else { return Budget::new(usable_memory()? / 2) };
         let size: ByteSize = text.parse().map_err(|_| {
             Error::invalid(format!("--memory takes a size such as 512MiB or 2GiB, not {text:?}"))
         })?;
