@@ -6,6 +6,7 @@ pub mod cli;
 pub mod combine;
 pub mod content;
 pub mod error;
+pub mod export;
 pub mod flow;
 pub mod generate;
 pub mod graph;

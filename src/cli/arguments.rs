@@ -13,7 +13,13 @@ use crate::progress::Progress;
 
 /// Embeds and classifies the nodes of large attributed graphs inside a fixed RAM budget
 #[derive(Parser)]
-#[command(name = "djcane", bin_name = "djcane", version, max_term_width = 100, args_override_self = true)]
+#[command(
+    name = "djcane",
+    bin_name = "djcane",
+    version,
+    max_term_width = 100,
+    args_override_self = true
+)]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -177,10 +183,12 @@ pub struct Counts {
 /// A count such as `1500`, `1_500`, `1.5k`, `50M` or `1.6B`.
 pub fn count(text: &str) -> Result<usize, String> {
     let suffixes = [(['k', 'K'], 1e3), (['m', 'M'], 1e6), (['b', 'B'], 1e9), (['g', 'G'], 1e9)];
-    let scaled = suffixes.iter().find_map(|(letters, scale)| Some((text.strip_suffix(letters)?, *scale)));
+    let scaled =
+        suffixes.iter().find_map(|(letters, scale)| Some((text.strip_suffix(letters)?, *scale)));
     let (digits, scale) = scaled.unwrap_or((text, 1.0));
     let number = digits.replace('_', "").parse::<f64>().ok().map(|number| number * scale);
-    let count = number.filter(|number| (0.0..1e15).contains(number)).map(|number| number.round() as usize);
+    let count =
+        number.filter(|number| (0.0..1e15).contains(number)).map(|number| number.round() as usize);
     count.ok_or_else(|| format!("{text:?} is not a count such as 5000 or 50M"))
 }
 
@@ -188,9 +196,21 @@ impl Counts {
     /// The sizes that these flags and `inputs` give, if they stand for counts.
     pub fn sizes(&self, inputs: &Inputs) -> Result<Option<Sizes>> {
         let Some(nodes) = self.nodes else { return Ok(None) };
-        let read = |given: &[PathBuf]| given.last().map_or(Ok(0), |text| count(&text.to_string_lossy()).map_err(Error::invalid));
-        let (edges, features, labels) = (read(&inputs.edges)?, read(&inputs.features)?, read(&inputs.labels)?);
-        Ok(Some(Sizes { nodes, edges, features, labels, values_per_node: self.values_per_node, classes: self.classes }))
+        let read = |given: &[PathBuf]| {
+            given
+                .last()
+                .map_or(Ok(0), |text| count(&text.to_string_lossy()).map_err(Error::invalid))
+        };
+        let (edges, features, labels) =
+            (read(&inputs.edges)?, read(&inputs.features)?, read(&inputs.labels)?);
+        Ok(Some(Sizes {
+            nodes,
+            edges,
+            features,
+            labels,
+            values_per_node: self.values_per_node,
+            classes: self.classes,
+        }))
     }
 }
 
@@ -205,7 +225,10 @@ mod tests {
 
     #[test]
     fn counts_take_suffixes() {
-        assert_eq!(["7", "1_500", "50M", "1.6B", "2e3"].map(count), [7, 1500, 50_000_000, 1_600_000_000, 2000].map(Ok));
+        assert_eq!(
+            ["7", "1_500", "50M", "1.6B", "2e3"].map(count),
+            [7, 1500, 50_000_000, 1_600_000_000, 2000].map(Ok)
+        );
         assert!(["-1", "nan", "edges.csv", ""].map(count).iter().all(Result::is_err));
     }
 }

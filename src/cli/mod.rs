@@ -42,20 +42,42 @@ impl Context<'_> {
     }
 
     fn print(&self, result: &(impl Serialize + Text)) -> Result<()> {
-        let text = if self.json { serde_json::to_string_pretty(result).map_err(Error::failed)? + "\n" } else { result.text() };
+        let text = if self.json {
+            serde_json::to_string_pretty(result).map_err(Error::failed)? + "\n"
+        } else {
+            result.text()
+        };
         self.write(&text)
     }
 
-    fn job<T: Serialize + Text>(&self, flags: &JobFlags, work: impl FnOnce(&Job) -> Result<T>) -> Result<()> {
-        let no_dask = || Error::invalid("--scheduler needs the command of the Python package, with its `dask` extra");
+    fn job<T: Serialize + Text>(
+        &self,
+        flags: &JobFlags,
+        work: impl FnOnce(&Job) -> Result<T>,
+    ) -> Result<()> {
+        let no_dask = || {
+            Error::invalid(
+                "--scheduler needs the command of the Python package, with its `dask` extra",
+            )
+        };
         let settings = flags.settings()?;
-        let workers = flags.scheduler.as_ref().map(|address| self.connect.ok_or_else(no_dask)?(address)).transpose()?;
-        let job = Job { settings, out: flags.out.clone(), progress: self.progress.clone(), workers: workers.as_deref() };
+        let workers = flags
+            .scheduler
+            .as_ref()
+            .map(|address| self.connect.ok_or_else(no_dask)?(address))
+            .transpose()?;
+        let job = Job {
+            settings,
+            out: flags.out.clone(),
+            progress: self.progress.clone(),
+            workers: workers.as_deref(),
+        };
         self.print(&work(&job)?)
     }
 
     fn demo(&self, out: &Path, resources: Resources) -> Result<RunSummary> {
-        let (data, graph) = (out.join("data"), Synthetic { titles: true, labelled: 1.0, ..Synthetic::default() });
+        let (data, graph) =
+            (out.join("data"), Synthetic { titles: true, labelled: 1.0, ..Synthetic::default() });
         resources.run(|_| graph.write(&data, &self.progress))?;
         let mut settings = Settings { resources, ..Settings::pipeline("default")? };
         settings.inputs.features = vec![data.join("features.csv")];
@@ -72,10 +94,14 @@ impl Context<'_> {
             Command::Import(job) => self.job(&job, |job| job.run(Until::Import)),
             Command::Walk(job) => self.job(&job, |job| job.run(Until::Walk)),
             Command::Embed(job) => self.job(&job, |job| job.run(Until::Embed)),
-            Command::Plan { job, until, counts } => self.job(&job, |job| job.plan(until, counts.sizes(&job.settings.inputs)?)),
+            Command::Plan { job, until, counts } => {
+                self.job(&job, |job| job.plan(until, counts.sizes(&job.settings.inputs)?))
+            }
             Command::Status { dir } => self.print(&pipeline::status(&dir)?),
             Command::Evaluate { job, protocol } => self.job(&job, |job| job.evaluate(&protocol)),
-            Command::Predict { run, folders, output, inputs } => self.print(&run.open(progress)?.predict(&folders, &inputs, Some(&output))?),
+            Command::Predict { run, folders, output, inputs } => {
+                self.print(&run.open(progress)?.predict(&folders, &inputs, Some(&output))?)
+            }
             Command::Generate { out, graph, resources } => {
                 resources.run(|_| graph.write(&out, progress))?;
                 self.print(&vec![out])
@@ -112,18 +138,28 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, connect: Option<Conne
     let context = Context { json, progress, connect, output: Mutex::new(&mut output) };
     let result = catch_unwind(AssertUnwindSafe(|| context.execute(command)));
     drop(terminal);
-    let result = result.unwrap_or_else(|_| Err(Error::failed("an internal error ended the command; finished stages are kept")));
+    let result = result.unwrap_or_else(|_| {
+        Err(Error::failed("an internal error ended the command; finished stages are kept"))
+    });
     result.map_or_else(|error| exit_code(&error, &signals), |()| 0)
 }
 
 /// Runs a command for another program, and returns its result as JSON. It prints nothing, and
 /// leaves signals alone.
-pub fn call(arguments: Vec<OsString>, progress: Progress, connect: Option<Connect>) -> Result<String> {
+pub fn call(
+    arguments: Vec<OsString>,
+    progress: Progress,
+    connect: Option<Connect>,
+) -> Result<String> {
     let refuse = |usage: clap::Error| {
         let usage = usage.to_string();
-        Error::invalid(usage.trim_start_matches("error: ").split("\n\nUsage:").next().unwrap_or_default())
+        Error::invalid(
+            usage.trim_start_matches("error: ").split("\n\nUsage:").next().unwrap_or_default(),
+        )
     };
-    let command = Arguments::try_parse_from(["djcane".into()].into_iter().chain(arguments)).map_err(refuse)?.command;
+    let command = Arguments::try_parse_from(["djcane".into()].into_iter().chain(arguments))
+        .map_err(refuse)?
+        .command;
     let mut output = Vec::new();
     Context { json: true, progress, connect, output: Mutex::new(&mut output) }.execute(command)?;
     String::from_utf8(output).map_err(Error::failed)

@@ -33,16 +33,25 @@ impl Running {
     fn outlook(&mut self, share: f64) -> String {
         let (since, first) = *self.first_seen.get_or_insert((Instant::now(), share));
         let left = since.elapsed().as_secs_f64() * (1.0 - share) / (share - first);
-        let Ok(left) = Duration::try_from_secs_f64(left) else { return format!("{:.0}%", 100.0 * share) };
+        let Ok(left) = Duration::try_from_secs_f64(left) else {
+            return format!("{:.0}%", 100.0 * share);
+        };
         let minute = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_add(left).as_secs() / 60;
-        format!("{:.0}%, {} left, done at {:02}:{:02} UTC", 100.0 * share, HumanDuration(left), minute / 60 % 24, minute % 60)
+        format!(
+            "{:.0}%, {} left, done at {:02}:{:02} UTC",
+            100.0 * share,
+            HumanDuration(left),
+            minute / 60 % 24,
+            minute % 60
+        )
     }
 
     fn show(&mut self, share: f64) {
         let outlook = self.outlook(share);
         if io::stderr().is_terminal() {
             let bar = self.bar.get_or_insert_with(|| {
-                let style = ProgressStyle::with_template("{prefix} {bar:24} {msg}").expect("the template is valid");
+                let style = ProgressStyle::with_template("{prefix} {bar:24} {msg}")
+                    .expect("the template is valid");
                 ProgressBar::new(BAR_STEPS as u64).with_style(style).with_prefix(self.name.clone())
             });
             bar.set_position((share * BAR_STEPS) as u64);
@@ -71,7 +80,14 @@ impl Screen {
     fn hear(&self, event: Event) {
         let mut stage = self.stage();
         match event {
-            Event::Started(name) => *stage = Some(Running { name: name.into(), first_seen: None, last_line: Instant::now(), bar: None }),
+            Event::Started(name) => {
+                *stage = Some(Running {
+                    name: name.into(),
+                    first_seen: None,
+                    last_line: Instant::now(),
+                    bar: None,
+                })
+            }
             Event::Finished(name, seconds) => {
                 *stage = None;
                 // The brief stages of a repeated step, named "step: stage", would flood a log.

@@ -4,7 +4,10 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 
-use crate::pipeline::{Evaluation, Forecast, Predicted, Round, RunSummary, Spread, StageForecast, StageStatus, State, Status, Trials};
+use crate::pipeline::{
+    Evaluation, Forecast, Predicted, Round, RunSummary, Spread, StageForecast, StageStatus, State,
+    Status, Trials,
+};
 use crate::report::metrics::{ImportSummary, TableSummary};
 
 /// A result that can be shown without `--json`.
@@ -15,7 +18,9 @@ pub trait Text {
 
 /// Users' text with its control characters spelled out, so that it can't steer a terminal.
 pub fn printable(text: &str) -> String {
-    let spell = |letter: char| if letter.is_control() { letter.escape_default().to_string() } else { letter.into() };
+    let spell = |letter: char| {
+        if letter.is_control() { letter.escape_default().to_string() } else { letter.into() }
+    };
     text.chars().map(spell).collect()
 }
 
@@ -25,12 +30,17 @@ fn lines(lines: impl IntoIterator<Item = String>) -> String {
 
 /// Rows under a header. The first column is aligned left, and the others right.
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let rows: Vec<Vec<String>> = [header.iter().map(|&name| name.into()).collect()].into_iter().chain(rows).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+    let rows: Vec<Vec<String>> =
+        [header.iter().map(|&name| name.into()).collect()].into_iter().chain(rows).collect();
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<_> = (0..header.len()).map(width).collect();
     lines(rows.iter().map(|row| {
-        let others = row.iter().zip(&widths).skip(1).map(|(cell, width)| format!("  {cell:>width$}"));
-        format!("{:width$}{}", row[0], others.collect::<String>(), width = widths[0]).trim_end().into()
+        let others =
+            row.iter().zip(&widths).skip(1).map(|(cell, width)| format!("  {cell:>width$}"));
+        format!("{:width$}{}", row[0], others.collect::<String>(), width = widths[0])
+            .trim_end()
+            .into()
     }))
 }
 
@@ -43,16 +53,37 @@ fn time(seconds: f64) -> String {
 }
 
 fn described(table: &TableSummary) -> Vec<String> {
-    let mut described: Vec<_> = table.files.iter().take(3).map(|read| format!("{}: {}: {}", table.table, read.file, read.how)).collect();
-    described.extend((table.files.len() > 3).then(|| format!("  and {} more files", table.files.len() - 3)));
+    let mut described: Vec<_> = table
+        .files
+        .iter()
+        .take(3)
+        .map(|read| format!("{}: {}: {}", table.table, read.file, read.how))
+        .collect();
+    described.extend(
+        (table.files.len() > 3).then(|| format!("  and {} more files", table.files.len() - 3)),
+    );
     let records: u64 = table.files.iter().map(|read| read.records).sum();
-    described.push(format!("  {records} records, {} merged; {} ids matched, {} new", table.repeats, table.matched_ids, table.new_ids));
+    described.push(format!(
+        "  {records} records, {} merged; {} ids matched, {} new",
+        table.repeats, table.matched_ids, table.new_ids
+    ));
     described
 }
 
 impl Text for ImportSummary {
     fn text(&self) -> String {
-        let Self { nodes, edges, self_loops, zero_weight_edges, isolated_nodes, nodes_with_content, features, labelled_nodes, classes, .. } = self;
+        let Self {
+            nodes,
+            edges,
+            self_loops,
+            zero_weight_edges,
+            isolated_nodes,
+            nodes_with_content,
+            features,
+            labelled_nodes,
+            classes,
+            ..
+        } = self;
         lines(self.tables.iter().flat_map(described).chain([
             format!("{nodes} nodes ({isolated_nodes} isolated), {edges} edges (dropped: {self_loops} loops, {zero_weight_edges} of weight zero)"),
             format!("{nodes_with_content} nodes have content ({features} features); {labelled_nodes} have labels ({classes} classes)"),
@@ -63,12 +94,22 @@ impl Text for ImportSummary {
 impl Text for RunSummary {
     fn text(&self) -> String {
         let (metrics, mut said) = (&self.metrics, Vec::new());
-        let hashed = metrics.content.as_ref().map(|content| content.hashed_columns).filter(|&hashed| hashed > 0);
-        said.extend(hashed.map(|hashed| format!("{hashed} rare features share hashed columns, to fit the budget")));
+        let hashed = metrics
+            .content
+            .as_ref()
+            .map(|content| content.hashed_columns)
+            .filter(|&hashed| hashed > 0);
+        said.extend(hashed.map(|hashed| {
+            format!("{hashed} rare features share hashed columns, to fit the budget")
+        }));
         said.extend((!metrics.protocol.is_empty()).then(|| metrics.protocol.clone()));
         for (name, scores) in &metrics.scores {
             let [micro, macro_] = [scores.micro_f1, scores.macro_f1].map(|score| 100.0 * score);
-            said.push(format!("{}: micro-F1 {micro:.1}, macro-F1 {macro_:.1} on {} nodes", name.replace('_', "-"), scores.nodes));
+            said.push(format!(
+                "{}: micro-F1 {micro:.1}, macro-F1 {macro_:.1} on {} nodes",
+                name.replace('_', "-"),
+                scores.nodes
+            ));
         }
         said.push(format!("{} holds {}", self.out.display(), self.files.join(", ")));
         self.import.text() + &lines(said)
@@ -77,13 +118,26 @@ impl Text for RunSummary {
 
 impl Text for Forecast {
     fn text(&self) -> String {
-        let row = |name: &str, memory, disk, seconds| vec![name.into(), ByteSize(memory).to_string(), ByteSize(disk).to_string(), time(seconds)];
+        let row = |name: &str, memory, disk, seconds| {
+            vec![
+                name.into(),
+                ByteSize(memory).to_string(),
+                ByteSize(disk).to_string(),
+                time(seconds),
+            ]
+        };
         let stage = |stage: &StageForecast| match stage.done {
             true => vec![stage.name.clone(), String::new(), String::new(), "done".into()],
             false => row(&stage.name, stage.memory, stage.disk, stage.seconds),
         };
-        let rows = self.stages.iter().map(stage).chain([row("whole run", self.memory, self.disk, self.seconds)]);
-        table(&["stage", "memory", "disk", "time"], rows) + "Memory and disk are upper bounds; times are estimates.\n"
+        let rows = self.stages.iter().map(stage).chain([row(
+            "whole run",
+            self.memory,
+            self.disk,
+            self.seconds,
+        )]);
+        table(&["stage", "memory", "disk", "time"], rows)
+            + "Memory and disk are upper bounds; times are estimates.\n"
     }
 }
 
@@ -94,13 +148,19 @@ impl Text for Status {
             State::Finished => "finished".into(),
             State::Interrupted => "interrupted; run the same command again to continue".into(),
             State::Failed => format!("failed: {}", self.error.as_deref().unwrap_or_default()),
-            State::Incomplete => "finished, but files are missing; run the same command again to restore them".into(),
+            State::Incomplete => {
+                "finished, but files are missing; run the same command again to restore them".into()
+            }
         };
         let stage = |stage: &StageStatus| match stage.tasks {
             0 => vec![stage.name.clone(), "waiting".into(), String::new()],
-            tasks => vec![stage.name.clone(), format!("{} of {tasks}", stage.done), time(stage.seconds)],
+            tasks => {
+                vec![stage.name.clone(), format!("{} of {tasks}", stage.done), time(stage.seconds)]
+            }
         };
-        let score = self.score.iter().map(|(name, score)| format!("{}: micro-F1 {:.1}", name.replace('_', "-"), 100.0 * score));
+        let score = self.score.iter().map(|(name, score)| {
+            format!("{}: micro-F1 {:.1}", name.replace('_', "-"), 100.0 * score)
+        });
         lines([format!("djcane {}: {state}", self.command)])
             + &table(&["stage", "tasks", "time"], self.stages.iter().map(stage))
             + &lines(score.chain([format!("files: {}", self.files.join(", "))]))
@@ -109,24 +169,36 @@ impl Text for Status {
 
 impl Text for Evaluation {
     fn text(&self) -> String {
-        let spread = |score: &Spread| format!("{:.1} ± {:.1}", 100.0 * score.mean, 100.0 * score.deviation);
+        let spread =
+            |score: &Spread| format!("{:.1} ± {:.1}", 100.0 * score.mean, 100.0 * score.deviation);
         let row = |trials: &Trials| {
-            let scores = [&trials.micro_f1, &trials.macro_f1].into_iter().chain(&trials.top_k_micro_f1).chain(&trials.top_k_macro_f1);
-            let mut row = Vec::from_iter([trials.part.name().into(), trials.ratio.to_string()].into_iter().chain(scores.map(spread)));
+            let scores = [&trials.micro_f1, &trials.macro_f1]
+                .into_iter()
+                .chain(&trials.top_k_micro_f1)
+                .chain(&trials.top_k_macro_f1);
+            let mut row = Vec::from_iter(
+                [trials.part.name().into(), trials.ratio.to_string()]
+                    .into_iter()
+                    .chain(scores.map(spread)),
+            );
             row.resize(6, String::new());
             row
         };
         let header = ["part", "ratio", "micro-F1", "macro-F1", "top-k micro", "top-k macro"];
         let has_top_k = self.results.iter().any(|trials| trials.top_k_micro_f1.is_some());
-        let top_k = has_top_k.then(|| "Under top-k, each test node is told how many labels it has.".into());
-        table(&header[..if has_top_k { 6 } else { 4 }], self.results.iter().map(row)) + &lines([self.protocol.clone()].into_iter().chain(top_k))
+        let top_k =
+            has_top_k.then(|| "Under top-k, each test node is told how many labels it has.".into());
+        table(&header[..if has_top_k { 6 } else { 4 }], self.results.iter().map(row))
+            + &lines([self.protocol.clone()].into_iter().chain(top_k))
     }
 }
 
 impl Text for Predicted {
     fn text(&self) -> String {
         let Self { nodes, known_nodes, nodes_without_evidence, .. } = self;
-        format!("scored {nodes} nodes: {known_nodes} were in the run, and {nodes_without_evidence} have no known content or link\n")
+        format!(
+            "scored {nodes} nodes: {known_nodes} were in the run, and {nodes_without_evidence} have no known content or link\n"
+        )
     }
 }
 

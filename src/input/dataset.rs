@@ -137,7 +137,8 @@ impl Dataset {
     /// Of a folder's features and text, keeps what was asked for, or else the features.
     fn choose_content(&mut self) {
         let inputs = &self.inputs;
-        let wants_text = inputs.prefer_text || !inputs.text.is_empty() || !inputs.text_column.is_empty();
+        let wants_text =
+            inputs.prefer_text || !inputs.text.is_empty() || !inputs.text_column.is_empty();
         if wants_text && (self.has(Table::Text) || !inputs.text.is_empty()) {
             self.tables[Table::Features as usize].clear();
         } else if self.has(Table::Features) || !inputs.features.is_empty() {

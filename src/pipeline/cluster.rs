@@ -30,7 +30,8 @@ pub trait Workers: Sync {
     fn count(&self) -> usize;
     /// Has [`run_order`] called on every order, and returns when all are done. Several times a
     /// second it tells `done` the positions of the newly finished ones, and stops if that fails.
-    fn run(&self, orders: &[PathBuf], done: &(dyn Fn(&[usize]) -> Result<()> + Sync)) -> Result<()>;
+    fn run(&self, orders: &[PathBuf], done: &(dyn Fn(&[usize]) -> Result<()> + Sync))
+    -> Result<()>;
     /// Whether the driver ends after each round, and another begins.
     fn is_detached(&self) -> bool {
         false
@@ -83,7 +84,8 @@ impl Job<'_> {
 /// start, and fill the disk, so they wait for their turn.
 pub(super) fn round(tasks: &[Task], schedule: &Schedule, pending: &[usize]) -> Vec<usize> {
     let reads_nothing = |task: usize| tasks[task].reads.is_empty();
-    let joins = |&task: &usize| schedule.is_ready(task) && reads_nothing(task) == reads_nothing(pending[0]);
+    let joins =
+        |&task: &usize| schedule.is_ready(task) && reads_nothing(task) == reads_nothing(pending[0]);
     pending.iter().copied().take_while(joins).collect()
 }
 
@@ -121,11 +123,17 @@ impl Order {
         record::read(path)?.ok_or_else(|| Error::in_file(path, missing))
     }
 
-    fn run_as<S: Stage + DeserializeOwned>(&self, memory: usize, progress: &Progress) -> Option<Result<()>> {
+    fn run_as<S: Stage + DeserializeOwned>(
+        &self,
+        memory: usize,
+        progress: &Progress,
+    ) -> Option<Result<()>> {
         let run = || {
             let stage = S::deserialize(&self.stage).map_err(Error::failed)?;
             let plan = S::Plan::deserialize(&self.plan).map_err(Error::failed)?;
-            self.shelf.run((&stage, &plan), (&stage.tasks(&plan), self.task), memory, progress).map(drop)
+            self.shelf
+                .run((&stage, &plan), (&stage.tasks(&plan), self.task), memory, progress)
+                .map(drop)
         };
         (S::KIND == Some(&self.kind)).then(run)
     }
@@ -144,7 +152,8 @@ pub fn run_order(path: &Path, threads: Option<NonZero<usize>>, progress: &Progre
         ];
         let result = kinds.iter().find_map(|run| run(&order, budget.working(), progress));
         crate::math::pages::trim();
-        result.unwrap_or_else(|| Err(Error::in_file(path, "this version of djcane has no such task")))
+        result
+            .unwrap_or_else(|| Err(Error::in_file(path, "this version of djcane has no such task")))
     })
 }
 
@@ -152,7 +161,8 @@ pub fn run_order(path: &Path, threads: Option<NonZero<usize>>, progress: &Progre
 pub fn ready_orders(run: &Path) -> Result<Vec<PathBuf>> {
     let folder = RunFolder::new(run, None)?;
     super::ledger::Ledger::existing(&folder)?;
-    let paths = folder::names_in(&folder.orders()).into_iter().map(|name| folder.orders().join(name));
+    let paths =
+        folder::names_in(&folder.orders()).into_iter().map(|name| folder.orders().join(name));
     let is_open = |order: Order| order.shelf.receipt(order.task).is_none();
     Ok(paths.filter(|path| Order::read(path).is_ok_and(is_open)).collect())
 }

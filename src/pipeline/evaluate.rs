@@ -51,7 +51,10 @@ impl Part {
             Self::Both => {}
         }
         if evidence.structure.is_none() && evidence.content.is_none() {
-            return Err(Error::invalid(format!("--parts: this run has no {} vectors", self.name())));
+            return Err(Error::invalid(format!(
+                "--parts: this run has no {} vectors",
+                self.name()
+            )));
         }
         Ok(evidence)
     }
@@ -160,21 +163,35 @@ impl Session<'_> {
 }
 
 impl Job<'_> {
-    fn orders(&self, session: &mut Session, tables: &Tables, protocol: &Protocol) -> Result<Option<CellTable>> {
+    fn orders(
+        &self,
+        session: &mut Session,
+        tables: &Tables,
+        protocol: &Protocol,
+    ) -> Result<Option<CellTable>> {
         let inputs = &self.settings.inputs;
         // A data set's shuffles belong to its own labels.
         let own = inputs.folder.as_ref().filter(|_| inputs.labels.is_empty()).and_then(|folder| {
-            names_in(folder).iter().find(|name| name.starts_with("orders.")).map(|name| folder.join(name))
+            names_in(folder)
+                .iter()
+                .find(|name| name.starts_with("orders."))
+                .map(|name| folder.join(name))
         });
         let Some(file) = protocol.orders.clone().or(own) else { return Ok(None) };
-        let inputs = Inputs { features: vec![file], encoding: inputs.encoding.clone(), ..Inputs::default() };
+        let inputs =
+            Inputs { features: vec![file], encoding: inputs.encoding.clone(), ..Inputs::default() };
         let runner = &mut session.runner;
         let source = Source::open(&inputs, &runner.folder.scratch, runner.budget.working())?;
         let wanted = Wanted::find(&source, Kind::Orders, &mut runner.ledger, &self.progress)?;
         Ok(Some(wanted.import(runner, Some(&source), tables.ids.clone())?.table()))
     }
 
-    fn score_splits(&self, session: &mut Session, tables: &Tables, protocol: &Protocol) -> Result<Evaluation> {
+    fn score_splits(
+        &self,
+        session: &mut Session,
+        tables: &Tables,
+        protocol: &Protocol,
+    ) -> Result<Evaluation> {
         let (steps, method) = (Steps::new(&self.settings, tables), &self.settings.method);
         if tables.labels().is_none() {
             return Err(Error::invalid("evaluate needs labels: give --labels"));
@@ -187,18 +204,24 @@ impl Job<'_> {
         }
         let split = |ratio, repeat: usize| match &orders {
             Some(table) => Rule::Order { table: table.clone(), column: repeat as u32, ratio },
-            None => Rule::Ratio { ratio, seed: Random::new(&[method.seed(), repeat as u64]).bits() },
+            None => {
+                Rule::Ratio { ratio, seed: Random::new(&[method.seed(), repeat as u64]).bits() }
+            }
         };
-        let ratios = if protocol.ratios.is_empty() { &[0.1, 0.5, 0.8][..] } else { &protocol.ratios };
+        let ratios =
+            if protocol.ratios.is_empty() { &[0.1, 0.5, 0.8][..] } else { &protocol.ratios };
         let has_structure = tables.edges().is_some() || method.walk().crosses_attributes();
-        let parts = match (&protocol.parts[..], has_structure, tables.content().and(method.content())) {
-            ([], true, Some(_)) => &[Part::Structure, Part::Content, Part::Both][..],
-            ([], true, None) => &[Part::Structure],
-            ([], false, _) => &[Part::Content],
-            (parts, ..) => parts,
-        };
+        let parts =
+            match (&protocol.parts[..], has_structure, tables.content().and(method.content())) {
+                ([], true, Some(_)) => &[Part::Structure, Part::Content, Part::Both][..],
+                ([], true, None) => &[Part::Structure],
+                ([], false, _) => &[Part::Content],
+                (parts, ..) => parts,
+            };
         let largest = split(ratios.iter().copied().fold(0.0, f64::max), 0);
-        session.admit(|driver| parts.iter().try_for_each(|&part| trial(driver, &steps, &largest, part).map(drop)))?;
+        session.admit(|driver| {
+            parts.iter().try_for_each(|&part| trial(driver, &steps, &largest, part).map(drop))
+        })?;
 
         let mut results = Vec::new();
         for &ratio in ratios {
@@ -206,23 +229,43 @@ impl Job<'_> {
             for repeat in 0..repeats {
                 for (&part, scores) in parts.iter().zip(&mut scores) {
                     let score = session.remembered_trial(&steps, &split(ratio, repeat), part)?;
-                    let (place, micro) = (format!("split {} of {repeats}", repeat + 1), 100.0 * score.micro_f1);
-                    self.progress.note(format!("ratio {ratio}, {place}, {}: micro-F1 {micro:.1}", part.name()));
+                    let (place, micro) =
+                        (format!("split {} of {repeats}", repeat + 1), 100.0 * score.micro_f1);
+                    self.progress.note(format!(
+                        "ratio {ratio}, {place}, {}: micro-F1 {micro:.1}",
+                        part.name()
+                    ));
                     scores.push(score);
                 }
             }
-            results.extend(parts.iter().zip(&scores).filter_map(|(&part, scores)| Trials::of(part, ratio, scores)));
+            results.extend(
+                parts
+                    .iter()
+                    .zip(&scores)
+                    .filter_map(|(&part, scores)| Trials::of(part, ratio, scores)),
+            );
         }
         let kind = if orders.is_some() { "fixed" } else { "random" };
-        let walks = if method.walk().reads_labels() { " The walks and their vectors were redone for each." } else { "" };
-        Ok(Evaluation { protocol: format!("{repeats} {kind} splits of all labelled nodes for each ratio.{walks}"), results })
+        let walks = if method.walk().reads_labels() {
+            " The walks and their vectors were redone for each."
+        } else {
+            ""
+        };
+        Ok(Evaluation {
+            protocol: format!(
+                "{repeats} {kind} splits of all labelled nodes for each ratio.{walks}"
+            ),
+            results,
+        })
     }
 
     /// Scores the method over repeated splits, and writes evaluation.json.
     pub fn evaluate(&self, protocol: &Protocol) -> Result<Evaluation> {
         protocol.ratios.iter().try_for_each(|&ratio| check_share("--ratios", ratio))?;
         if self.settings.splits() > 0 {
-            return Err(Error::invalid("evaluate draws its own splits: use --ratios, or `djcane run` for one split"));
+            return Err(Error::invalid(
+                "evaluate draws its own splits: use --ratios, or `djcane run` for one split",
+            ));
         }
         self.session("evaluate", &[EVALUATION], |session, tables| {
             let evaluation = self.score_splits(session, tables, protocol)?;

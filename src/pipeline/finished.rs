@@ -38,7 +38,12 @@ impl Finished {
     pub fn open(run: impl AsRef<Path>) -> Result<Self> {
         let folder = RunFolder::new(run.as_ref(), None)?;
         let ledger = Ledger::existing(&folder)?;
-        let unfinished = || Error::in_file(&folder.root, "this run has no embeddings yet; finish `djcane run` first");
+        let unfinished = || {
+            Error::in_file(
+                &folder.root,
+                "this run has no embeddings yet; finish `djcane run` first",
+            )
+        };
         let mut outcome = record::to_json(ledger.outcome.as_ref().ok_or_else(unfinished)?)?;
         record::visit_files(&mut outcome, &mut |file| {
             let [key, name] = place_of(&file.path);
@@ -62,7 +67,10 @@ impl Finished {
     fn seals(&self, key: &str) -> Result<BTreeMap<String, Seal>> {
         let shelf = self.folder.shelf(key);
         let tasks = Charter::read(&shelf)?.map_or(0, |charter| charter.tasks);
-        Ok((0..tasks).filter_map(|task| shelf.receipt(task)).flat_map(|receipt| receipt.files).collect())
+        Ok((0..tasks)
+            .filter_map(|task| shelf.receipt(task))
+            .flat_map(|receipt| receipt.files)
+            .collect())
     }
 
     /// Fails unless every file that `used` refers to is as the run left it.
@@ -79,17 +87,28 @@ impl Finished {
         })?;
         files.par_iter().try_for_each(|(path, seal)| match seal {
             Some(seal) if seal.holds(path, Check::Quick, &self.progress)? => Ok(()),
-            _ => Err(Error::failed(format!("{} is damaged or missing; repeat the run's command to rebuild it", path.display()))),
+            _ => Err(Error::failed(format!(
+                "{} is damaged or missing; repeat the run's command to rebuild it",
+                path.display()
+            ))),
         })
     }
 
     /// Refuses an `output` that would replace a file of the run, or one of `inputs`.
     pub(super) fn check_output(&self, output: &Path, inputs: &[PathBuf]) -> Result<()> {
         let Ok(target) = fs::canonicalize(output) else { return Ok(()) };
-        let own = self.published.iter().map(|name| self.folder.root.join(name)).chain([self.folder.state()]);
-        let mut kept = own.chain(inputs.iter().cloned()).filter_map(|path| fs::canonicalize(path).ok());
+        let own = self
+            .published
+            .iter()
+            .map(|name| self.folder.root.join(name))
+            .chain([self.folder.state()]);
+        let mut kept =
+            own.chain(inputs.iter().cloned()).filter_map(|path| fs::canonicalize(path).ok());
         if kept.any(|path| target.starts_with(path)) {
-            return Err(Error::in_file(output, "this is an input, or a file of the run; choose another --output"));
+            return Err(Error::in_file(
+                output,
+                "this is an input, or a file of the run; choose another --output",
+            ));
         }
         Ok(())
     }

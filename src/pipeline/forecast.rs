@@ -79,10 +79,12 @@ impl<'a> Forecaster<'a> {
         let mut refusal = None;
         loop {
             let (forecast, keys) = <_>::default();
-            let mut driver = Self { folder, budget, planner, threads, progress, forecast, keys, kept: 0 };
+            let mut driver =
+                Self { folder, budget, planner, threads, progress, forecast, keys, kept: 0 };
             match steps(&mut driver) {
                 Err(Error::Memory { what, budget: needed }) => {
-                    let needed = needed.max(budget.total() as u64 / 32 * 33).next_multiple_of(1 << 20);
+                    let needed =
+                        needed.max(budget.total() as u64 / 32 * 33).next_multiple_of(1 << 20);
                     budget = Budget::new(needed)?;
                     planner.now = Limits { memory: budget.working(), ..planner.now };
                     refusal = Some(Error::Memory { what, budget: needed });
@@ -98,14 +100,18 @@ impl Driver for Forecaster<'_> {
         let identity = record::identity(&stage)?;
         let key = saved::key(name, &identity);
         let shelf = self.folder.shelf(&key);
-        let is_usable = |saved: &Saved<S>| saved.schedule().pending().is_empty() || self.planner.fits(&stage, &saved.plan);
-        let saved = match Saved::find(&stage, &shelf, Check::Quick, self.progress)?.filter(is_usable) {
-            Some(saved) => saved,
-            None => Saved::fresh(&stage, self.planner.plan(&stage)?),
+        let is_usable = |saved: &Saved<S>| {
+            saved.schedule().pending().is_empty() || self.planner.fits(&stage, &saved.plan)
         };
+        let saved =
+            match Saved::find(&stage, &shelf, Check::Quick, self.progress)?.filter(is_usable) {
+                Some(saved) => saved,
+                None => Saved::fresh(&stage, self.planner.plan(&stage)?),
+            };
         let (pending, cost) = (saved.schedule().pending(), stage.cost(&saved.plan));
         let done = pending.is_empty();
-        let output = stage.output(&saved.plan, &if done { saved.files(&shelf) } else { Files::default() });
+        let output =
+            stage.output(&saved.plan, &if done { saved.files(&shelf) } else { Files::default() });
         // Stages whose inputs do not exist yet have no digests to tell them apart.
         if done && self.keys.contains(&key) {
             return output;
@@ -113,18 +119,35 @@ impl Driver for Forecaster<'_> {
         self.keys.push(key);
 
         let left: Vec<_> = pending.iter().map(|&task| saved.tasks[task].clone()).collect();
-        let work = |tasks: &[crate::store::stage::Task]| tasks.iter().map(|task| task.work + 1).sum::<u64>() as f64;
+        let work = |tasks: &[crate::store::stage::Task]| {
+            tasks.iter().map(|task| task.work + 1).sum::<u64>() as f64
+        };
         let speed = 1.0 / (SERIAL_SHARE + (1.0 - SERIAL_SHARE) / self.threads as f64);
         let seconds = (cost.seconds / speed + 0.01) * work(&left) / work(&saved.tasks);
         let working = (cost.memory + cost.elastic).min(self.budget.working());
-        let memory = if done { 0 } else { (working + self.budget.overhead_of(self.threads, working)) as u64 };
+        let memory = if done {
+            0
+        } else {
+            (working + self.budget.overhead_of(self.threads, working)) as u64
+        };
         let disk = disk_use(&left);
-        let (in_folder, scratch) = (self.kept + disk.peak, disk.scratch + usize::from(!done) * cost.spill);
+        let (in_folder, scratch) =
+            (self.kept + disk.peak, disk.scratch + usize::from(!done) * cost.spill);
         self.kept += disk.kept;
 
-        let (all, disk, plan) = (&mut self.forecast, (in_folder + scratch) as u64, record::to_json(&saved.plan)?);
-        all.stages.push(StageForecast { name: name.into(), done, tasks: saved.tasks.len(), memory, disk, seconds, plan });
-        (all.memory, all.disk, all.seconds) = (all.memory.max(memory), all.disk.max(disk), all.seconds + seconds);
+        let (all, disk, plan) =
+            (&mut self.forecast, (in_folder + scratch) as u64, record::to_json(&saved.plan)?);
+        all.stages.push(StageForecast {
+            name: name.into(),
+            done,
+            tasks: saved.tasks.len(),
+            memory,
+            disk,
+            seconds,
+            plan,
+        });
+        (all.memory, all.disk, all.seconds) =
+            (all.memory.max(memory), all.disk.max(disk), all.seconds + seconds);
         all.folder_disk = all.folder_disk.max(in_folder as u64);
         all.scratch_disk = all.scratch_disk.max(scratch as u64);
         output
@@ -148,7 +171,9 @@ impl Forecast {
 
     fn check_room(&self, folder: &RunFolder, [run, scratch]: [(u64, u64); 2]) -> Result<()> {
         let in_folder = if run.0 == scratch.0 { self.disk } else { self.folder_disk };
-        for (path, needed, free) in [(&folder.root, in_folder, run.1), (&folder.scratch, self.scratch_disk, scratch.1)] {
+        for (path, needed, free) in
+            [(&folder.root, in_folder, run.1), (&folder.scratch, self.scratch_disk, scratch.1)]
+        {
             if needed > free {
                 let (path, needed, free) = (path.display(), ByteSize(needed), ByteSize(free));
                 return Err(Error::invalid(format!(
@@ -168,7 +193,12 @@ mod tests {
     #[test]
     fn a_small_disk_is_refused_with_the_size_that_would_do() {
         let folder = RunFolder::new(Path::new("run"), Some(Path::new("fast"))).unwrap();
-        let forecast = Forecast { disk: 5 << 30, folder_disk: 2 << 30, scratch_disk: 4 << 30, ..<_>::default() };
+        let forecast = Forecast {
+            disk: 5 << 30,
+            folder_disk: 2 << 30,
+            scratch_disk: 4 << 30,
+            ..<_>::default()
+        };
         let refusal = |disks| forecast.check_room(&folder, disks).unwrap_err().to_string();
         assert!(refusal([(1, 4 << 30), (1, 4 << 30)]).contains("up to 5.0 GiB"));
         assert!(refusal([(1, 4 << 30), (2, 3 << 30)]).contains("up to 4.0 GiB"));

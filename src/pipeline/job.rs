@@ -72,10 +72,20 @@ impl Job<'_> {
 
     pub(super) fn fingerprint(&self, wanted: &[Wanted]) -> Result<String> {
         let files: Vec<_> = wanted.iter().map(|table| (table.kind, &table.files)).collect();
-        record::fingerprint(&(files, &self.settings.split, &self.settings.method, self.settings.inputs.multi_label))
+        record::fingerprint(&(
+            files,
+            &self.settings.split,
+            &self.settings.method,
+            self.settings.inputs.multi_label,
+        ))
     }
 
-    pub(super) fn planner(&self, budget: Budget, ledger: &Ledger, fingerprint: &str) -> Result<Planner> {
+    pub(super) fn planner(
+        &self,
+        budget: Budget,
+        ledger: &Ledger,
+        fingerprint: &str,
+    ) -> Result<Planner> {
         let workers = self.workers.map(|workers| workers.count().max(2));
         let now = Limits {
             memory: budget.working(),
@@ -139,13 +149,22 @@ impl Session<'_> {
     /// Refuses `steps` if memory or disk can't hold them. Otherwise their plan is saved.
     pub fn admit(&mut self, steps: impl Fn(&mut Forecaster) -> Result<()>) -> Result<()> {
         let Runner { folder, ledger, budget, planner, progress, .. } = &mut self.runner;
-        let forecast = Forecaster::run((folder, progress), (*budget, *planner), rayon::current_num_threads(), steps)?;
+        let forecast = Forecaster::run(
+            (folder, progress),
+            (*budget, *planner),
+            rayon::current_num_threads(),
+            steps,
+        )?;
         forecast.check_disk(folder)?;
         if forecast.seconds > 30.0 {
-            progress.note(format!("about {} of work lie ahead", HumanDuration(Duration::from_secs_f64(forecast.seconds))));
+            progress.note(format!(
+                "about {} of work lie ahead",
+                HumanDuration(Duration::from_secs_f64(forecast.seconds))
+            ));
         }
         ledger.attempt.expected = forecast.stages.into_iter().map(|stage| stage.name).collect();
-        ledger.attempt.plan = Some((self.fingerprint.clone(), planner.earlier.unwrap_or(planner.now)));
+        ledger.attempt.plan =
+            Some((self.fingerprint.clone(), planner.earlier.unwrap_or(planner.now)));
         Ok(())
     }
 
@@ -158,7 +177,8 @@ impl Session<'_> {
         let reached: BTreeSet<_> = self.keys().into_iter().collect();
         let Runner { folder, ledger, .. } = &mut self.runner;
         if let Err(error) = &result {
-            ledger.attempt.error = (!matches!(error, Error::Interrupted)).then(|| error.to_string());
+            ledger.attempt.error =
+                (!matches!(error, Error::Interrupted)).then(|| error.to_string());
             // The first error is the one to report, and a full disk would fail this too.
             ledger.write(folder).ok();
             return result;
@@ -175,7 +195,9 @@ impl Session<'_> {
         // A shorter command spares the later stages of an unfinished longer one.
         let family = |key: &str| key.rsplit_once('.').map(|(family, _)| family.to_owned());
         let families: BTreeSet<_> = reached.iter().map(|key| family(key)).collect();
-        let is_spare = |key: &String| !ledger.holds(key) && (command == "run" || families.contains(&family(key)));
+        let is_spare = |key: &String| {
+            !ledger.holds(key) && (command == "run" || families.contains(&family(key)))
+        };
         folder.keys().into_iter().filter(is_spare).try_for_each(|key| folder.discard(&key))?;
         // This fails, as it should, while an unfinished stage has files there.
         folder::remove_partial_files(&folder.scratch)?;

@@ -22,15 +22,27 @@ pub const EDGES: Kind = Kind::Edges { directed: false };
 /// replaces what an earlier one said of an id.
 pub fn deliveries(folders: &[PathBuf], flags: &Inputs, prefer_text: bool) -> Vec<Inputs> {
     let mut bare = Inputs { folder: None, ids: None, prefer_text, ..flags.clone() };
-    for paths in [&mut bare.edges, &mut bare.features, &mut bare.text, &mut bare.labels, &mut bare.split, &mut bare.years] {
+    for paths in [
+        &mut bare.edges,
+        &mut bare.features,
+        &mut bare.text,
+        &mut bare.labels,
+        &mut bare.split,
+        &mut bare.years,
+    ] {
         paths.clear();
     }
-    let folders = folders.iter().chain(&flags.folder).map(|folder| Inputs { folder: Some(folder.clone()), ..bare.clone() });
-    let edges = (!flags.edges.is_empty()).then(|| Inputs { edges: flags.edges.clone(), ..bare.clone() });
+    let folders = folders
+        .iter()
+        .chain(&flags.folder)
+        .map(|folder| Inputs { folder: Some(folder.clone()), ..bare.clone() });
+    let edges =
+        (!flags.edges.is_empty()).then(|| Inputs { edges: flags.edges.clone(), ..bare.clone() });
     let mut all: Vec<_> = folders.chain(edges).collect();
     let (features, text) = (separate(&flags.features), separate(&flags.text));
     for at in 0..features.len().max(text.len()) {
-        let [features, text] = [&features, &text].map(|paths| Vec::from_iter(paths.get(at).cloned()));
+        let [features, text] =
+            [&features, &text].map(|paths| Vec::from_iter(paths.get(at).cloned()));
         all.push(Inputs { features, text, ids: flags.ids.clone(), ..bare.clone() });
     }
     all
@@ -43,7 +55,8 @@ fn separate(patterns: &[PathBuf]) -> Vec<PathBuf> {
         name.starts_with("part") || name.starts_with("data_")
     };
     let matches = |pattern: &PathBuf| {
-        let found: Vec<_> = glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten().collect();
+        let found: Vec<_> =
+            glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten().collect();
         if pattern.exists() || found.iter().all(is_part) { vec![pattern.clone()] } else { found }
     };
     patterns.iter().flat_map(matches).collect()
@@ -69,7 +82,10 @@ impl Names {
             for piece in crate::flow::pieces(0..list.len, 4096) {
                 progress.check()?;
                 reader.visit(piece, |text| {
-                    self.0.get(text).into_iter().for_each(|&number| found[number as usize] = Some(position));
+                    self.0
+                        .get(text)
+                        .into_iter()
+                        .for_each(|&number| found[number as usize] = Some(position));
                     position += 1;
                 })?;
             }
@@ -102,8 +118,12 @@ impl Records {
     pub fn read(sources: &[Source], progress: &Progress) -> Result<Self> {
         let mut all = Self::default();
         for (delivery, source) in sources.iter().enumerate() {
-            if let Some(table) = [Table::Edges, Table::Features].into_iter().find(|&table| source.dataset.is_positional(table)) {
-                let message = "the rows of a matrix need ids to be told from the run's nodes: give --ids";
+            if let Some(table) = [Table::Edges, Table::Features]
+                .into_iter()
+                .find(|&table| source.dataset.is_positional(table))
+            {
+                let message =
+                    "the rows of a matrix need ids to be told from the run's nodes: give --ids";
                 return Err(Error::in_file(&source.dataset.files(table)[0], message));
             }
             source.read(Kind::Content, |record| {
@@ -111,7 +131,9 @@ impl Records {
                 if std::mem::replace(latest, delivery) != delivery {
                     cells.clear();
                 }
-                cells.extend((!record.key.is_empty()).then(|| (all.keys.number(record.key), record.value)));
+                cells.extend(
+                    (!record.key.is_empty()).then(|| (all.keys.number(record.key), record.value)),
+                );
                 progress.check()
             })?;
             let mut edges = HashMap::default();
@@ -124,7 +146,11 @@ impl Records {
                 progress.check()
             })?;
             let is_weighted = readings.iter().any(|reading| reading.weighted);
-            all.edges.extend(edges.into_iter().map(|(ends, weight)| (ends, if is_weighted { weight } else { 1.0 })));
+            all.edges.extend(
+                edges
+                    .into_iter()
+                    .map(|(ends, weight)| (ends, if is_weighted { weight } else { 1.0 })),
+            );
         }
         Ok(all)
     }
@@ -134,7 +160,10 @@ impl Records {
         let columns = self.keys.find_in(run.vocabulary.as_slice(), progress)?;
         let cells = || self.content.values().flat_map(|(_, cells)| cells);
         let matched = cells().filter(|(key, _)| columns[*key as usize].is_some()).count();
-        let Some(vocabulary) = run.vocabulary.as_ref().filter(|_| 20 * matched < cells().count()) else { return Ok(columns) };
+        let Some(vocabulary) = run.vocabulary.as_ref().filter(|_| 20 * matched < cells().count())
+        else {
+            return Ok(columns);
+        };
         let example = self.keys.0.keys().min().map_or("", |key| key.trim());
         Err(Error::invalid(format!(
             "hardly any of the new content is known to the run: it has {example:?}, where the run has {:?}; the run read {}",
@@ -146,9 +175,13 @@ impl Records {
     /// The nodes to score are the unknown ones, and known ones with new content or a new edge to
     /// another known one.
     pub fn join(mut self, run: &Outcome, progress: &Progress) -> Result<Newcomers> {
-        let (known, columns) = (self.nodes.find_in(&run.ids.0, progress)?, self.columns(run, progress)?);
+        let (known, columns) =
+            (self.nodes.find_in(&run.ids.0, progress)?, self.columns(run, progress)?);
         let graph = run.evidence.graph.as_ref();
-        let mut is_scored: Vec<_> = (0..).zip(&known).map(|(at, node)| node.is_none() || self.content.contains_key(&at)).collect();
+        let mut is_scored: Vec<_> = (0..)
+            .zip(&known)
+            .map(|(at, node)| node.is_none() || self.content.contains_key(&at))
+            .collect();
         let mut edges: Vec<_> = self.edges.drain().collect();
         edges.sort_unstable_by_key(|&(ends, _)| ends);
         let mut links = vec![Vec::new(); known.len()];
@@ -170,20 +203,27 @@ impl Records {
             }
         }
 
-        let mut scored: Vec<_> = self.nodes.0.into_iter().filter(|&(_, at)| is_scored[at as usize]).collect();
+        let mut scored: Vec<_> =
+            self.nodes.0.into_iter().filter(|&(_, at)| is_scored[at as usize]).collect();
         scored.sort_unstable();
         let mut position = vec![0; known.len()];
         (0..).zip(&scored).for_each(|(place, &(_, at))| position[at as usize] = place);
-        let stored = run.evidence.content.as_ref().map(|content| content.features.open()).transpose()?;
+        let stored =
+            run.evidence.content.as_ref().map(|content| content.features.open()).transpose()?;
         let mut newcomers = Newcomers::default();
         for (id, at) in scored {
             progress.check()?;
             let node = known[at as usize];
             match (self.content.remove(&at), node.zip(stored.as_ref())) {
-                (None, Some((node, stored))) => newcomers.features.push_row(stored.select([node])?.row(0)),
-                (content, _) => push_cells(&mut newcomers.features, content.unwrap_or_default().1, &columns),
+                (None, Some((node, stored))) => {
+                    newcomers.features.push_row(stored.select([node])?.row(0))
+                }
+                (content, _) => {
+                    push_cells(&mut newcomers.features, content.unwrap_or_default().1, &columns)
+                }
             }
-            let end = |other: usize| known[other].map_or(Neighbour::New(position[other]), Neighbour::Old);
+            let end =
+                |other: usize| known[other].map_or(Neighbour::New(position[other]), Neighbour::Old);
             let mut own = old_links(graph, node)?;
             own.extend(links[at as usize].iter().map(|&(other, weight)| (end(other), weight)));
             own.sort_unstable_by_key(|link| link.0);
@@ -197,7 +237,10 @@ impl Records {
 
 /// Adds a row of the cells that the run has columns for. Repeated ones add up.
 fn push_cells(rows: &mut SparseRows, cells: Vec<(u32, f32)>, columns: &[Option<u32>]) {
-    let mut cells: Vec<_> = cells.into_iter().filter_map(|(key, value)| Some((columns[key as usize]?, value))).collect();
+    let mut cells: Vec<_> = cells
+        .into_iter()
+        .filter_map(|(key, value)| Some((columns[key as usize]?, value)))
+        .collect();
     cells.sort_by_key(|cell| cell.0);
     for same in cells.chunk_by(|a, b| a.0 == b.0) {
         rows.push(same[0].0, same.iter().map(|cell| cell.1).sum());
@@ -207,10 +250,17 @@ fn push_cells(rows: &mut SparseRows, cells: Vec<(u32, f32)>, columns: &[Option<u
 
 /// The links that `node` had in the run, ascending.
 fn old_links(graph: Option<&Graph>, node: Option<u32>) -> Result<Vec<(Neighbour, f32)>> {
-    let Some((graph, node)) = graph.zip(node).filter(|(graph, node)| (*node as usize) < graph.shape.nodes) else {
+    let Some((graph, node)) =
+        graph.zip(node).filter(|(graph, node)| (*node as usize) < graph.shape.nodes)
+    else {
         return Ok(Vec::new());
     };
     let csr = graph.open()?;
     let arcs = csr.rows().arcs(node);
-    Ok(arcs.targets.iter().enumerate().map(|(at, &target)| (Neighbour::Old(target), arcs.weight(at) as f32)).collect())
+    Ok(arcs
+        .targets
+        .iter()
+        .enumerate()
+        .map(|(at, &target)| (Neighbour::Old(target), arcs.weight(at) as f32))
+        .collect())
 }

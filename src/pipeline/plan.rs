@@ -46,10 +46,19 @@ impl Sizes {
             && self.labels <= self.nodes
             && (1..=crate::import::roles::MOST_CLASSES).contains(&classes);
         if !is_in_range {
-            return Err(Error::invalid("these counts are past djcane's limits, or there are more labels than nodes"));
+            return Err(Error::invalid(
+                "these counts are past djcane's limits, or there are more labels than nodes",
+            ));
         }
         let table = |(kind, records, keys)| {
-            let census = Census { records, nodes: self.nodes, id_bytes: NAME_BYTES, keys, key_bytes: NAME_BYTES, weighted };
+            let census = Census {
+                records,
+                nodes: self.nodes,
+                id_bytes: NAME_BYTES,
+                keys,
+                key_bytes: NAME_BYTES,
+                weighted,
+            };
             (records > 0).then_some(Wanted { kind, files: Vec::new(), census })
         };
         let tables = [
@@ -74,10 +83,15 @@ impl Job<'_> {
         then: impl Fn(&mut Forecaster, &Tables) -> Result<()>,
     ) -> Result<Forecast> {
         let planner = self.planner(budget, ledger, &self.fingerprint(wanted)?)?;
-        Forecaster::run((&self.folder()?, &self.progress), (budget, planner), rayon::current_num_threads(), |driver| {
-            let tables = Tables::import(driver, wanted, None)?;
-            then(driver, &tables)
-        })
+        Forecaster::run(
+            (&self.folder()?, &self.progress),
+            (budget, planner),
+            rayon::current_num_threads(),
+            |driver| {
+                let tables = Tables::import(driver, wanted, None)?;
+                then(driver, &tables)
+            },
+        )
     }
 
     /// Counts the tables in the user's files, unless they are imported already.

@@ -50,13 +50,17 @@ impl Finished {
     /// The newcomers are held in memory, all at once, since they may link to each other.
     fn require_room(&self, sources: &[Source], working: usize) -> Result<()> {
         let (mut distinct, mut bytes, mut nodes) = (Distinct::default(), 4 * MIB, 0);
-        for (source, kind) in sources.iter().flat_map(|source| [(source, Kind::Content), (source, EDGES)]) {
+        for (source, kind) in
+            sources.iter().flat_map(|source| [(source, Kind::Content), (source, EDGES)])
+        {
             let census = Census::take(source, kind, &mut distinct, &self.progress)?;
-            bytes += census.records * if kind == EDGES { 160 } else { 40 } + census.keys * (census.key_bytes + 80);
+            bytes += census.records * if kind == EDGES { 160 } else { 40 }
+                + census.keys * (census.key_bytes + 80);
             nodes = census.nodes;
         }
         let (evidence, model) = (&self.outcome.evidence, self.outcome.model.as_ref());
-        let row = 6 * evidence.concatenated().width() + model.map_or(0, |model| 4 * model.train.classes);
+        let row =
+            6 * evidence.concatenated().width() + model.map_or(0, |model| 4 * model.train.classes);
         bytes += nodes * (400 + 4 * row) + model.map_or(0, |model| 2 * model.train.bytes());
         bytes += evidence.content.as_ref().map_or(0, |content| content.encoder_bytes());
         budget::require("predicting this many nodes at once", bytes, working)
@@ -64,15 +68,21 @@ impl Finished {
 
     fn embed(&self, newcomers: &mut Newcomers) -> Result<Arrivals> {
         let (evidence, none) = (&self.outcome.evidence, Array2::zeros((newcomers.ids.len(), 0)));
-        let (features, links) = (std::mem::take(&mut newcomers.features), std::mem::take(&mut newcomers.links));
-        let content = evidence.content.as_ref().map_or(Ok(none.clone()), |content| content.encode(&features))?;
+        let (features, links) =
+            (std::mem::take(&mut newcomers.features), std::mem::take(&mut newcomers.links));
+        let content = evidence
+            .content
+            .as_ref()
+            .map_or(Ok(none.clone()), |content| content.encode(&features))?;
         let mut structure = none;
         if let Some(stored) = &evidence.structure {
             structure = neighbour_means(stored, &links)?;
             let reader = stored.open()?;
             for (mut row, node) in structure.outer_iter_mut().zip(&newcomers.known) {
                 let own = node.map(|node| reader.select(&[node])).transpose()?;
-                own.filter(|own| own.iter().any(|&value| value != 0.0)).into_iter().for_each(|own| row.assign(&own.row(0)));
+                own.filter(|own| own.iter().any(|&value| value != 0.0))
+                    .into_iter()
+                    .for_each(|own| row.assign(&own.row(0)));
             }
         }
         Ok(Arrivals { features, content, structure, links })
@@ -80,23 +90,35 @@ impl Finished {
 
     fn score(&self, mut newcomers: Newcomers) -> Result<Predicted> {
         let (evidence, arrivals) = (&self.outcome.evidence, self.embed(&mut newcomers)?);
-        let parts = [arrivals.structure.view(), arrivals.content.view()].into_iter().filter(|part| part.ncols() > 0);
+        let parts = [arrivals.structure.view(), arrivals.content.view()]
+            .into_iter()
+            .filter(|part| part.ncols() > 0);
         let vectors = evidence.concatenated().join(newcomers.ids.len(), parts);
         let (positions, labels) = match &self.outcome.model {
             Some(model) => {
-                let probabilities = classify::extend(&model.classified, evidence, &model.train, &arrivals)?;
-                let (positions, labels) = decisions(&probabilities, &model.train.load()?.names, model.classified.summary.threshold);
+                let probabilities =
+                    classify::extend(&model.classified, evidence, &model.train, &arrivals)?;
+                let (positions, labels) = decisions(
+                    &probabilities,
+                    &model.train.load()?.names,
+                    model.classified.summary.threshold,
+                );
                 (positions, labels.to_vec())
             }
             None => ((0..newcomers.ids.len()).collect(), Vec::new()),
         };
-        let ids: ArrayRef = Arc::new(StringArray::from_iter_values(positions.iter().map(|&at| &newcomers.ids[at])));
+        let ids: ArrayRef =
+            Arc::new(StringArray::from_iter_values(positions.iter().map(|&at| &newcomers.ids[at])));
         let schema = Arc::new(schema(!labels.is_empty(), vectors.ncols()));
-        let columns = [vec![ids], labels, vec![vector_column(vectors.select(Axis(0), &positions))]].concat();
+        let columns =
+            [vec![ids], labels, vec![vector_column(vectors.select(Axis(0), &positions))]].concat();
         Ok(Predicted {
             nodes: newcomers.ids.len(),
             known_nodes: newcomers.known.iter().flatten().count(),
-            nodes_without_evidence: vectors.outer_iter().filter(|row| row.iter().all(|&value| value == 0.0)).count(),
+            nodes_without_evidence: vectors
+                .outer_iter()
+                .filter(|row| row.iter().all(|&value| value == 0.0))
+                .count(),
             table: RecordBatch::try_new(schema, columns).map_err(Error::failed)?,
         })
     }
@@ -104,7 +126,12 @@ impl Finished {
     /// Scores the nodes in `folders` and then in `inputs`, without retraining. Later files replace
     /// what earlier ones said of a node's content. An `output` is written as CSV if its name ends
     /// so, and otherwise as Parquet.
-    pub fn predict(&self, folders: &[PathBuf], inputs: &Inputs, output: Option<&Path>) -> Result<Predicted> {
+    pub fn predict(
+        &self,
+        folders: &[PathBuf],
+        inputs: &Inputs,
+        output: Option<&Path>,
+    ) -> Result<Predicted> {
         self.resources.run(|budget| {
             let run = &self.outcome;
             self.verify(&(&run.ids, &run.vocabulary, &run.evidence, &run.model))?;
@@ -130,7 +157,8 @@ fn save(table: &RecordBatch, path: &Path) -> Result<()> {
     if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv")) {
         save_csv(table, &mut file).at(path)?;
     } else {
-        let mut writer = ArrowWriter::try_new(&mut file, table.schema(), Some(properties().build())).at(path)?;
+        let mut writer =
+            ArrowWriter::try_new(&mut file, table.schema(), Some(properties().build())).at(path)?;
         writer.write(table).and_then(|()| writer.close()).at(path)?;
     }
     file.commit().map(drop)
@@ -138,14 +166,31 @@ fn save(table: &RecordBatch, path: &Path) -> Result<()> {
 
 /// The labels if there are any, and otherwise the vectors.
 fn save_csv(table: &RecordBatch, file: &mut Writer) -> io::Result<()> {
-    let (vectors, has_labels) = (table.column(table.num_columns() - 1).as_fixed_size_list(), table.num_columns() > 2);
+    let (vectors, has_labels) =
+        (table.column(table.num_columns() - 1).as_fixed_size_list(), table.num_columns() > 2);
     let components = (0..vectors.value_length()).map(|column| format!(",v{column}"));
-    writeln!(file, "node{}", if has_labels { ",label,probability".into() } else { components.collect::<String>() })?;
+    writeln!(
+        file,
+        "node{}",
+        if has_labels { ",label,probability".into() } else { components.collect::<String>() }
+    )?;
     for row in 0..table.num_rows() {
         let texts = table.columns().iter().filter_map(|column| column.as_string_opt::<i32>());
         let numbers = if has_labels { table.column(2).slice(row, 1) } else { vectors.value(row) };
-        let numbers = numbers.as_primitive::<Float32Type>().values().iter().map(|number| number.to_string().into());
-        writeln!(file, "{}", texts.map(|text| csv_cell(text.value(row))).chain(numbers).collect::<Vec<_>>().join(","))?;
+        let numbers = numbers
+            .as_primitive::<Float32Type>()
+            .values()
+            .iter()
+            .map(|number| number.to_string().into());
+        writeln!(
+            file,
+            "{}",
+            texts
+                .map(|text| csv_cell(text.value(row)))
+                .chain(numbers)
+                .collect::<Vec<_>>()
+                .join(",")
+        )?;
     }
     Ok(())
 }

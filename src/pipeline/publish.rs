@@ -62,8 +62,10 @@ impl Publisher<'_> {
         }
         let digest = |path: &Path| Seal::of(path, self.progress).ok().map(|seal| seal.digest);
         let (found, base) = (digest(&path), name.trim_start_matches(WALKS));
-        let twins = self.folder.keys().into_iter().map(|key| self.folder.shelf(&key).folder.join(base));
-        let Some(digest) = twins.filter_map(|twin| digest(&twin)).find(|twin| Some(twin) == found.as_ref())
+        let twins =
+            self.folder.keys().into_iter().map(|key| self.folder.shelf(&key).folder.join(base));
+        let Some(digest) =
+            twins.filter_map(|twin| digest(&twin)).find(|twin| Some(twin) == found.as_ref())
         else {
             let message = "djcane did not make this file and will not replace it; move it, or choose another --out";
             return Err(Error::in_file(&path, message));
@@ -86,11 +88,16 @@ impl Publisher<'_> {
     pub fn withdraw_other_walks(&mut self, files: &Public) -> Result<()> {
         let digest = |name: &str| files.get(name).map(|file| file.digest.as_str());
         let renumbered = self.ledger.published.get(NODES).map(String::as_str) != digest(NODES);
-        self.withdraw(|name, old| name.starts_with(WALKS) && (renumbered || digest(name) != Some(old)))
+        self.withdraw(|name, old| {
+            name.starts_with(WALKS) && (renumbered || digest(name) != Some(old))
+        })
     }
 
     /// Publishes `files`, in order.
-    pub fn publish<'a>(&mut self, files: impl IntoIterator<Item = (&'a String, &'a Stored)>) -> Result<()> {
+    pub fn publish<'a>(
+        &mut self,
+        files: impl IntoIterator<Item = (&'a String, &'a Stored)>,
+    ) -> Result<()> {
         let mut due = Vec::new();
         for (name, file) in files {
             self.claim(name)?;

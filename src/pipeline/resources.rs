@@ -33,8 +33,11 @@ pub struct Resources {
 
 /// The least of the machine's memory, the container's limit and the scheduler's.
 fn usable_memory() -> Result<u64> {
-    let unknown = |error| Error::invalid(format!("the size of the memory is unknown ({error}): give --memory"));
-    let (mut system, me) = (System::new().map_err(unknown)?, sysinfo::Pid::from_u32(std::process::id()));
+    let unknown = |error| {
+        Error::invalid(format!("the size of the memory is unknown ({error}): give --memory"))
+    };
+    let (mut system, me) =
+        (System::new().map_err(unknown)?, sysinfo::Pid::from_u32(std::process::id()));
     system.refresh_memory();
     let nothing = ProcessRefreshKind::nothing();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[me]), false, nothing);

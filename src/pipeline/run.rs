@@ -38,7 +38,8 @@ impl Until {
     }
 
     fn public_names(self) -> &'static [&'static str] {
-        &[METRICS, IMPORT, NODES, WALKS, EMBEDDINGS, PREDICTIONS, REPORT][..[3, 4, 5, 7][self as usize]]
+        &[METRICS, IMPORT, NODES, WALKS, EMBEDDINGS, PREDICTIONS, REPORT]
+            [..[3, 4, 5, 7][self as usize]]
     }
 }
 
@@ -77,19 +78,26 @@ impl Made {
 
     fn write(&mut self, driver: &mut impl Driver, steps: &Steps, columns: Columns) -> Result<()> {
         let sheet = Sheet { ids: steps.tables.ids.clone(), columns };
-        self.files.insert(sheet.name().into(), driver.stage(&format!("write {}", sheet.name()), sheet)?);
+        self.files
+            .insert(sheet.name().into(), driver.stage(&format!("write {}", sheet.name()), sheet)?);
         Ok(())
     }
 
     /// Takes the steps after the import.
-    pub fn advance(mut self, driver: &mut impl Driver, steps: &Steps, until: Until) -> Result<Self> {
+    pub fn advance(
+        mut self,
+        driver: &mut impl Driver,
+        steps: &Steps,
+        until: Until,
+    ) -> Result<Self> {
         if until == Until::Import {
             return Ok(self);
         }
         let roles = self.roles.take();
         let corpus = steps.walks(driver, roles.as_ref().map(|roles| &roles.train))?;
         let shards = corpus.iter().flat_map(|corpus| &corpus.shards);
-        self.files.extend(shards.map(|shard| (format!("{WALKS}{}", shard.name), shard.file.clone())));
+        self.files
+            .extend(shards.map(|shard| (format!("{WALKS}{}", shard.name), shard.file.clone())));
         if until == Until::Walk {
             return Ok(self);
         }
@@ -98,8 +106,13 @@ impl Made {
         let mut model = None;
         if let Some(roles) = roles.filter(|_| until == Until::Run) {
             let fitted = model.insert(steps.fit(driver, &evidence, &roles.train)?);
-            let (probabilities, threshold) = (fitted.classified.probabilities.clone(), fitted.classified.summary.threshold);
-            self.write(driver, steps, Columns::Label { probabilities, train: roles.train.clone(), threshold })?;
+            let (probabilities, threshold) =
+                (fitted.classified.probabilities.clone(), fitted.classified.summary.threshold);
+            self.write(
+                driver,
+                steps,
+                Columns::Label { probabilities, train: roles.train.clone(), threshold },
+            )?;
             self.metrics = steps.assess(driver, fitted, &roles)?;
             self.metrics.classifier = Some(fitted.classified.summary.clone());
         }
@@ -138,7 +151,9 @@ impl Session<'_> {
         let vectors = |outcome: &Outcome| fingerprint(&(&outcome.ids, &outcome.evidence));
         Ok(match (&self.runner.ledger.outcome, &made.outcome) {
             (Some(old), Some(new)) => {
-                until < Until::Run && self.runner.ledger.holds.contains_key("run") && vectors(old)? == vectors(new)?
+                until < Until::Run
+                    && self.runner.ledger.holds.contains_key("run")
+                    && vectors(old)? == vectors(new)?
             }
             (old, _) => old.is_some(),
         })
@@ -155,13 +170,18 @@ impl Session<'_> {
         }
 
         let (mut publisher, files) = (self.runner.publisher(), &made.files);
-        if until > Until::Import || publisher.ledger.published.get(NODES) != Some(&files[NODES].digest) {
+        if until > Until::Import
+            || publisher.ledger.published.get(NODES) != Some(&files[NODES].digest)
+        {
             publisher.withdraw_other_walks(files)?;
         }
         // Predictions must never stand beside vectors that they did not come from.
-        let has_new_vectors = publisher.ledger.published.get(EMBEDDINGS) != files.get(EMBEDDINGS).map(|file| &file.digest);
+        let has_new_vectors = publisher.ledger.published.get(EMBEDDINGS)
+            != files.get(EMBEDDINGS).map(|file| &file.digest);
         let is_derived = |name: &str| [PREDICTIONS, REPORT].contains(&name);
-        publisher.withdraw(|name, _| replaces && is_derived(name) && (has_new_vectors || !files.contains_key(name)))?;
+        publisher.withdraw(|name, _| {
+            replaces && is_derived(name) && (has_new_vectors || !files.contains_key(name))
+        })?;
         // Names sort so that nodes.parquet goes before the walks, and embeddings before predictions.
         publisher.publish(files)?;
 
@@ -177,7 +197,12 @@ impl Session<'_> {
         };
         ledger.holds.retain(|command, _| !is_superseded(command));
         let out = self.runner.folder.root.clone();
-        Ok(RunSummary { out, files: ledger.public_names(), import: made.import, metrics: made.metrics })
+        Ok(RunSummary {
+            out,
+            files: ledger.public_names(),
+            import: made.import,
+            metrics: made.metrics,
+        })
     }
 }
 
@@ -188,7 +213,9 @@ impl Job<'_> {
             let steps = Steps::new(&self.settings, tables);
             let made = Made::begin(&mut session.runner, &steps)?;
             made.import.notices().for_each(|notice| self.progress.note(notice));
-            session.admit(|driver| Made::begin(driver, &steps)?.advance(driver, &steps, until).map(drop))?;
+            session.admit(|driver| {
+                Made::begin(driver, &steps)?.advance(driver, &steps, until).map(drop)
+            })?;
             session.show_early(&made)?;
             let made = made.advance(&mut session.runner, &steps, until)?;
             session.conclude(made, until)

@@ -34,7 +34,9 @@ pub struct Planner {
 impl Planner {
     /// The plan that an uninterrupted run would have made, if it fits; otherwise a new one.
     pub fn plan<S: Stage>(&self, stage: &S) -> Result<S::Plan> {
-        let limits = self.earlier.map(|earlier| Limits { spread: earlier.spread.max(self.now.spread), ..earlier });
+        let limits = self
+            .earlier
+            .map(|earlier| Limits { spread: earlier.spread.max(self.now.spread), ..earlier });
         let earlier = limits.and_then(|limits| stage.plan(limits).ok());
         earlier.filter(|plan| self.fits(stage, plan)).map_or_else(|| stage.plan(self.now), Ok)
     }
@@ -76,7 +78,9 @@ impl Runner<'_> {
         let passed = stages.iter().position(|(other, _)| other == name).map(|at| stages.remove(at));
         stages.push((name.into(), key.into()));
         match passed {
-            Some((_, old)) if !self.is_reached(&old) && !self.ledger.holds(&old) => self.folder.discard(&old),
+            Some((_, old)) if !self.is_reached(&old) && !self.ledger.holds(&old) => {
+                self.folder.discard(&old)
+            }
             _ => Ok(()),
         }
     }
@@ -90,7 +94,8 @@ impl Runner<'_> {
         let family = saved::family(name);
         let mut keys = self.folder.keys().into_iter();
         let other = keys.find(|key| key.starts_with(&family) && !self.is_reached(key));
-        let charter = other.map(|key| Charter::read(&self.folder.shelf(&key))).transpose()?.flatten();
+        let charter =
+            other.map(|key| Charter::read(&self.folder.shelf(&key))).transpose()?.flatten();
         if let Some(charter) = charter.filter(|charter| charter.identity != *identity) {
             self.progress.note(format!("redoing {name}: {}", charter.changes(identity)));
         }
@@ -98,20 +103,32 @@ impl Runner<'_> {
     }
 
     /// The stage as the folder holds it, or a new one if there is nothing to go on from.
-    fn prepare<S: Stage>(&self, name: &str, key: &str, stage: &S, identity: Value) -> Result<Saved<S>> {
+    fn prepare<S: Stage>(
+        &self,
+        name: &str,
+        key: &str,
+        stage: &S,
+        identity: Value,
+    ) -> Result<Saved<S>> {
         let shelf = self.folder.shelf(key);
         let check = if self.is_reached(key) { Check::Quick } else { self.check };
         match Saved::find(stage, &shelf, check, self.progress)? {
-            Some(saved) if saved.schedule().pending().is_empty() || self.planner.fits(stage, &saved.plan) => {
+            Some(saved)
+                if saved.schedule().pending().is_empty()
+                    || self.planner.fits(stage, &saved.plan) =>
+            {
                 return Ok(saved);
             }
-            Some(_) => self.progress.note(format!("restarting {name}: its saved plan needs more memory")),
+            Some(_) => {
+                self.progress.note(format!("restarting {name}: its saved plan needs more memory"))
+            }
             None => self.explain(name, &identity)?,
         }
         let saved = Saved::fresh(stage, self.planner.plan(stage)?);
         self.folder.discard(key)?;
         fs::create_dir_all(&shelf.folder).at(&shelf.folder)?;
-        let charter = Charter { identity, plan: record::to_json(&saved.plan)?, tasks: saved.tasks.len() };
+        let charter =
+            Charter { identity, plan: record::to_json(&saved.plan)?, tasks: saved.tasks.len() };
         record::write(&Charter::path(&shelf), &charter)?;
         file::sync_folder(&self.folder.stages())?;
         Ok(saved)
@@ -131,13 +148,20 @@ impl Runner<'_> {
         if !(self.shows_shards && S::KIND == Some("walks") && !name.contains(':')) {
             return Ok(());
         }
-        let shards = saved.files(shelf).0.into_iter().map(|(name, file)| (format!("{WALKS}{name}"), file));
+        let shards =
+            saved.files(shelf).0.into_iter().map(|(name, file)| (format!("{WALKS}{name}"), file));
         let shards: Public = shards.collect();
         self.publisher().publish(&shards)
     }
 
     /// Runs the next task here, or the next round on the workers.
-    fn advance<S: Stage>(&self, stage: &S, saved: &mut Saved<S>, shelf: &Shelf, pending: &[usize]) -> Result<()> {
+    fn advance<S: Stage>(
+        &self,
+        stage: &S,
+        saved: &mut Saved<S>,
+        shelf: &Shelf,
+        pending: &[usize],
+    ) -> Result<()> {
         let (Some(workers), Some(kind)) = (self.workers, S::KIND) else {
             let (task, memory) = ((&saved.tasks[..], pending[0]), self.budget.working());
             let receipt = shelf.run((stage, &saved.plan), task, memory, self.progress)?;
@@ -149,7 +173,9 @@ impl Runner<'_> {
         let memory = self.budget.total() as u64;
         let order = Order { kind: kind.into(), stage, plan, shelf: shelf.clone(), memory, task: 0 };
         let (tasks, progress) = (&saved.tasks, self.progress);
-        let done = |orders: &[usize]| progress.advance(orders.iter().map(|&at| tasks[round[at]].work).sum());
+        let done = |orders: &[usize]| {
+            progress.advance(orders.iter().map(|&at| tasks[round[at]].work).sum())
+        };
         workers.run(&order.issue(&round, &self.folder)?, &done)?;
         for task in round {
             saved.accept(shelf.receipt(task).ok_or_else(|| {
@@ -160,19 +186,35 @@ impl Runner<'_> {
         folder::remove_folder(&self.folder.orders())
     }
 
-    fn complete<S: Stage>(&mut self, stage: &S, saved: &mut Saved<S>, shelf: &Shelf, usage: &mut StageUsage) -> Result<()> {
+    fn complete<S: Stage>(
+        &mut self,
+        stage: &S,
+        saved: &mut Saved<S>,
+        shelf: &Shelf,
+        usage: &mut StageUsage,
+    ) -> Result<()> {
         let (name, total) = (usage.name.clone(), saved.tasks.iter().map(|task| task.work).sum());
         let mut pending = saved.schedule().pending();
         if !saved.damaged.is_empty() {
-            self.progress.note(format!("{name}: rebuilding damaged or missing {}", saved.damaged.join(", ")));
+            self.progress.note(format!(
+                "{name}: rebuilding damaged or missing {}",
+                saved.damaged.join(", ")
+            ));
         } else if pending.len() < saved.tasks.len() {
-            self.progress.note(format!("continuing {name}: {} of {} tasks are left", pending.len(), saved.tasks.len()));
+            self.progress.note(format!(
+                "continuing {name}: {} of {} tasks are left",
+                pending.len(),
+                saved.tasks.len()
+            ));
         }
         self.ledger.write(&self.folder)?;
-        [&shelf.folder, &shelf.scratch].into_iter().try_for_each(|at| folder::remove_partial_files(at))?;
+        [&shelf.folder, &shelf.scratch]
+            .into_iter()
+            .try_for_each(|at| folder::remove_partial_files(at))?;
         self.progress.start(&name, total);
         while !pending.is_empty() {
-            self.progress.set_done(total - pending.iter().map(|&task| saved.tasks[task].work).sum::<u64>());
+            self.progress
+                .set_done(total - pending.iter().map(|&task| saved.tasks[task].work).sum::<u64>());
             Self::retire(saved, shelf)?;
             usage::measure(usage, || self.advance(stage, saved, shelf, &pending))?;
             self.lock.check()?;
@@ -205,7 +247,8 @@ impl Driver for Runner<'_> {
         }
         let products = saved.tasks.iter().flat_map(|task| &task.products);
         let mut checkpoints = products.filter(|product| product.life == Life::Checkpoint);
-        checkpoints.try_for_each(|product| file::remove(&shelf.path(&product.name, product.life)))?;
+        checkpoints
+            .try_for_each(|product| file::remove(&shelf.path(&product.name, product.life)))?;
         folder::remove_folder(&shelf.scratch)?;
         self.usage.extend((!is_repeat).then_some(usage));
         stage.output(&saved.plan, &saved.files(&shelf))

@@ -77,8 +77,14 @@ impl<S: Stage> Saved<S> {
     }
 
     /// Looks at the stage's folder, if it has one.
-    pub fn find(stage: &S, shelf: &Shelf, check: Check, progress: &Progress) -> Result<Option<Self>> {
-        let plan = Charter::read(shelf)?.and_then(|charter| serde_json::from_value(charter.plan).ok());
+    pub fn find(
+        stage: &S,
+        shelf: &Shelf,
+        check: Check,
+        progress: &Progress,
+    ) -> Result<Option<Self>> {
+        let plan =
+            Charter::read(shelf)?.and_then(|charter| serde_json::from_value(charter.plan).ok());
         let Some(mut saved) = plan.map(|plan| Self::fresh(stage, plan)) else { return Ok(None) };
         let receipts: Vec<_> = (0..saved.tasks.len()).map(|task| shelf.receipt(task)).collect();
         let vouched: Vec<_> = (saved.tasks.iter().zip(&receipts))
@@ -102,7 +108,9 @@ impl<S: Stage> Saved<S> {
     pub fn schedule(&self) -> Schedule<'_> {
         let mut schedule = Schedule::new(&self.tasks);
         let products = self.tasks.iter().flat_map(|task| &task.products);
-        products.filter(|file| self.whole.contains_key(&file.name)).for_each(|file| schedule.add(file));
+        products
+            .filter(|file| self.whole.contains_key(&file.name))
+            .for_each(|file| schedule.add(file));
         schedule
     }
 

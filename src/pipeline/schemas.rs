@@ -11,24 +11,26 @@ use crate::walk::corpus;
 fn type_name(kind: &DataType) -> String {
     match kind {
         DataType::List(item) => format!("list<{}>", type_name(item.data_type())),
-        DataType::FixedSizeList(item, _) => format!("fixed_size_list<{}>", type_name(item.data_type())),
+        DataType::FixedSizeList(item, _) => {
+            format!("fixed_size_list<{}>", type_name(item.data_type()))
+        }
         DataType::Utf8 => "string".into(),
         other => other.to_string().to_lowercase(),
     }
 }
 
 fn table(description: &str, schema: &Schema) -> Value {
-    let column = |field: &arrow::datatypes::FieldRef| {
-        json!({"name": field.name(), "type": type_name(field.data_type()), "nullable": field.is_nullable()})
-    };
+    let column = |field: &arrow::datatypes::FieldRef| json!({"name": field.name(), "type": type_name(field.data_type()), "nullable": field.is_nullable()});
     json!({"description": description, "format": "parquet", "columns": Vec::from_iter(schema.fields().iter().map(column))})
 }
 
 /// Each file of schemas/, by name.
 pub fn all() -> Vec<(&'static str, Value)> {
     let vectors = "embeddings.parquet: every node once. A vector is its structure, then its content; each has unit length, or is zero.";
-    let predictions = "predictions.parquet: every node; several rows for a node with several labels.";
-    let arrivals = "The output of `djcane predict`. A run without labels gives only `node` and `vector`.";
+    let predictions =
+        "predictions.parquet: every node; several rows for a node with several labels.";
+    let arrivals =
+        "The output of `djcane predict`. A run without labels gives only `node` and `vector`.";
     vec![
         ("pipeline.schema.json", schema_for!(Settings).into()),
         ("import.schema.json", schema_for!(ImportSummary).into()),
@@ -36,8 +38,14 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("evaluation.schema.json", schema_for!(Evaluation).into()),
         ("plan.schema.json", schema_for!(Forecast).into()),
         ("status.schema.json", schema_for!(Status).into()),
-        ("nodes.table.json", table("nodes.parquet: the id of each index in the walks.", &sheets::nodes_schema())),
-        ("walks.table.json", table("walks/*.parquet: one walk a row, as node indices.", &corpus::schema())),
+        (
+            "nodes.table.json",
+            table("nodes.parquet: the id of each index in the walks.", &sheets::nodes_schema()),
+        ),
+        (
+            "walks.table.json",
+            table("walks/*.parquet: one walk a row, as node indices.", &corpus::schema()),
+        ),
         ("embeddings.table.json", table(vectors, &sheets::embeddings_schema(1))),
         ("predictions.table.json", table(predictions, &sheets::predictions_schema())),
         ("predict.table.json", table(arrivals, &predict::schema(true, 1))),

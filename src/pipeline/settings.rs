@@ -108,7 +108,8 @@ impl Settings {
 
     pub(super) fn splits(&self) -> usize {
         let Split { train_ratio, test_from_year } = self.split;
-        let given = [train_ratio.is_some(), test_from_year.is_some(), !self.inputs.split.is_empty()];
+        let given =
+            [train_ratio.is_some(), test_from_year.is_some(), !self.inputs.split.is_empty()];
         given.into_iter().filter(|&given| given).count()
     }
 
@@ -153,7 +154,9 @@ mod tests {
     #[test]
     fn a_flag_replaces_only_its_own_setting() {
         let paper = Settings::pipeline("paper").unwrap();
-        let merged = paper.overridden_by(&flags(json!({"method": {"q": 2}, "inputs": {"header": false}}))).unwrap();
+        let merged = paper
+            .overridden_by(&flags(json!({"method": {"q": 2}, "inputs": {"header": false}})))
+            .unwrap();
         assert_eq!((merged.method.walk(), merged.method.num_walks), (Walk::Node2vec, Some(10)));
         assert_eq!(merged.inputs.header, Some(false));
     }

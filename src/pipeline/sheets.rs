@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, StringArray, StringBuilder, UInt32Array};
+use arrow::array::{
+    ArrayRef, FixedSizeListArray, Float32Array, StringArray, StringBuilder, UInt32Array,
+};
 use arrow::datatypes::{DataType, Field, Schema};
 use ndarray::Array2;
 use parquet::basic::Compression;
@@ -54,12 +56,17 @@ pub fn predictions_schema() -> Schema {
 }
 
 pub fn vector_column(rows: Array2<f32>) -> ArrayRef {
-    let (width, values) = (rows.ncols() as i32, Float32Array::from(rows.into_raw_vec_and_offset().0));
+    let (width, values) =
+        (rows.ncols() as i32, Float32Array::from(rows.into_raw_vec_and_offset().0));
     Arc::new(FixedSizeListArray::new(component(), width, Arc::new(values), None))
 }
 
 /// A row for each predicted class: the position of its node, and the label and probability columns.
-pub fn decisions(probabilities: &Array2<f32>, names: &[String], threshold: Option<f32>) -> (Vec<usize>, [ArrayRef; 2]) {
+pub fn decisions(
+    probabilities: &Array2<f32>,
+    names: &[String],
+    threshold: Option<f32>,
+) -> (Vec<usize>, [ArrayRef; 2]) {
     let (mut positions, mut labels, mut values) = (Vec::new(), StringBuilder::new(), Vec::new());
     let mut chosen = Vec::new();
     for (position, row) in flat(probabilities).chunks_exact(names.len()).enumerate() {
@@ -127,22 +134,31 @@ impl Sheet {
     }
 
     fn fixed_memory(&self) -> usize {
-        let labels = if let Columns::Label { train, .. } = &self.columns { train.bytes() } else { 0 };
+        let labels =
+            if let Columns::Label { train, .. } = &self.columns { train.bytes() } else { 0 };
         MIB + labels + GROUP_RECORD * self.ids.count().div_ceil(self.group_nodes())
     }
 
-    fn write(&self, schema: Schema, desk: &Desk, columns: impl Fn(StringArray, Range<usize>) -> Result<Vec<ArrayRef>> + Sync) -> Result<()> {
+    fn write(
+        &self,
+        schema: Schema,
+        desk: &Desk,
+        columns: impl Fn(StringArray, Range<usize>) -> Result<Vec<ArrayRef>> + Sync,
+    ) -> Result<()> {
         let ids = self.ids.open()?;
         // zstd would spend most of the time to save a twentieth of the vectors' size.
         let floats = ColumnPath::from(["vector", "list", "item"].map(String::from).to_vec());
-        let properties = table::properties().set_column_compression(floats, Compression::UNCOMPRESSED);
+        let properties =
+            table::properties().set_column_compression(floats, Compression::UNCOMPRESSED);
         let at_once = desk.memory.saturating_sub(self.fixed_memory()) / self.group_memory();
         let group = |nodes: Range<usize>| {
             desk.progress.advance(nodes.len() as u64)?;
             columns(id_column(&ids, nodes.clone())?, nodes)
         };
         desk.write(self.name(), |file| {
-            table::write(file, schema, properties, at_once, |groups| groups(0..self.ids.count(), self.group_nodes(), &group))
+            table::write(file, schema, properties, at_once, |groups| {
+                groups(0..self.ids.count(), self.group_nodes(), &group)
+            })
         })
     }
 }
@@ -159,7 +175,8 @@ impl Stage for Sheet {
         let (nodes, bytes) = (self.ids.count(), self.node_bytes().0);
         Cost {
             memory: self.fixed_memory() + self.group_memory(),
-            elastic: (GROUP_COPIES * nodes * bytes).min(2 * rayon::current_num_threads() * self.group_memory()),
+            elastic: (GROUP_COPIES * nodes * bytes)
+                .min(2 * rayon::current_num_threads() * self.group_memory()),
             spill: 0,
             seconds: nodes as f64 * (1e-7 + 3e-9 * bytes as f64),
         }
@@ -167,7 +184,11 @@ impl Stage for Sheet {
 
     fn tasks(&self, (): &()) -> Vec<Task> {
         let nodes = self.ids.count();
-        vec![Task::new(nodes).writes(self.name(), Life::Kept, nodes * self.node_bytes().1 + self.fixed_memory())]
+        vec![Task::new(nodes).writes(
+            self.name(),
+            Life::Kept,
+            nodes * self.node_bytes().1 + self.fixed_memory(),
+        )]
     }
 
     fn run(&self, (): &(), _: usize, desk: &Desk) -> Result<()> {
@@ -179,14 +200,20 @@ impl Stage for Sheet {
             Columns::Vector(parts) => {
                 let reader = parts.open()?;
                 self.write(embeddings_schema(parts.width()), desk, |ids, nodes| {
-                    Ok(vec![Arc::new(ids), vector_column(reader.select(&Vec::from_iter(indices(nodes)))?)])
+                    Ok(vec![
+                        Arc::new(ids),
+                        vector_column(reader.select(&Vec::from_iter(indices(nodes)))?),
+                    ])
                 })
             }
             Columns::Label { probabilities, train, threshold } => {
                 let (reader, names) = (probabilities.open()?, train.load()?.names);
                 self.write(predictions_schema(), desk, |ids, nodes| {
-                    let (positions, [labels, values]) = decisions(&reader.rows(nodes)?, &names, *threshold);
-                    let ids = StringArray::from_iter_values(positions.into_iter().map(|at| ids.value(at)));
+                    let (positions, [labels, values]) =
+                        decisions(&reader.rows(nodes)?, &names, *threshold);
+                    let ids = StringArray::from_iter_values(
+                        positions.into_iter().map(|at| ids.value(at)),
+                    );
                     Ok(vec![Arc::new(ids), labels, values])
                 })
             }

@@ -67,17 +67,31 @@ pub fn status(run: &Path) -> Result<Status> {
     let folder = RunFolder::new(run, None)?;
     let owner = Owner::of(&folder.lock());
     // A command that was killed in its first moments has left a folder, but no ledger.
-    let ledger = if folder.stages().is_dir() { Ledger::read(&folder) } else { Ledger::existing(&folder) }?;
+    let ledger =
+        if folder.stages().is_dir() { Ledger::read(&folder) } else { Ledger::existing(&folder) }?;
     let (attempt, mut stages) = (&ledger.attempt, Vec::new());
     for (name, key) in &attempt.stages {
         let shelf = folder.shelf(key);
         let tasks = Charter::read(&shelf)?.map_or(0, |charter| charter.tasks);
-        let times: Vec<_> = (0..tasks).filter_map(|task| Some(shelf.receipt(task)?.seconds)).collect();
-        stages.push(StageStatus { name: name.clone(), done: times.len(), tasks, seconds: times.iter().fold(0.0, |sum, time| sum + time) });
+        let times: Vec<_> =
+            (0..tasks).filter_map(|task| Some(shelf.receipt(task)?.seconds)).collect();
+        stages.push(StageStatus {
+            name: name.clone(),
+            done: times.len(),
+            tasks,
+            seconds: times.iter().fold(0.0, |sum, time| sum + time),
+        });
     }
-    let is_ahead = |name: &&String| !attempt.finished && attempt.stages.iter().all(|(reached, _)| reached != *name);
+    let is_ahead = |name: &&String| {
+        !attempt.finished && attempt.stages.iter().all(|(reached, _)| reached != *name)
+    };
     let ahead = attempt.expected.iter().filter(is_ahead);
-    stages.extend(ahead.map(|name| StageStatus { name: name.clone(), done: 0, tasks: 0, seconds: 0.0 }));
+    stages.extend(ahead.map(|name| StageStatus {
+        name: name.clone(),
+        done: 0,
+        tasks: 0,
+        seconds: 0.0,
+    }));
 
     let exists = |name: &String| folder.root.join(name).exists();
     let state = match (&owner, &attempt.error) {

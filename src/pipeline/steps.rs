@@ -34,7 +34,11 @@ pub struct Steps<'a> {
 
 impl<'a> Steps<'a> {
     pub fn new(settings: &'a Settings, tables: &'a Tables) -> Self {
-        Self { settings, tables, graphs: tables.edges().map(|edges| (edges.graph(), edges.both_ways())) }
+        Self {
+            settings,
+            tables,
+            graphs: tables.edges().map(|edges| (edges.graph(), edges.both_ways())),
+        }
     }
 
     /// Gives the labelled nodes their roles, if there are any.
@@ -44,7 +48,14 @@ impl<'a> Steps<'a> {
         driver.stage("split", Deal { labels: labels.table(), split, multi_label, ids }).map(Some)
     }
 
-    fn walk(&self, driver: &mut impl Driver, name: &str, graph: Graph, nodes: usize, bias: Bias) -> Result<Corpus> {
+    fn walk(
+        &self,
+        driver: &mut impl Driver,
+        name: &str,
+        graph: Graph,
+        nodes: usize,
+        bias: Bias,
+    ) -> Result<Corpus> {
         let method = &self.settings.method;
         let stage = Walks {
             prefix: name.replace(' ', "-"),
@@ -59,31 +70,44 @@ impl<'a> Steps<'a> {
     }
 
     /// The walks, unless there is nothing to walk on. Only some kinds read `train`.
-    pub fn walks(&self, driver: &mut impl Driver, train: Option<&Labels>) -> Result<Option<Corpus>> {
+    pub fn walks(
+        &self,
+        driver: &mut impl Driver,
+        train: Option<&Labels>,
+    ) -> Result<Option<Corpus>> {
         let (method, kind) = (&self.settings.method, self.settings.method.walk());
         let labels = train.filter(|_| kind.reads_labels()).cloned();
         if kind.reads_labels() && labels.is_none() {
-            return Err(Error::invalid("these walks read the training labels: give --labels, or --walk deepwalk"));
+            return Err(Error::invalid(
+                "these walks read the training labels: give --labels, or --walk deepwalk",
+            ));
         }
         let bias = match (kind, &labels) {
             (Walk::Node2vec, _) => {
                 let [p, q] = [method.p, method.q].map(|bias| bias.unwrap_or(1.0));
                 Bias::SecondOrder { p, q, directed: self.settings.inputs.directed }
             }
-            (Walk::Guided, Some(labels)) => {
-                Bias::Guided { guidance: method.guidance.unwrap_or_default(), labels: labels.clone() }
-            }
+            (Walk::Guided, Some(labels)) => Bias::Guided {
+                guidance: method.guidance.unwrap_or_default(),
+                labels: labels.clone(),
+            },
             _ => Bias::Uniform,
         };
         let graph = self.graphs.as_ref().filter(|_| kind != Walk::Gat2vecBip);
-        let mut walk = |(graph, _): &(Graph, Graph)| self.walk(driver, "walks", graph.clone(), graph.shape.nodes, bias.clone());
+        let mut walk = |(graph, _): &(Graph, Graph)| {
+            self.walk(driver, "walks", graph.clone(), graph.shape.nodes, bias.clone())
+        };
         let structural = graph.map(&mut walk).transpose()?;
         if !kind.crosses_attributes() {
             return Ok(structural);
         }
         let features = self.tables.content().map(|content| content.features());
         let nodes = match (&features, &labels) {
-            (None, None) => return Err(Error::invalid("gat2vec walks over attributes: give --features or --text")),
+            (None, None) => {
+                return Err(Error::invalid(
+                    "gat2vec walks over attributes: give --features or --text",
+                ));
+            }
             (Some(features), None) => features.profile.rows,
             (_, Some(_)) => self.tables.ids.count(),
         };
@@ -94,8 +118,11 @@ impl<'a> Steps<'a> {
 
     fn content(&self, driver: &mut impl Driver) -> Result<Option<Embedded>> {
         let method = &self.settings.method;
-        let Some((content, kind)) = self.tables.content().zip(method.content()) else { return Ok(None) };
-        content::embed(driver, &content.features(), kind, method.content_dimensions, method.seed()).map(Some)
+        let Some((content, kind)) = self.tables.content().zip(method.content()) else {
+            return Ok(None);
+        };
+        content::embed(driver, &content.features(), kind, method.content_dimensions, method.seed())
+            .map(Some)
     }
 
     /// The vectors of both kinds.
@@ -110,57 +137,90 @@ impl<'a> Steps<'a> {
             partitions: method.partitions,
             seed: method.seed(),
         };
-        let structure = corpus.map(|corpus| driver.stage("Skip-gram", skipgram(corpus))).transpose()?;
+        let structure =
+            corpus.map(|corpus| driver.stage("Skip-gram", skipgram(corpus))).transpose()?;
         let content = self.content(driver)?;
         if structure.is_none() && content.is_none() {
-            return Err(Error::invalid("there is nothing to embed: no edge joins two nodes, and no content is used"));
+            return Err(Error::invalid(
+                "there is nothing to embed: no edge joins two nodes, and no content is used",
+            ));
         }
         let graph = self.graphs.as_ref().map(|(_, both_ways)| both_ways.clone());
         Ok(Evidence { nodes: self.tables.ids.count(), graph, structure, content })
     }
 
     /// The walks, then the vectors.
-    pub fn walk_and_embed(&self, driver: &mut impl Driver, train: Option<&Labels>) -> Result<Evidence> {
+    pub fn walk_and_embed(
+        &self,
+        driver: &mut impl Driver,
+        train: Option<&Labels>,
+    ) -> Result<Evidence> {
         let corpus = self.walks(driver, train)?;
         self.embed(driver, corpus.as_ref())
     }
 
-    pub fn fit(&self, driver: &mut impl Driver, evidence: &Evidence, train: &Labels) -> Result<Model> {
+    pub fn fit(
+        &self,
+        driver: &mut impl Driver,
+        evidence: &Evidence,
+        train: &Labels,
+    ) -> Result<Model> {
         let method = &self.settings.method;
         if train.count == 0 {
             return Err(Error::invalid("the split leaves no labelled node to train on"));
         }
-        let classified = classify::fit(driver, evidence, train, method.classifier(), method.seed())?;
+        let classified =
+            classify::fit(driver, evidence, train, method.classifier(), method.seed())?;
         Ok(Model { train: train.clone(), classified })
     }
 
     /// Scores the model as honestly as the split allows.
-    pub fn assess(&self, driver: &mut impl Driver, model: &Model, roles: &Roles) -> Result<Metrics> {
+    pub fn assess(
+        &self,
+        driver: &mut impl Driver,
+        model: &Model,
+        roles: &Roles,
+    ) -> Result<Metrics> {
         let mut metrics = Metrics { training_nodes: roles.train.count, ..Metrics::default() };
-        for (name, truth) in [("test", &roles.test), ("val", &roles.val)].into_iter().filter(|part| part.1.count > 0) {
+        for (name, truth) in
+            [("test", &roles.test), ("val", &roles.val)].into_iter().filter(|part| part.1.count > 0)
+        {
             metrics.scores.insert(name.into(), model.score(driver, name, truth)?);
         }
         let is_label_free = !self.settings.method.walk().reads_labels();
         let out_of_fold = model.classified.out_of_fold.as_ref().filter(|_| is_label_free);
         if let Some(rows) = out_of_fold {
-            let stage = Score { probabilities: rows.clone(), gathered: true, ..model.scorer(&roles.train) };
+            let stage =
+                Score { probabilities: rows.clone(), gathered: true, ..model.scorer(&roles.train) };
             metrics.scores.insert("out_of_fold".into(), driver.stage("score out of fold", stage)?);
         }
         let rule = self.tables.rule(self.settings);
         metrics.protocol = match rule {
-            Rule::All if out_of_fold.is_some() => "All labels trained. The score is an out-of-fold estimate: \
+            Rule::All if out_of_fold.is_some() => {
+                "All labels trained. The score is an out-of-fold estimate: \
                  each labelled node is predicted by models that did not see its label."
-                .into(),
+                    .into()
+            }
             Rule::All if roles.train.count >= FEWEST_FOR_HOLD_OUT => {
-                metrics.scores.insert("hold_out".into(), self.hold_out(&mut Within("hold-out", driver))?);
+                metrics
+                    .scores
+                    .insert("hold_out".into(), self.hold_out(&mut Within("hold-out", driver))?);
                 "All labels trained. The score is that of a second run, which held out a random 20% of them \
                  from every stage."
                     .into()
             }
-            Rule::All => "All labels trained, and they are too few to hold any out for a score.".into(),
-            Rule::Ratio { ratio, .. } => format!("A random share of {ratio} of the labels trained, and the rest tested."),
-            Rule::Year { year, .. } => format!("Nodes from before {year} trained, and later ones tested."),
-            _ => "The split's train rows were fitted. Its val and test rows were only scored.".into(),
+            Rule::All => {
+                "All labels trained, and they are too few to hold any out for a score.".into()
+            }
+            Rule::Ratio { ratio, .. } => {
+                format!("A random share of {ratio} of the labels trained, and the rest tested.")
+            }
+            Rule::Year { year, .. } => {
+                format!("Nodes from before {year} trained, and later ones tested.")
+            }
+            _ => {
+                "The split's train rows were fitted. Its val and test rows were only scored.".into()
+            }
         };
         Ok(metrics)
     }
@@ -177,7 +237,10 @@ impl<'a> Steps<'a> {
         let method = &self.settings.method;
         let kind = clap::ValueEnum::to_possible_value(&method.walk()).unwrap_or_default();
         let (walks, length, window) = (corpus.walks, corpus.length, method.window_size());
-        format!("{walks} {} walks of {length}, then Skip-gram with a window of {window}", kind.get_name())
+        format!(
+            "{walks} {} walks of {length}, then Skip-gram with a window of {window}",
+            kind.get_name()
+        )
     }
 }
 

@@ -35,14 +35,22 @@ pub fn kinds(settings: &Settings) -> impl Iterator<Item = Kind> {
 
 impl Wanted {
     /// Identifies a table by its content. Its size is a guess from its files', for progress.
-    pub fn find(source: &Source, kind: Kind, ledger: &mut Ledger, progress: &Progress) -> Result<Self> {
+    pub fn find(
+        source: &Source,
+        kind: Kind,
+        ledger: &mut Ledger,
+        progress: &Progress,
+    ) -> Result<Self> {
         let (mut files, mut records) = (Vec::new(), 0);
         for table in source.tables(kind) {
             files.push(source.dataset.options(table));
             for file in source.dataset.files(table) {
                 files.push(ledger.digest_of(&file, progress)?);
-                let is_packed = file.extension().is_some_and(|end| ["gz", "zst", "parquet"].iter().any(|packed| end == *packed));
-                records += fs::metadata(&file).map_or(0, |file| file.len() as usize) / if is_packed { 4 } else { 16 };
+                let is_packed = file.extension().is_some_and(|end| {
+                    ["gz", "zst", "parquet"].iter().any(|packed| end == *packed)
+                });
+                records += fs::metadata(&file).map_or(0, |file| file.len() as usize)
+                    / if is_packed { 4 } else { 16 };
             }
         }
         Ok(Self { kind, files, census: Census { records, ..Census::default() } })
@@ -51,10 +59,14 @@ impl Wanted {
     /// Refuses settings that need a table which the user did not give.
     pub fn check(source: &Source, settings: &Settings) -> Result<()> {
         if !kinds(settings).take(2).any(|kind| source.has(kind)) {
-            return Err(Error::invalid("there is nothing to embed: give a data set's folder, --edges, --features or --text"));
+            return Err(Error::invalid(
+                "there is nothing to embed: give a data set's folder, --edges, --features or --text",
+            ));
         }
         if settings.split.test_from_year.is_some() && !source.has(Kind::Years) {
-            return Err(Error::invalid("--test-from-year needs a year column in the labels or the text, or --years"));
+            return Err(Error::invalid(
+                "--test-from-year needs a year column in the labels or the text, or --years",
+            ));
         }
         if settings.split.train_ratio.is_some() && !source.has(Kind::Labels) {
             return Err(Error::invalid("--train-ratio needs --labels"));
@@ -63,7 +75,12 @@ impl Wanted {
     }
 
     /// All the tables that the user gave.
-    pub fn all(source: &Source, settings: &Settings, ledger: &mut Ledger, progress: &Progress) -> Result<Vec<Self>> {
+    pub fn all(
+        source: &Source,
+        settings: &Settings,
+        ledger: &mut Ledger,
+        progress: &Progress,
+    ) -> Result<Vec<Self>> {
         let given = kinds(settings).filter(|&kind| source.has(kind));
         given.map(|kind| Self::find(source, kind, ledger, progress)).collect()
     }
@@ -78,8 +95,19 @@ impl Wanted {
     }
 
     /// Imports it after the tables that gave `earlier_nodes`.
-    pub fn import(&self, driver: &mut impl Driver, source: Option<&Source>, earlier_nodes: Ids) -> Result<Imported> {
-        let stage = Import { kind: self.kind, files: self.files.clone(), earlier_nodes, source, census: self.census };
+    pub fn import(
+        &self,
+        driver: &mut impl Driver,
+        source: Option<&Source>,
+        earlier_nodes: Ids,
+    ) -> Result<Imported> {
+        let stage = Import {
+            kind: self.kind,
+            files: self.files.clone(),
+            earlier_nodes,
+            source,
+            census: self.census,
+        };
         driver.stage(&format!("import {}", self.kind.name()), stage)
     }
 }
@@ -92,7 +120,11 @@ pub struct Tables {
 }
 
 impl Tables {
-    pub fn import(driver: &mut impl Driver, wanted: &[Wanted], source: Option<&Source>) -> Result<Self> {
+    pub fn import(
+        driver: &mut impl Driver,
+        wanted: &[Wanted],
+        source: Option<&Source>,
+    ) -> Result<Self> {
         let mut tables = Self::default();
         for table in wanted {
             let imported = table.import(driver, source, tables.ids.clone())?;
@@ -131,7 +163,10 @@ impl Tables {
     /// How the labelled nodes get their roles.
     pub fn rule(&self, settings: &Settings) -> Rule {
         let table = |kind| self.get(kind).map(Imported::table);
-        let by_ratio = settings.split.train_ratio.map(|ratio| Rule::Ratio { ratio, seed: settings.method.seed() });
+        let by_ratio = settings
+            .split
+            .train_ratio
+            .map(|ratio| Rule::Ratio { ratio, seed: settings.method.seed() });
         let by_year = table(Kind::Years).zip(settings.split.test_from_year);
         let by_year = by_year.map(|(table, year)| Rule::Year { table, year });
         by_ratio.or(by_year).or(table(Kind::Split).map(Rule::Table)).unwrap_or(Rule::All)
@@ -155,7 +190,8 @@ impl Tables {
             duplicate_edges: edges.repeats,
             zero_weight_edges: edges.zero_weights,
             isolated_nodes: edges.isolated + self.ids.count() - edges.nodes.fresh,
-            dead_end_share: is_directed.then(|| edges.dead_ends as f64 / edges.nodes.fresh.max(1) as f64),
+            dead_end_share: is_directed
+                .then(|| edges.dead_ends as f64 / edges.nodes.fresh.max(1) as f64),
             weighted: self.edges().is_some_and(|edges| edges.graph().shape.weighted),
             nodes_with_content: profile.filled_rows,
             features: profile.columns,

@@ -43,9 +43,13 @@ impl ImportSummary {
     /// What the user may not expect.
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let files = self.tables.iter().flat_map(|table| &table.files);
-        let of_files = files.flat_map(|read| read.notices.iter().map(|notice| format!("{}: {notice}", read.file)));
+        let of_files = files
+            .flat_map(|read| read.notices.iter().map(|notice| format!("{}: {notice}", read.file)));
         let dead_ends = self.dead_end_share.map(|share| {
-            format!("no edge leaves {:.0}% of the nodes, so directed walks end there", 100.0 * share)
+            format!(
+                "no edge leaves {:.0}% of the nodes, so directed walks end there",
+                100.0 * share
+            )
         });
         of_files.chain(dead_ends)
     }

@@ -260,9 +260,11 @@ impl Stage for Walks {
         };
         let fits = self.fixed_bytes() + self.graph.shape.bytes() <= desk.memory;
         desk.write(&self.shard_name(shard), |file| {
-            parquet::write(file, corpus::schema(), parquet::properties(), usize::MAX, |groups| match fits {
-                true => self.walk_freely(&terrain, walks, groups, desk),
-                false => self.walk_in_sweeps((&terrain, &csr), walks, groups, desk),
+            parquet::write(file, corpus::schema(), parquet::properties(), usize::MAX, |groups| {
+                match fits {
+                    true => self.walk_freely(&terrain, walks, groups, desk),
+                    false => self.walk_in_sweeps((&terrain, &csr), walks, groups, desk),
+                }
             })
         })
     }
