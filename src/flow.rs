@@ -27,6 +27,12 @@ pub fn part(len: usize, count: usize, index: usize) -> Range<usize> {
     edge(index)..edge(index + 1)
 }
 
+/// [`part`] that ends where tiles of `tile` items do, so that `count` changes no tile.
+pub fn part_of_tiles(len: usize, tile: usize, count: usize, index: usize) -> Range<usize> {
+    let tiles = part(len.div_ceil(tile), count, index);
+    tiles.start * tile..len.min(tiles.end * tile)
+}
+
 fn send_all<T>(sender: Sender<T>, produce: impl FnOnce(Emit<T>) -> Result<()>) -> Result<()> {
     // A closed channel means that the consumer failed, and its error is the one reported.
     produce(&mut |item| sender.send(item).map_err(|_| Error::Interrupted))

@@ -1,5 +1,6 @@
 //! From a run's vectors and training labels to every node's class probabilities.
 
+mod auto;
 mod fitted;
 mod gather;
 mod predict;
@@ -11,8 +12,11 @@ use ndarray::Array2;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use self::auto::Ensemble;
+pub use self::auto::FitKernels;
 pub use self::predict::Predict;
-use self::{fitted::Fitted, gather::Gather, train::Train};
+use self::predict::Predictor;
+use self::{gather::Gather, train::Train};
 pub use crate::combine::arrivals::{Neighbour, neighbour_means};
 use crate::combine::parts::{Part, Parts};
 use crate::content::Embedded;
@@ -75,7 +79,7 @@ pub struct Summary {
 /// A fitted classifier and its predictions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Classified {
-    /// A row for each node and a column for each class.
+    /// A row for each node and a column for each class. Under `auto`, no row saw its own label.
     pub probabilities: Matrix,
     /// For `auto`: the probabilities of the training nodes, in order, by models that did not see
     /// the node's own label.
@@ -83,7 +87,7 @@ pub struct Classified {
     /// What the classifier says of itself.
     pub summary: Summary,
     /// The model that gave the probabilities.
-    model: Fitted,
+    model: Predictor,
 }
 
 /// Nodes that came after a run.
@@ -111,23 +115,42 @@ pub fn fit(
     if train.count == 0 || parts.width() == 0 {
         return Err(Error::invalid("a classifier needs training labels, and edges or content"));
     }
-    let gather = Gather { parts: parts.clone(), labels: train.clone(), shuffle: Some(seed) };
-    let rows = driver.stage("gather training rows", gather)?;
-    let split = parts.0[0].width % parts.width();
-    let stage = Train { rows, labels: train.clone(), split, classifier, seed };
-    let (model, summary) = driver.stage("train classifier", stage)?;
-    let probabilities = driver.stage("classify", Predict::new(evidence.nodes, parts, &model))?;
-    Ok(Classified { probabilities, out_of_fold: None, summary, model })
+    let (model, summary) = if classifier == Classifier::Auto {
+        let (ensemble, summary) = Ensemble::fit(driver, evidence, train, seed)?;
+        (Predictor::Ensemble(Box::new(ensemble)), summary)
+    } else {
+        let gather = Gather { parts: parts.clone(), labels: train.clone(), shuffle: Some(seed) };
+        let rows = driver.stage("gather training rows", gather)?;
+        let split = parts.0[0].width % parts.width();
+        let stage = Train { rows, labels: train.clone(), split, classifier, seed };
+        let (fitted, summary) = driver.stage("train classifier", stage)?;
+        (Predictor::Single(parts, fitted), summary)
+    };
+    let probabilities =
+        driver.stage("classify", Predict { nodes: evidence.nodes, model: model.clone() })?;
+    let out_of_fold = (classifier == Classifier::Auto).then(|| {
+        let parts = Parts(vec![Part::raw(&probabilities)]);
+        driver.stage(
+            "gather out-of-fold rows",
+            Gather { parts, labels: train.clone(), shuffle: None },
+        )
+    });
+    Ok(Classified { out_of_fold: out_of_fold.transpose()?, probabilities, summary, model })
 }
 
 /// The probabilities of `arrivals`, by the models that [`fit`] made from `evidence` and `train`.
 pub fn extend(
     classified: &Classified,
     evidence: &Evidence,
-    _train: &Labels,
+    train: &Labels,
     arrivals: &Arrivals,
 ) -> Result<Array2<f32>> {
-    let vectors = [arrivals.structure.view(), arrivals.content.view()];
-    let present = vectors.into_iter().filter(|vectors| vectors.ncols() > 0);
-    classified.model.apply(&evidence.concatenated().join(arrivals.links.len(), present))
+    match &classified.model {
+        Predictor::Ensemble(ensemble) => ensemble.extend(train, arrivals),
+        Predictor::Single(_, fitted) => {
+            let vectors = [arrivals.structure.view(), arrivals.content.view()];
+            let present = vectors.into_iter().filter(|vectors| vectors.ncols() > 0);
+            fitted.apply(&evidence.concatenated().join(arrivals.links.len(), present))
+        }
+    }
 }

@@ -2,13 +2,15 @@
 
 use std::ops::Range;
 
+use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
+use super::auto::Ensemble;
 use super::fitted::Fitted;
 use crate::budget::require;
 use crate::combine::parts::Parts;
 use crate::error::Result;
-use crate::flow::{map_in_order, part};
+use crate::flow::{map_in_order, part_of_tiles};
 use crate::learn::examples::rows_per_tile;
 use crate::learn::learner::FLOPS;
 use crate::learn::model::Model;
@@ -16,12 +18,55 @@ use crate::math::dense::flat;
 use crate::store::matrix::Matrix;
 use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
 
+/// What turns a node into probabilities.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Predictor {
+    /// One model of these parts.
+    Single(Parts, Fitted),
+    Ensemble(Box<Ensemble>),
+}
+
+/// What a [`Predictor`] takes.
+pub(super) struct Demand {
+    pub classes: usize,
+    /// The most values of a row in one array.
+    pub width: usize,
+    pub memory: usize,
+    pub row_seconds: f64,
+}
+
+/// Gives the probabilities of ascending nodes, on any thread.
+pub(super) type Probabilities<'a> = Box<dyn Fn(&[u32]) -> Result<Array2<f32>> + Sync + 'a>;
+
+impl Predictor {
+    fn demand(&self) -> Demand {
+        match self {
+            Self::Ensemble(ensemble) => ensemble.demand(),
+            Self::Single(parts, Fitted { footprint, classes, .. }) => Demand {
+                classes: *classes,
+                width: parts.width().max(*classes),
+                memory: footprint.bytes,
+                row_seconds: parts.row_seconds() + footprint.flops as f64 / FLOPS,
+            },
+        }
+    }
+
+    fn open(&self) -> Result<Probabilities<'_>> {
+        match self {
+            Self::Ensemble(ensemble) => ensemble.open(),
+            Self::Single(parts, fitted) => {
+                let (model, reader) = (fitted.file.value::<Model>()?, parts.open()?);
+                Ok(Box::new(move |nodes| Ok(model.predict(reader.select(nodes)?.view()))))
+            }
+        }
+    }
+}
+
 /// The stage that writes a model's values for every node, in independent stripes.
 #[derive(Serialize, Deserialize)]
 pub struct Predict {
-    nodes: usize,
-    parts: Parts,
-    model: Fitted,
+    pub(super) nodes: usize,
+    pub(super) model: Predictor,
 }
 
 fn name(stripe: usize) -> String {
@@ -29,18 +74,12 @@ fn name(stripe: usize) -> String {
 }
 
 impl Predict {
-    pub(super) fn new(nodes: usize, parts: Parts, model: &Fitted) -> Self {
-        Self { nodes, parts, model: model.clone() }
-    }
-
     fn tile(&self) -> usize {
-        rows_per_tile(self.parts.width().max(self.model.classes))
+        rows_per_tile(self.model.demand().width)
     }
 
-    /// Stripes hold whole tiles, so their number does not change any product's rounding.
     fn stripe(&self, stripes: usize, index: usize) -> Range<usize> {
-        let tiles = part(self.nodes.div_ceil(self.tile()), stripes, index);
-        tiles.start * self.tile()..self.nodes.min(tiles.end * self.tile())
+        part_of_tiles(self.nodes, self.tile(), stripes, index)
     }
 }
 
@@ -57,27 +96,24 @@ impl Stage for Predict {
     }
 
     fn cost(&self, _: &usize) -> Cost {
-        let footprint = self.model.footprint;
-        let row = self.parts.row_seconds()
-            + footprint.flops as f64 / FLOPS
-            + 2e-8 * self.model.classes as f64;
-        Cost { memory: footprint.bytes, seconds: self.nodes as f64 * row, ..Cost::default() }
+        let Demand { classes, memory, row_seconds, .. } = self.model.demand();
+        let seconds = self.nodes as f64 * (row_seconds + 2e-8 * classes as f64);
+        Cost { memory, seconds, ..Cost::default() }
     }
 
     fn tasks(&self, &stripes: &usize) -> Vec<Task> {
         let task = |index| {
             let rows = self.stripe(stripes, index).len();
-            Task::new(rows).writes(name(index), Life::Kept, 4 * rows * self.model.classes)
+            Task::new(rows).writes(name(index), Life::Kept, 4 * rows * self.model.demand().classes)
         };
         (0..stripes).map(task).collect()
     }
 
     fn run(&self, &stripes: &usize, index: usize, desk: &Desk) -> Result<()> {
-        let (model, reader) = (self.model.file.value::<Model>()?, self.parts.open()?);
+        let probabilities = self.model.open()?;
         let predict = |tile: Range<usize>| {
             desk.progress.advance(tile.len() as u64)?;
-            let nodes: Vec<u32> = (tile.start as u32..tile.end as u32).collect();
-            Ok(model.predict(reader.select(&nodes)?.view()))
+            probabilities(&Vec::from_iter(tile.start as u32..tile.end as u32))
         };
         desk.write(&name(index), |file| {
             map_in_order(self.stripe(stripes, index), self.tile(), predict, |rows| {
@@ -88,6 +124,6 @@ impl Stage for Predict {
 
     fn output(&self, &stripes: &usize, files: &Files) -> Result<Matrix> {
         let stripe = |index| (files.get(&name(index)), self.stripe(stripes, index));
-        Ok(Matrix::of_stripes(self.model.classes, (0..stripes).map(stripe)))
+        Ok(Matrix::of_stripes(self.model.demand().classes, (0..stripes).map(stripe)))
     }
 }

@@ -9,14 +9,15 @@ use crate::learn::testing::{assert_close, blobs, on_threads};
 use crate::math::dense::row;
 use crate::store::testing::Bench;
 
-const CLASSIFIERS: [Classifier; 3] = [Classifier::Svm, Classifier::Mlp, Classifier::Logistic];
+const CLASSIFIERS: [Classifier; 4] =
+    [Classifier::Auto, Classifier::Svm, Classifier::Mlp, Classifier::Logistic];
 
 /// Nodes whose even ones are labelled for training.
-struct Case {
-    bench: Bench,
-    evidence: Evidence,
-    train: Labels,
-    truth: Vec<Vec<u32>>,
+pub(super) struct Case {
+    pub bench: Bench,
+    pub evidence: Evidence,
+    pub train: Labels,
+    pub truth: Vec<Vec<u32>>,
 }
 
 impl Case {
@@ -34,14 +35,21 @@ impl Case {
         }
     }
 
-    fn fit(&mut self, classifier: Classifier) -> (Classified, Array2<f32>) {
+    pub fn fit(&mut self, classifier: Classifier) -> (Classified, Array2<f32>) {
         let classified = fit(&mut self.bench, &self.evidence, &self.train, classifier, 1).unwrap();
         let rows = classified.probabilities.open().unwrap().rows(0..self.evidence.nodes).unwrap();
         (classified, rows)
     }
 
+    pub fn assert_reproducible(&mut self, classifier: Classifier) {
+        (self.bench.limits.task_seconds, self.bench.limits.spread) = (45.0, 1);
+        let whole = on_threads(1, || self.fit(classifier).1);
+        (self.bench.limits.task_seconds, self.bench.limits.spread) = (0.002, 3);
+        assert!(whole == on_threads(3, || self.fit(classifier).1), "{classifier:?}");
+    }
+
     /// The micro-F1 and the calibration error on the odd nodes.
-    fn score(&mut self, classifier: Classifier) -> (f64, f64) {
+    pub fn score(&mut self, classifier: Classifier) -> (f64, f64) {
         let (classified, probabilities) = self.fit(classifier);
         let (mut tally, mut reliability) = (Tally::new(self.train.classes), Reliability::default());
         let mut classes = Vec::new();
@@ -86,10 +94,7 @@ fn one_label_one_class_and_a_class_of_one_give_probabilities() {
 fn threads_and_tasks_change_no_byte() {
     let mut case = Case::new(1800, |node| vec![node % 3]);
     for classifier in CLASSIFIERS {
-        (case.bench.limits.task_seconds, case.bench.limits.spread) = (45.0, 1);
-        let whole = on_threads(1, || case.fit(classifier).1);
-        (case.bench.limits.task_seconds, case.bench.limits.spread) = (0.002, 3);
-        assert!(whole == on_threads(3, || case.fit(classifier).1), "{classifier:?}");
+        case.assert_reproducible(classifier);
     }
 }
 

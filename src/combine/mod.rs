@@ -1,4 +1,11 @@
 //! Brings structure, content and neighbourhoods together into rows that a classifier can read.
 
 pub mod arrivals;
+pub mod degrees;
+mod hop;
 pub mod parts;
+mod slabs;
+pub mod smooth;
+#[cfg(test)]
+mod tests;
+pub mod votes;

@@ -29,6 +29,11 @@ impl Part {
     pub fn unit(matrix: &Matrix) -> Self {
         Self { length: Some(1.0), ..Self::raw(matrix) }
     }
+
+    /// The time that reading a row takes, on one core.
+    pub fn row_seconds(&self) -> f64 {
+        self.matrix.width as f64 * 1.5e-9
+    }
 }
 
 /// Parts side by side.
@@ -43,7 +48,7 @@ impl Parts {
 
     /// The time that reading a row takes, on one core.
     pub fn row_seconds(&self) -> f64 {
-        self.0.iter().map(|part| part.matrix.width).sum::<usize>() as f64 * 4e-9
+        self.0.iter().map(Part::row_seconds).sum()
     }
 
     /// Joins rows that stand for those of each part's matrix.
@@ -61,19 +66,19 @@ impl Parts {
     }
 
     /// Opens them for reading from any thread.
-    pub fn open(&self) -> Result<PartsReader<'_>> {
+    pub fn open(&self) -> Result<PartsReader> {
         let readers = self.0.iter().map(|part| part.matrix.open()).collect::<Result<_>>()?;
-        Ok(PartsReader { parts: self, readers })
+        Ok(PartsReader { parts: self.clone(), readers })
     }
 }
 
 /// Open [`Parts`].
-pub struct PartsReader<'a> {
-    parts: &'a Parts,
+pub struct PartsReader {
+    parts: Parts,
     readers: Vec<MatrixReader>,
 }
 
-impl PartsReader<'_> {
+impl PartsReader {
     /// The number of columns.
     pub fn width(&self) -> usize {
         self.parts.width()

@@ -9,7 +9,7 @@ use super::weigh::Weighted;
 use super::weighting::Weighting;
 use crate::budget::{self, THREAD_SCRATCH};
 use crate::error::Result;
-use crate::flow::{map_in_order, part, pieces};
+use crate::flow::{map_in_order, part_of_tiles, pieces};
 use crate::math::dense::flat;
 use crate::store::file::Stored;
 use crate::store::matrix::{Matrix, tile_rows};
@@ -46,8 +46,7 @@ impl Encode {
 
     /// Stripes end where tiles do, so their number has no effect on rounding.
     fn stripe(&self, stripes: usize, index: usize) -> Range<usize> {
-        let tiles = part(self.tiles(), stripes, index);
-        tiles.start * self.tile()..self.input.features.profile.rows.min(tiles.end * self.tile())
+        part_of_tiles(self.input.features.profile.rows, self.tile(), stripes, index)
     }
 
     /// Whether a batch is too large for every thread to hold one.

@@ -1,6 +1,5 @@
 //! The rows of one step of the autoencoder, and the columns on which their loss is taken.
 
-use super::products::transpose;
 use crate::math::random::Random;
 use crate::math::sparse::SparseRows;
 
@@ -24,7 +23,7 @@ impl Minibatch {
     /// Prepares rows of `columns` columns. Every n-th column of zeros is scored, from a random
     /// start and with weight n, so the expected loss is that over all columns.
     pub fn new(rows: SparseRows, columns: usize, random: &mut Random) -> Self {
-        let mut by_column = transpose(&rows, 0..rows.rows(), columns);
+        let mut by_column = rows.transpose(0..rows.rows(), columns);
         let is_zero = |column: &usize| by_column.row(*column).0.is_empty();
         let stride = (0..columns).filter(is_zero).count().div_ceil(SAMPLED_COLUMNS).max(1);
         let mut zeros = random.below(stride);

@@ -83,6 +83,20 @@ impl Embedded {
         Weighting::bytes(self.features.profile.columns, self.columns)
     }
 
+    /// The cells of an average weighted row that is not empty.
+    pub fn row_cells(&self) -> usize {
+        let (features, weighting) = (self.features.clone(), self.weighting.clone());
+        let scheme = weighting::Scheme::of(&features.profile);
+        weigh::Weighted { features, weighting, scheme, columns: self.columns }.row_cells().ceil()
+            as usize
+    }
+
+    /// The memory of reading weighted rows, besides the rows.
+    pub fn reading_bytes(&self) -> usize {
+        let profile = &self.features.profile;
+        self.weighting_bytes() + profile.index_bytes() + 24 * profile.largest_batch
+    }
+
     /// The memory that [`Self::encode`] takes besides its input and output.
     pub fn encoder_bytes(&self) -> usize {
         self.weighting_bytes() + Encoder::bytes(self.columns, self.vectors.width)

@@ -1,7 +1,5 @@
 //! Products of rows in sparse form, done as dense ones when every cell is there.
 
-use std::ops::Range;
-
 use ndarray::{Array2, Axis};
 use rayon::prelude::*;
 
@@ -23,27 +21,6 @@ pub fn drop_empty_rows(rows: &mut SparseRows) {
 fn as_dense(rows: &SparseRows, columns: usize) -> Option<View<'_>> {
     (columns > 0 && rows.values.len() == rows.rows() * columns)
         .then(|| shaped(&rows.values, columns))
-}
-
-/// The transpose of the rows in `range`, which have `columns` columns and are numbered from zero.
-pub fn transpose(rows: &SparseRows, range: Range<usize>, columns: usize) -> SparseRows {
-    let mut ends = vec![0u32; columns];
-    for index in range.clone() {
-        rows.row(index).0.iter().for_each(|&column| ends[column as usize] += 1);
-    }
-    // Each end is put at the start of its row, and reaches its place as the row fills.
-    let cells =
-        ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start)) as usize;
-    let mut transposed = SparseRows { ends, columns: vec![0; cells], values: vec![0.0; cells] };
-    for (position, (columns, values)) in range.map(|index| rows.row(index)).enumerate() {
-        for (&column, &value) in columns.iter().zip(values) {
-            let end = &mut transposed.ends[column as usize];
-            transposed.columns[*end as usize] = position as u32;
-            transposed.values[*end as usize] = value;
-            *end += 1;
-        }
-    }
-    transposed
 }
 
 /// Calls `fill` with each row of `matrix` and its index, on all threads.
@@ -88,7 +65,7 @@ pub fn add_transposed_product(sum: ViewMut, rows: &SparseRows, first: usize, tab
             table.view(),
         );
     }
-    let transposed = transpose(rows, range, sum.nrows());
+    let transposed = rows.transpose(range, sum.nrows());
     par_add_product(sum, &transposed, 0, table);
 }
 
@@ -97,7 +74,7 @@ pub fn add_gram(gram: ViewMut, rows: &SparseRows) {
     if let Some(full) = as_dense(rows, gram.nrows()) {
         return dense::add_gram(gram, full);
     }
-    let transposed = transpose(rows, 0..rows.rows(), gram.nrows());
+    let transposed = rows.transpose(0..rows.rows(), gram.nrows());
     par_rows(gram, |column, sums| {
         let (holders, weights) = transposed.row(column);
         // A column past the diagonal is out of bounds, which ends the row with no further test.

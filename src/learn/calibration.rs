@@ -25,11 +25,6 @@ pub struct Calibration {
 }
 
 impl Calibration {
-    /// For scores that are calibrated already.
-    pub fn plain(link: Link) -> Self {
-        Self { link, scale: 1.0, shifts: Vec::new() }
-    }
-
     /// Fits the `scores` of rows that the model did not learn from, starting at the scale `guess`.
     /// Also returns their mean log loss.
     pub fn fit(scores: &Array2<f32>, targets: &Targets, guess: f32) -> Result<(Self, f32)> {

@@ -87,7 +87,7 @@ impl Verdict {
 
     /// The finished model.
     pub fn on(self, scorer: Scorer, method: String, losses: Vec<f32>) -> Trained {
-        let model = Model { scorer, calibration: Some(self.calibration) };
+        let model = Model { scorer, calibration: self.calibration };
         Trained { model, method, threshold: self.threshold, losses }
     }
 }

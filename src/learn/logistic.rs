@@ -49,7 +49,7 @@ impl Logistic {
         rows: usize,
     ) -> Result<(f64, Vec<f32>)> {
         let (targets, size) = (examples.targets, examples.size());
-        let mut lanes = Lanes::new(LANES, network);
+        let mut lanes = Lanes::new(LANES, network.parameters.len());
         let (loss, gradient) = lanes.sum(|lane, gradient| {
             let tiles =
                 pieces(part(rows, LANES, lane), rows_per_tile(size.width.max(size.classes)));

@@ -75,7 +75,7 @@ impl Mlp {
     /// Trains on one round of batches, and returns their mean loss.
     fn train_round(&self, state: &mut Training, examples: Examples) -> Result<f32> {
         let (targets, batches) = (examples.targets, round_batches(examples.size()));
-        let (mut lanes, mut total) = (Lanes::new(LANES, &state.network), 0.0);
+        let (mut lanes, mut total) = (Lanes::new(LANES, state.network.parameters.len()), 0.0);
         let (rows, first) = (examples.spare().start, state.losses.len() * batches);
         for batch in first..first + batches {
             // Adam ignores the gradient's scale, so the batch's sum needs no dividing.

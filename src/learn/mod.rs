@@ -3,6 +3,7 @@
 pub mod adam;
 pub mod calibration;
 pub mod examples;
+pub mod folds;
 pub mod kernel;
 pub mod lbfgs;
 pub mod learner;
@@ -13,6 +14,8 @@ pub mod mlp;
 pub mod model;
 pub mod network;
 pub mod ridge;
+pub mod sparse;
+pub mod stacker;
 pub mod svm;
 #[cfg(test)]
 pub mod testing;

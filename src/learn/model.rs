@@ -25,8 +25,8 @@ pub enum Scorer {
 pub struct Model {
     /// Its scores.
     pub scorer: Scorer,
-    /// How they become probabilities; none if another model takes them as they are.
-    pub calibration: Option<Calibration>,
+    /// How they become probabilities.
+    pub calibration: Calibration,
 }
 
 impl Model {
@@ -36,7 +36,7 @@ impl Model {
             Scorer::Kernel(model) => model.scores(rows),
             Scorer::Network(network) => network.scores(rows),
         };
-        self.calibration.iter().for_each(|calibration| calibration.apply(scores.view_mut()));
+        self.calibration.apply(scores.view_mut());
         scores
     }
 

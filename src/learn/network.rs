@@ -146,9 +146,9 @@ impl Network {
 pub struct Lanes(Vec<Vec<f32>>);
 
 impl Lanes {
-    /// `count` zero gradients for `network`.
-    pub fn new(count: usize, network: &Network) -> Self {
-        Self(vec![vec![0.0; network.parameters.len()]; count])
+    /// `count` zero gradients of so many parameters.
+    pub fn new(count: usize, parameters: usize) -> Self {
+        Self(vec![vec![0.0; parameters]; count])
     }
 
     /// Lets `add` add to each lane, and returns the sums of its losses and of the lanes. The caller

@@ -159,40 +159,44 @@ impl System {
         Ok(())
     }
 
-    /// The model, and the scores of the added examples in `range` by a model without each. Scores
-    /// are centred. Reports a unit of work for each of those examples.
-    pub fn solve(
-        mut self,
-        examples: Examples,
-        range: Range<usize>,
-        progress: &Progress,
-    ) -> Result<(KernelModel, Array2<f32>)> {
+    /// Solves it, once every row is added.
+    pub fn solve(mut self) -> Result<Solved> {
         let ridge = JITTER * self.ridge + ROUNDING * self.gram.diag().mean().unwrap_or(0.0);
         factorise(&mut self.gram, ridge)?;
         let weights = solve(&self.gram, std::mem::take(&mut self.moments));
-        let tile = rows_per_tile(examples.rows.width().max(self.kernel.points() / 3));
-        let held_out = par_rows(range, (weights.ncols(), tile), |range| {
-            progress.advance(range.len() as u64)?;
-            self.leave_out(examples, range, &weights)
-        })?;
-        let bias = -self.centre.dot(&weights);
-        Ok((KernelModel { kernel: self.kernel, weights, bias }, held_out))
+        Ok(Solved { system: self, weights })
+    }
+}
+
+/// A landmark model that can still tell how it would score a row without it. Scores are centred.
+pub struct Solved {
+    system: System,
+    weights: Array2<f32>,
+}
+
+impl Solved {
+    /// How many rows a thread should [leave out](Self::leave_out) at a time.
+    pub fn tile(&self, size: Size) -> usize {
+        rows_per_tile(size.width.max(size.classes).max(self.system.kernel.points() / 3))
     }
 
-    /// A row's fitted score holds the share `leverage` of its own target; this takes it out.
-    fn leave_out(
-        &self,
-        examples: Examples,
-        range: Range<usize>,
-        weights: &Array2<f32>,
-    ) -> Result<Array2<f32>> {
-        let mut values = Array2::zeros((range.len(), self.kernel.points()));
-        self.fill(examples, range.clone(), values.view_mut())?;
-        let scores = product(values.view(), weights.view());
-        solve_rows(self.gram.view(), values.view_mut());
+    /// The scores of some added examples, each by a model without it. A row's fitted score holds
+    /// the share `leverage` of its own target; this takes it out.
+    pub fn leave_out(&self, examples: Examples, range: Range<usize>) -> Result<Array2<f32>> {
+        let System { kernel, gram, shares, .. } = &self.system;
+        let mut values = Array2::zeros((range.len(), kernel.points()));
+        self.system.fill(examples, range.clone(), values.view_mut())?;
+        let scores = product(values.view(), self.weights.view());
+        solve_rows(gram.view(), values.view_mut());
         let leverage = rows_mut(values.view_mut()).map(|row| dot(row, row).min(0.99));
         let leverage = leverage.collect::<Array1<f32>>().insert_axis(Axis(1));
-        Ok((scores - centred(examples.targets, &self.shares, range) * &leverage) / (1.0 - leverage))
+        Ok((scores - centred(examples.targets, shares, range) * &leverage) / (1.0 - leverage))
+    }
+
+    /// The model of all the rows.
+    pub fn into_model(self) -> KernelModel {
+        let bias = -self.system.centre.dot(&self.weights);
+        KernelModel { kernel: self.system.kernel, weights: self.weights, bias }
     }
 }
 
@@ -231,11 +235,11 @@ mod tests {
                 System::new(rows.slice(s![..40, ..]).to_owned(), vec![0.7; 4], 0.3, &targets);
             system.add(examples, 0..skipped.start).unwrap();
             system.add(examples, skipped.end..ROWS).unwrap();
-            system.solve(examples, 0..ROWS, &Progress::default()).unwrap()
+            system.solve().unwrap()
         };
-        let (_, held_out) = fit(0..0);
+        let held_out = fit(0..0).leave_out(examples, 0..ROWS).unwrap();
         for out in [0, 70, 149] {
-            let refitted = fit(out..out + 1).0.scores(rows.slice(s![out..=out, ..]));
+            let refitted = fit(out..out + 1).into_model().scores(rows.slice(s![out..=out, ..]));
             assert_close(&copy_rows(held_out.view(), &[out]), &refitted, 1e-3);
         }
     }

@@ -1,5 +1,7 @@
 //! Sparse rows held in memory.
 
+use std::ops::Range;
+
 /// Consecutive rows of a sparse matrix.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SparseRows {
@@ -43,5 +45,26 @@ impl SparseRows {
         self.columns.extend_from_slice(columns);
         self.values.extend_from_slice(values);
         self.end_row();
+    }
+
+    /// The transpose of the rows in `range`, which have `columns` columns and are numbered from zero.
+    pub fn transpose(&self, range: Range<usize>, columns: usize) -> Self {
+        let mut ends = vec![0u32; columns];
+        for index in range.clone() {
+            self.row(index).0.iter().for_each(|&column| ends[column as usize] += 1);
+        }
+        // Each end is put at the start of its row, and reaches its place as the row fills.
+        let cells =
+            ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start)) as usize;
+        let mut transposed = Self { ends, columns: vec![0; cells], values: vec![0.0; cells] };
+        for (position, (columns, values)) in range.map(|index| self.row(index)).enumerate() {
+            for (&column, &value) in columns.iter().zip(values) {
+                let end = &mut transposed.ends[column as usize];
+                transposed.columns[*end as usize] = position as u32;
+                transposed.values[*end as usize] = value;
+                *end += 1;
+            }
+        }
+        transposed
     }
 }

@@ -22,7 +22,7 @@ use crate::store::schedule::Schedule;
 use crate::store::shelf::Shelf;
 use crate::store::stage::{Stage, Task};
 use crate::store::{file, record};
-use crate::{classify, content, skipgram, walk};
+use crate::{classify, combine, content, skipgram, walk};
 
 /// Processes that can run orders.
 pub trait Workers: Sync {
@@ -148,6 +148,9 @@ pub fn run_order(path: &Path, threads: Option<NonZero<usize>>, progress: &Progre
             Order::run_as::<walk::Walks>,
             Order::run_as::<skipgram::Skipgram>,
             Order::run_as::<content::Encode>,
+            Order::run_as::<combine::smooth::Smooth>,
+            Order::run_as::<combine::votes::Vote>,
+            Order::run_as::<classify::FitKernels>,
             Order::run_as::<classify::Predict>,
         ];
         let result = kinds.iter().find_map(|run| run(&order, budget.working(), progress));

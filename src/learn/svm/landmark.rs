@@ -7,7 +7,7 @@ use super::tuning::{Search, Settings};
 use crate::error::Result;
 use crate::learn::examples::{Examples, Size};
 use crate::learn::kernel::KernelModel;
-use crate::learn::learner::{Learner, Needs, Trained, Verdict};
+use crate::learn::learner::{Learner, Needs, Trained, Verdict, par_rows};
 use crate::learn::model::Scorer;
 use crate::learn::ridge::{BATCH, System};
 use crate::progress::Progress;
@@ -68,8 +68,10 @@ impl Learner for LandmarkSvm {
 
     fn finish(&self, state: Pass, examples: Examples) -> Result<Trained> {
         let (spare, shares) = (examples.spare(), Array1::from(examples.targets.shares()));
-        let (mut model, held_out) =
-            state.system.solve(examples, spare.clone(), &Progress::default())?;
+        let (solved, size) = (state.system.solve()?, examples.size());
+        let shape = (size.classes, solved.tile(size));
+        let held_out = par_rows(spare.clone(), shape, |rows| solved.leave_out(examples, rows))?;
+        let mut model = solved.into_model();
         // Like an SVM's, the scores are then positive where a class is likelier than not.
         let shift = shares - 0.5;
         model.bias += &shift;

@@ -1,0 +1,178 @@
+//! The stage that fits a kernel ridge model to each grouping of the vectors.
+
+use std::ops::Range;
+
+use ndarray::{Array2, CowArray, Ix2};
+use serde::{Deserialize, Serialize};
+
+use super::source::{self, Source};
+use super::views::Grouping;
+use crate::budget::require;
+use crate::error::Result;
+use crate::flow::{map_in_order, pieces};
+use crate::graph::labels::Labels;
+use crate::learn::examples::{Examples, Rows, Size, rows_per_tile};
+use crate::learn::folds::Folds;
+use crate::learn::kernel::{KernelModel, rate_for};
+use crate::learn::learner::{FLOPS, Footprint, par_rows};
+use crate::learn::ridge::{BATCH, System, fit_exact};
+use crate::math::dense::flat;
+use crate::store::file::Writer;
+use crate::store::matrix::{Matrix, MatrixReader};
+use crate::store::stage::{Cost, Desk, Files, Limits, Stage, Task};
+
+/// Up to here the exact model costs no more than landmarks do.
+const MOST_EXACT_ROWS: usize = 3000;
+const LANDMARKS: [usize; 6] = [1400, 1000, 700, 500, 250, 100];
+/// Every node meets every point of a model, so huge graphs get fewer points, down to 500.
+const MOST_PAIRS: usize = 3_000_000_000;
+/// Brings estimates of class indicators to about the scale of log-odds.
+const SCALE: f32 = 4.0;
+
+/// The stage. Each task fits one grouping.
+#[derive(Serialize, Deserialize)]
+pub struct FitKernels {
+    /// The views of the labelled nodes, in order.
+    pub(super) rows: Matrix,
+    pub(super) labels: Labels,
+    pub(super) groupings: Vec<Grouping>,
+    /// How many nodes the models will score.
+    pub(super) nodes: usize,
+    pub(super) seed: u64,
+}
+
+struct Grouped<'a>(MatrixReader, &'a Grouping);
+
+impl Rows for Grouped<'_> {
+    fn width(&self) -> usize {
+        self.1.width()
+    }
+
+    fn read(&self, range: Range<usize>) -> Result<CowArray<'_, f32, Ix2>> {
+        Ok(self.1.select(self.0.rows(range)?.view()).into())
+    }
+}
+
+impl FitKernels {
+    fn size(&self, grouping: &Grouping) -> Size {
+        Size { rows: self.labels.count, width: grouping.width(), classes: self.labels.classes }
+    }
+
+    fn footprint(&self, points: usize, grouping: &Grouping) -> Footprint {
+        KernelModel::footprint(points, grouping.width(), self.labels.classes)
+    }
+
+    fn is_exact(&self, points: usize) -> bool {
+        points == self.labels.count
+    }
+
+    /// The memory and the operations of one task.
+    fn needs(&self, points: usize, grouping: &Grouping) -> (usize, usize) {
+        let (size, model) = (self.size(grouping), self.footprint(points, grouping));
+        let (working, flops) = if self.is_exact(points) {
+            (4 * points * (points + size.width + 4 * size.classes), points.pow(3))
+        } else {
+            (
+                System::bytes(points, size) + System::scratch(points, size),
+                3 * size.rows * points * points,
+            )
+        };
+        (
+            2 * self.labels.bytes() + working.max(model.bytes) + model.bytes,
+            flops + 2 * size.rows * model.flops,
+        )
+    }
+
+    /// Fits the model, and writes the held-out scores. Reports two units of work for each row.
+    fn fit(
+        &self,
+        points: usize,
+        grouping: &Grouping,
+        file: &mut Writer,
+        desk: &Desk,
+    ) -> Result<KernelModel> {
+        let (rows, targets) = (Grouped(self.rows.open()?, grouping), source::load(&self.labels)?.1);
+        let (examples, count) = (Examples { rows: &rows, targets: &targets }, self.labels.count);
+        let chosen = Folds::new(count, self.seed).sample(points);
+        let shape = (rows.width(), rows_per_tile(self.rows.width));
+        let points = par_rows(0..points, shape, |tile| rows.pick(&chosen[tile]))?;
+        let rates = vec![rate_for(points.view(), grouping.gamma); rows.width()];
+        let mut put = |scores: Array2<f32>| file.put(flat(&(scores * SCALE)));
+        if self.is_exact(points.nrows()) {
+            desk.progress.advance(count as u64)?;
+            let (model, held_out) =
+                fit_exact((points, &targets), rates, grouping.ridge, desk.progress)?;
+            return put(held_out).map(|()| model);
+        }
+        let mut system = System::new(points, rates, grouping.ridge, &targets);
+        for batch in pieces(0..count, 4 * BATCH) {
+            system.add(examples, batch.clone())?;
+            desk.progress.advance(batch.len() as u64)?;
+        }
+        let solved = system.solve()?;
+        let leave_out = |tile: Range<usize>| {
+            desk.progress.advance(tile.len() as u64)?;
+            solved.leave_out(examples, tile)
+        };
+        map_in_order(0..count, solved.tile(examples.size()), leave_out, put)?;
+        Ok(solved.into_model())
+    }
+}
+
+impl Stage for FitKernels {
+    /// The points of each model: every row, or so many landmarks.
+    type Plan = usize;
+    type Output = Vec<Source>;
+    const KIND: Option<&'static str> = Some("kernels");
+
+    fn plan(&self, limits: Limits) -> Result<usize> {
+        let (rows, most) = (self.labels.count, (MOST_PAIRS / self.nodes).max(500));
+        let exact = Some(rows).filter(|&rows| rows <= MOST_EXACT_ROWS);
+        let choices = exact.into_iter().chain(LANDMARKS.into_iter().filter(|&count| count < rows));
+        // Prediction holds all these models, and needs as much again for the others.
+        let needed = |points: &usize| {
+            let models =
+                self.groupings.iter().map(|grouping| self.footprint(*points, grouping).bytes);
+            self.cost(points).memory.max(2 * models.sum::<usize>())
+        };
+        let best = choices
+            .filter(|&points| points <= most)
+            .min_by_key(|points| needed(points).max(limits.memory));
+        let points = best.expect("few rows are exact, and more have landmarks");
+        require("the classifier", needed(&points), limits.memory).map(|()| points)
+    }
+
+    fn cost(&self, &points: &usize) -> Cost {
+        let needs = self.groupings.iter().map(|grouping| self.needs(points, grouping));
+        let (memory, flops) = needs.fold((0, 0), |all, one| (all.0.max(one.0), all.1 + one.1));
+        Cost { memory, seconds: flops as f64 / FLOPS, ..Cost::default() }
+    }
+
+    fn tasks(&self, &points: &usize) -> Vec<Task> {
+        let task = |(index, grouping)| {
+            Source::task(
+                index,
+                2 * self.labels.count,
+                self.footprint(points, grouping),
+                &self.labels,
+            )
+        };
+        self.groupings.iter().enumerate().map(task).collect()
+    }
+
+    fn run(&self, &points: &usize, index: usize, desk: &Desk) -> Result<()> {
+        let [name, held_out] = Source::names(index);
+        let mut model =
+            desk.write(&held_out, |file| self.fit(points, &self.groupings[index], file, desk))?;
+        model.weights *= SCALE;
+        model.bias *= SCALE;
+        desk.save(&name, &model)
+    }
+
+    fn output(&self, &points: &usize, files: &Files) -> Result<Vec<Source>> {
+        let source = |(index, grouping)| {
+            Source::output(index, files, self.footprint(points, grouping), &self.labels)
+        };
+        Ok(self.groupings.iter().enumerate().map(source).collect())
+    }
+}

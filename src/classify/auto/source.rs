@@ -1,0 +1,57 @@
+//! A model whose class scores the stacker weighs.
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::graph::labels::Labels;
+use crate::learn::examples::Targets;
+use crate::learn::learner::Footprint;
+use crate::store::file::Stored;
+use crate::store::matrix::Matrix;
+use crate::store::stage::{Files, Life, Task};
+
+/// A fitted model, and how it does on rows that are new to it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Source {
+    pub model: Stored,
+    pub footprint: Footprint,
+    /// For each training node, in order, its values by a model that did not see its label.
+    pub held_out: Matrix,
+}
+
+impl Source {
+    /// The names of the model's file and of the held-out values', for the task at `index`.
+    pub(super) fn names(index: usize) -> [String; 2] {
+        [format!("model-{index}"), format!("held-out-{index}")]
+    }
+
+    /// The task at `index`, which does so much `work` and writes a source.
+    pub(super) fn task(index: usize, work: usize, footprint: Footprint, labels: &Labels) -> Task {
+        let ([model, held_out], bytes) = (Self::names(index), 4 * labels.count * labels.classes);
+        Task::new(work).writes(model, Life::Kept, footprint.bytes).writes(
+            held_out,
+            Life::Kept,
+            bytes,
+        )
+    }
+
+    /// What that task wrote.
+    pub(super) fn output(
+        index: usize,
+        files: &Files,
+        footprint: Footprint,
+        labels: &Labels,
+    ) -> Self {
+        let [model, held_out] = Self::names(index).map(|name| files.get(&name));
+        let held_out =
+            Matrix::of_stripes(labels.classes, [(held_out, 0..labels.count)].into_iter());
+        Self { model, footprint, held_out }
+    }
+}
+
+/// The labelled nodes, ascending, and their classes.
+pub fn load(labels: &Labels) -> Result<(Vec<u32>, Targets)> {
+    let mut labelled = labels.load()?;
+    let nodes = std::mem::take(&mut labelled.nodes);
+    Ok((nodes, crate::classify::gather::targets(labels, labelled, 0..labels.count)))
+}

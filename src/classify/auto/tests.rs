@@ -1,0 +1,146 @@
+//! The ensemble on synthetic graphs whose edges and words say more or less about the classes.
+
+use ndarray::Array2;
+
+use crate::budget::MIB;
+use crate::classify::tests::Case;
+use crate::classify::{Arrivals, Classifier::Auto, Evidence, Neighbour, extend};
+use crate::content::{self, Method};
+use crate::learn::testing::blobs;
+use crate::math::dense::row;
+use crate::math::random::Random;
+use crate::math::sparse::SparseRows;
+use crate::math::vector::arg_max;
+use crate::store::testing::Bench;
+
+/// A node's class is its number modulo `classes`, which is odd.
+#[derive(Clone, Copy)]
+struct Recipe {
+    nodes: usize,
+    classes: usize,
+    /// How many classes further on a node's neighbours are; they are random without it.
+    shift: Option<usize>,
+    /// The chance that a word tells the class; there is no content without it.
+    telling: Option<f64>,
+}
+
+const PLAIN: Recipe = Recipe { nodes: 900, classes: 3, shift: Some(0), telling: Some(0.1) };
+
+impl Recipe {
+    /// Three nodes that `node` links to.
+    fn targets(self, node: usize) -> [u32; 3] {
+        let mut random = Random::new(&[1, node as u64]);
+        [(); 3].map(|()| {
+            let class =
+                (node + self.shift.unwrap_or_else(|| random.below(self.classes))) % self.classes;
+            (random.below(self.nodes / self.classes) * self.classes + class) as u32
+        })
+    }
+
+    fn words(self, nodes: std::ops::Range<usize>) -> SparseRows {
+        let mut rows = SparseRows::default();
+        for node in nodes {
+            let mut random = Random::new(&[2, node as u64]);
+            for topic in 0..10 {
+                let tells = random.unit() < self.telling.unwrap_or(0.0);
+                let word = if tells { node % self.classes } else { random.below(self.classes + 4) };
+                rows.push((topic * (self.classes + 4) + word) as u32, 1.0);
+            }
+            rows.end_row();
+        }
+        rows
+    }
+
+    /// Its structure vectors are noise.
+    fn case(self) -> Case {
+        let mut bench = Bench::new(38 * MIB);
+        let edges =
+            (0..self.nodes).flat_map(|node| self.targets(node).map(|to| (node as u32, to, 1.0)));
+        let graph =
+            bench.undirected(self.nodes, &Vec::from_iter(edges.filter(|edge| edge.0 != edge.1)));
+        let content = self.telling.map(|_| {
+            let features = bench.features(&self.words(0..self.nodes), 10 * (self.classes + 4));
+            content::embed(&mut bench, &features, Method::Pca, Some(24), 1).unwrap()
+        });
+        let structure = Some(bench.matrix(&(blobs(self.nodes, 8, 1, 99.0).0)));
+        let truth: Vec<_> =
+            (0..self.nodes).map(|node| vec![(node % self.classes) as u32]).collect();
+        let train = bench.labels((0..).zip(truth.iter().cloned()).step_by(2));
+        Case {
+            bench,
+            evidence: Evidence { nodes: self.nodes, graph: Some(graph), structure, content },
+            train,
+            truth,
+        }
+    }
+}
+
+/// The share of rows whose likeliest class is that of their node.
+fn accuracy(rows: &Array2<f32>, node: impl Fn(usize) -> usize) -> f32 {
+    let right = (0..rows.nrows()).filter(|&at| arg_max(row(rows, at)) == node(at) % rows.ncols());
+    right.count() as f32 / rows.nrows() as f32
+}
+
+#[test]
+fn it_trusts_whichever_of_edges_and_words_tells_the_class() {
+    let words_only = Recipe { shift: None, telling: Some(0.5), ..PLAIN };
+    let many_classes = Recipe { nodes: 1420, classes: 71, telling: Some(0.4), ..PLAIN };
+    for recipe in [PLAIN, words_only, Recipe { telling: None, ..PLAIN }, many_classes] {
+        let (f1, error) = recipe.case().score(Auto);
+        assert!(f1 > 0.93 && error < 0.06, "{f1}, {error}");
+    }
+    let mut no_edges = words_only.case();
+    (no_edges.evidence.graph, no_edges.evidence.structure) = (None, None);
+    assert!(no_edges.score(Auto).0 > 0.93);
+}
+
+#[test]
+fn neighbours_that_always_differ_in_class_help_too() {
+    let (f1, _) =
+        Recipe { nodes: 2000, classes: 5, shift: Some(1), telling: None }.case().score(Auto);
+    assert!(f1 > 0.8, "{f1}");
+}
+
+#[test]
+fn where_nothing_tells_the_class_the_out_of_fold_rows_do_not_either() {
+    for nodes in [1200, 6600] {
+        let mut case = Recipe { nodes, shift: None, telling: Some(0.0), ..PLAIN }.case();
+        let (classified, _) = case.fit(Auto);
+        let rows = classified.out_of_fold.unwrap().open().unwrap().rows(0..nodes / 2).unwrap();
+        assert!(accuracy(&rows, |position| 2 * position) < 0.39);
+        assert!(rows.mapv(|chance| (chance - 1.0 / 3.0).abs()).mean().unwrap() < 0.05);
+        assert_eq!(classified.summary.sources.len(), 8);
+        assert!(classified.summary.sources.iter().all(|source| source.1 < 0.39));
+    }
+}
+
+#[test]
+fn threads_and_tasks_change_no_byte() {
+    PLAIN.case().assert_reproducible(Auto);
+}
+
+#[test]
+fn a_small_budget_shrinks_the_models() {
+    let mut case = Recipe { nodes: 9000, ..PLAIN }.case();
+    case.bench.limits.memory = 3 * MIB;
+    assert!(case.score(Auto).0 > 0.95);
+}
+
+#[test]
+fn arrivals_are_classified_by_their_links_or_their_words() {
+    let recipe = Recipe { telling: Some(0.4), ..PLAIN };
+    let (mut case, new) = (recipe.case(), 900..1200);
+    let (classified, _) = case.fit(Auto);
+    let link = |node| recipe.targets(node).map(|to| (Neighbour::Old(to), 1.0)).to_vec();
+    let by_links =
+        (SparseRows { ends: vec![0; 300], ..<_>::default() }, new.clone().map(link).collect());
+    for (features, links) in [by_links, (recipe.words(new), vec![Vec::new(); 300])] {
+        let content = case.evidence.content.as_ref().unwrap().encode(&features).unwrap();
+        let arrivals = Arrivals { features, content, structure: Array2::zeros((300, 8)), links };
+        let found =
+            accuracy(&extend(&classified, &case.evidence, &case.train, &arrivals).unwrap(), |at| {
+                at
+            });
+        assert!(found > 0.85, "{found}");
+    }
+}

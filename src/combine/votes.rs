@@ -1,0 +1,169 @@
+//! The stage that counts the training labels one and two hops from each node.
+//!
+//! A node's own label is in neither count, so a model can learn on the training nodes how far to
+//! trust them.
+
+use std::ops::Range;
+
+use ndarray::{Array2, s};
+use serde::{Deserialize, Serialize};
+
+use super::degrees::{Degree, Neighbourhoods, scaled};
+use super::hop::{Hops, Over};
+use super::slabs::{Job, Slabs, Spool};
+use crate::error::Result;
+use crate::graph::labels::{Labelled, Labels};
+use crate::math::dense::rows_mut;
+use crate::store::matrix::Matrix;
+use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+
+/// These factors bring the votes to about the scale of log-odds.
+const ONE_HOP: f32 = 2.0;
+pub(super) const TWO_HOPS: f32 = 4.0;
+const FILES: [&str; 3] = ["one-hop", "means", "two-hops"];
+
+/// Each matrix has a row for each node and a column for each class.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Votes {
+    /// The sum of the neighbours' ballots, over the square root of how many have one.
+    pub one_hop: Matrix,
+    /// The damped mean of the ballots, own included, which later arrivals need.
+    pub(super) means: Matrix,
+    /// The damped mean of `means`, without the node's own ballot.
+    pub two_hops: Matrix,
+}
+
+/// A labelled node's ballot is the indicator of its classes, less how common each class is.
+pub(super) struct Ballots {
+    labelled: Labelled,
+    classes: Range<usize>,
+    blank: Vec<f32>,
+}
+
+impl Ballots {
+    /// The ballots for some of the classes.
+    pub fn load(labels: &Labels, classes: Range<usize>) -> Result<Self> {
+        let (labelled, mut counts) = (labels.load()?, vec![0; labels.classes]);
+        for position in 0..labels.count {
+            labelled.classes(position).iter().for_each(|&class| counts[class as usize] += 1);
+        }
+        let shares =
+            counts[classes.clone()].iter().map(|&count| count as f32 / labels.count as f32);
+        Ok(Self { labelled, classes, blank: shares.map(|share| -share).chain([1.0]).collect() })
+    }
+
+    /// The ballots of ascending `nodes`. If `counted`, a last column says which have one.
+    pub fn of(&self, nodes: impl ExactSizeIterator<Item = u32>, counted: bool) -> Array2<f32> {
+        let (known, width) = (&self.labelled.nodes, self.classes.len() + usize::from(counted));
+        let (mut rows, mut position) = (Array2::zeros((nodes.len(), width)), 0);
+        for (node, row) in nodes.zip(rows_mut(rows.view_mut())) {
+            if known.get(position).is_some_and(|&next| next < node) {
+                position += known[position..].partition_point(|&other| other < node);
+            }
+            if known.get(position) == Some(&node) {
+                row.copy_from_slice(&self.blank[..width]);
+                let classes = self.labelled.classes(position).iter().map(|&class| class as usize);
+                for class in classes.filter(|class| self.classes.contains(class)) {
+                    row[class - self.classes.start] += 1.0;
+                }
+                position += 1;
+            }
+        }
+        rows
+    }
+}
+
+/// The one-hop votes, from the sums of counted ballots.
+pub(super) fn one_hop(sums: &Array2<f32>) -> Array2<f32> {
+    let classes = sums.ncols() - 1;
+    let factors = sums.slice(s![.., classes..]).mapv(|count| ONE_HOP / count.max(1.0).sqrt());
+    let mut votes = Array2::zeros((sums.nrows(), classes));
+    votes.assign(&sums.slice(s![.., ..classes]));
+    votes * factors
+}
+
+/// The stage. Each task counts the votes for one slab of classes.
+#[derive(Serialize, Deserialize)]
+pub struct Vote {
+    /// The graph.
+    pub around: Neighbourhoods,
+    /// The training labels.
+    pub labels: Labels,
+}
+
+impl Vote {
+    fn job(&self) -> Job {
+        let (graph, nodes) = (self.around.graph.shape, self.around.nodes);
+        let (columns, reserved) = (self.labels.classes, self.labels.bytes());
+        Job { graph, nodes, columns, hops: FILES.len(), extra_columns: 1, reserved }
+    }
+}
+
+impl Stage for Vote {
+    type Plan = Slabs;
+    type Output = Votes;
+    const KIND: Option<&'static str> = Some("vote");
+
+    fn plan(&self, limits: Limits) -> Result<Slabs> {
+        self.job().cut(limits)
+    }
+
+    fn cost(&self, &slabs: &Slabs) -> Cost {
+        let job = self.job();
+        let (memory, spill) = (job.memory(slabs), job.spill(slabs, 1));
+        Cost { memory, elastic: 0, spill, seconds: job.seconds(slabs) }
+    }
+
+    fn tasks(&self, slabs: &Slabs) -> Vec<Task> {
+        let task = |slab: usize| {
+            let bytes = 4 * self.around.nodes * slabs.at(slab).len();
+            FILES.iter().fold(Task::new(FILES.len()), |task, file| {
+                task.writes(format!("{file}-{slab}"), Life::Kept, bytes)
+            })
+        };
+        (0..slabs.count()).map(task).collect()
+    }
+
+    fn run(&self, slabs: &Slabs, index: usize, desk: &Desk) -> Result<()> {
+        let (Neighbourhoods { graph, nodes, .. }, width) = (&self.around, slabs.at(index).len());
+        let mut hops = Hops::open((graph, *nodes), (slabs.window, width + 1), desk)?;
+        let (ballots, file) =
+            (Ballots::load(&self.labels, slabs.at(index))?, self.around.degrees()?);
+        let ballots =
+            |tile: &Range<usize>, counted| ballots.of(tile.start as u32..tile.end as u32, counted);
+        let times = |rows, tile: &Range<usize>, factor: fn(&Degree) -> f32| -> Result<_> {
+            Ok(scaled(rows, &file.values(tile.clone())?, factor))
+        };
+        let spool = Spool::new(width, desk)?;
+        let save = |file: usize| spool.save(*nodes, &format!("{}-{index}", FILES[file]), desk);
+        hops.sum(
+            (Over::Neighbours, width + 1),
+            |tile| Ok(ballots(&tile, true)),
+            |tile, sums| spool.write(tile.start, &one_hop(&sums)),
+        )?;
+        save(0)?;
+        hops.sum(
+            (Over::NodeAndNeighbours, width),
+            |tile| times(ballots(&tile, false), &tile, |node| node.damping),
+            |tile, sums| spool.write(tile.start, &times(sums, &tile, |node| node.share)?),
+        )?;
+        save(1)?;
+        hops.sum(
+            (Over::NodeAndNeighbours, width),
+            |tile| times(spool.read(tile.clone())?, &tile, |node| node.damping),
+            |tile, sums| {
+                let own = times(ballots(&tile, false), &tile, |node| node.echo)?;
+                spool
+                    .write(tile.start, &((times(sums, &tile, |node| node.share)? - own) * TWO_HOPS))
+            },
+        )?;
+        save(2)
+    }
+
+    fn output(&self, slabs: &Slabs, files: &Files) -> Result<Votes> {
+        let [one_hop, means, two_hops] = FILES.map(|file| {
+            slabs.matrix(self.around.nodes, |slab| files.get(&format!("{file}-{slab}")))
+        });
+        Ok(Votes { one_hop, means, two_hops })
+    }
+}
