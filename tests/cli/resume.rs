@@ -1,0 +1,255 @@
+//! Interruptions, damage and changed inputs.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::{DJCANE, Sandbox, stderr};
+
+const RUN: &str = "run data --train-ratio 0.5";
+/// A run with a long Skip-gram of many tasks.
+const LONG: &str = "embed data --num-walks 100 --checkpoint-seconds 0.05";
+
+/// A sandbox with a finished `run`.
+fn finished() -> Sandbox {
+    let sandbox = Sandbox::with_graph(500);
+    sandbox.ok(&format!("{RUN} --out run"));
+    sandbox
+}
+
+fn stage_folder(sandbox: &Sandbox, run: &str, family: &str) -> Option<PathBuf> {
+    let stages = format!("{run}/djcane-state/stages");
+    sandbox
+        .names(&stages)
+        .iter()
+        .find(|key| key.starts_with(family))
+        .map(|key| sandbox.path(&stages).join(key))
+}
+
+/// Starts `command`, and freezes it once Skip-gram has finished task number `task`.
+fn frozen_in_skipgram(sandbox: &Sandbox, command: &str, task: usize) -> Child {
+    let mut child = sandbox.spawn(&format!("{command} --out run"));
+    let receipt = format!("task-{task}.json");
+    while !stage_folder(sandbox, "run", "skip-gram")
+        .is_some_and(|stage| stage.join(&receipt).exists())
+    {
+        assert!(child.try_wait().unwrap().is_none());
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    kill_process(Pid::from_child(&child), Signal::STOP).unwrap();
+    child
+}
+
+fn stop(mut child: Child, signal: Signal) -> Option<i32> {
+    kill_process(Pid::from_child(&child), signal).unwrap();
+    kill_process(Pid::from_child(&child), Signal::CONT).unwrap();
+    child.wait().unwrap().code()
+}
+
+fn redone(sandbox: &Sandbox, command: &str) -> Vec<String> {
+    let stages = sandbox.result(command)["metrics"]["stages"].take();
+    let ran = stages.as_array().unwrap().iter().filter(|stage| stage["reused"] == false);
+    ran.map(|stage| stage["name"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn the_same_command_redoes_nothing_whatever_the_resources_or_the_folder_s_place() {
+    let sandbox = finished();
+    fs::rename(sandbox.path("run"), sandbox.path("moved")).unwrap();
+    sandbox.write("data/edges.csv", sandbox.text("data/edges.csv"));
+    assert!(
+        Command::new("cp")
+            .args(["-r", "moved", "copy"])
+            .current_dir(sandbox.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+    for run in ["moved", "copy"] {
+        sandbox.ok(&format!("predict {run} --features data/features.csv --output new.csv"));
+        assert_eq!(
+            redone(
+                &sandbox,
+                &format!("{RUN} --memory 64MiB --threads 1 --scratch fast --out {run}")
+            ),
+            [""; 0]
+        );
+    }
+    assert!(
+        sandbox.result("plan data --train-ratio 0.5 --out copy")["stages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|stage| stage["done"] == true)
+    );
+}
+
+#[test]
+fn a_changed_input_or_setting_redoes_just_what_depends_on_it() {
+    let sandbox = finished();
+    let has = |stages: &[String], name: &str| stages.iter().any(|stage| stage == name);
+    let without_last_line = |name: &str| {
+        sandbox.write(name, sandbox.text(name).trim_end().rsplit_once('\n').unwrap().0)
+    };
+    without_last_line("data/labels.csv");
+    let stages = redone(&sandbox, &format!("{RUN} --out run"));
+    assert!(
+        has(&stages, "write predictions.parquet")
+            && !has(&stages, "Skip-gram")
+            && !has(&stages, "PCA")
+    );
+    without_last_line("data/features.csv");
+    let stages = redone(&sandbox, &format!("{RUN} --out run"));
+    assert!(has(&stages, "PCA") && !has(&stages, "walks") && !has(&stages, "Skip-gram"));
+    let notes = sandbox.notes(&format!("{RUN} --window-size 3 --out run"));
+    assert!(
+        notes.contains("reusing walks")
+            && notes.contains("redoing Skip-gram: window-size is 3, not 10"),
+        "{notes}"
+    );
+    sandbox.ok(&format!("{RUN} --window-size 3 --out fresh"));
+    assert_eq!(sandbox.hashes("run"), sandbox.hashes("fresh"));
+    assert_eq!(
+        sandbox.names("run/djcane-state/stages"),
+        sandbox.names("fresh/djcane-state/stages")
+    );
+}
+
+#[test]
+fn a_signal_leaves_a_folder_that_resumes_to_the_same_bytes() {
+    let sandbox = Sandbox::with_graph(1000);
+    sandbox.ok(&format!("{LONG} --out whole"));
+    for (task, signal, code) in
+        [(1, Signal::INT, Some(130)), (3, Signal::TERM, Some(143)), (5, Signal::KILL, None)]
+    {
+        assert_eq!(stop(frozen_in_skipgram(&sandbox, LONG, task), signal), code);
+        assert_eq!(sandbox.result("status run")["state"], "interrupted");
+    }
+    assert!(
+        sandbox.notes(&format!("{LONG} --threads 1 --out run")).contains("continuing Skip-gram")
+    );
+    assert_eq!(sandbox.hashes("run"), sandbox.hashes("whole"));
+}
+
+#[test]
+fn a_running_folder_shows_its_state_and_its_shards_and_takes_no_second_writer() {
+    let sandbox = Sandbox::with_graph(1000);
+    let child = frozen_in_skipgram(&sandbox, LONG, 1);
+    assert_eq!(sandbox.result("status run")["state"], "running");
+    assert!(
+        sandbox
+            .fails(2, &format!("{LONG} --out run"))
+            .contains(&format!("in use by process {}", child.id()))
+    );
+    let shards = sandbox
+        .names("run/walks")
+        .into_iter()
+        .map(|shard| sandbox.table(&format!("run/walks/{shard}")));
+    assert_eq!(shards.map(|shard| shard.num_rows()).sum::<usize>(), 100_000);
+    stop(child, Signal::KILL);
+}
+
+#[test]
+fn a_lost_scratch_folder_costs_no_more_than_a_crash() {
+    let sandbox = Sandbox::with_graph(1000);
+    let command = format!("{LONG} --partitions 2 --scratch fast");
+    sandbox.ok(&format!("{command} --out whole"));
+    stop(frozen_in_skipgram(&sandbox, &command, 20), Signal::KILL);
+    fs::remove_dir_all(sandbox.path("fast")).unwrap();
+    assert!(sandbox.notes(&format!("{command} --out run")).contains("continuing Skip-gram"));
+    assert_eq!(sandbox.hashes("run"), sandbox.hashes("whole"));
+    assert_eq!(sandbox.names("fast"), [""; 0]);
+}
+
+#[test]
+fn a_finished_result_stays_whole_until_its_replacement_is() {
+    let sandbox = finished();
+    let before = sandbox.hashes("run");
+    fs::remove_dir_all(stage_folder(&sandbox, "run", "skip-gram").unwrap()).unwrap();
+    stop(frozen_in_skipgram(&sandbox, LONG, 1), Signal::KILL);
+    assert_eq!(sandbox.hashes("run"), before);
+}
+
+#[test]
+fn a_full_disk_is_an_error_and_the_run_resumes_once_there_is_room() {
+    let sandbox = finished();
+    // The shell's limit on file sizes stands in for the disk, and stops a different stage each time.
+    for blocks in [0, 4, 64, 300, 800] {
+        let script = format!("ulimit -f {blocks}; exec \"$0\" {RUN} --out tight");
+        let output = Command::new("sh")
+            .args(["-c", &script, DJCANE])
+            .current_dir(sandbox.path(""))
+            .output()
+            .unwrap();
+        assert_eq!(output.status.code(), Some(1), "{}", stderr(&output));
+        assert!(stderr(&output).contains("make room on the disk"), "{}", stderr(&output));
+    }
+    assert_eq!(sandbox.result("status tight")["state"], "failed");
+    sandbox.ok(&format!("{RUN} --out tight"));
+    assert_eq!(sandbox.hashes("tight"), sandbox.hashes("run"));
+}
+
+#[test]
+fn any_cut_altered_or_deleted_file_is_rebuilt() {
+    let sandbox = Sandbox::with_graph(100);
+    let command = format!("{RUN} --dimensions 16 --out run");
+    sandbox.ok(&command);
+    let whole = sandbox.hashes("run");
+    let files = glob::glob(&sandbox.path("run/**/*").to_string_lossy())
+        .unwrap()
+        .flatten()
+        .filter(|path| path.is_file());
+    for (index, path) in files.collect::<Vec<_>>().iter().enumerate() {
+        let Ok(file) = File::options().write(true).open(path) else { continue };
+        let before = file.metadata().unwrap();
+        match index % 3 {
+            0 => file.set_len(before.len() / 2).unwrap(),
+            1 => fs::remove_file(path).unwrap(),
+            _ => file
+                .write_all_at(b"\x7f", before.len() / 2)
+                .and_then(|()| file.set_modified(before.modified()?))
+                .unwrap(),
+        }
+        sandbox.ok(&command);
+        assert_eq!(sandbox.hashes("run"), whole, "{}", path.display());
+    }
+}
+
+#[test]
+fn a_damaged_shard_is_rebuilt_alone_and_a_damaged_model_is_never_used() {
+    let sandbox = finished();
+    sandbox.write("run/walks/walks-00000.parquet", "cut");
+    assert_eq!(redone(&sandbox, &format!("{RUN} --out run")), ["walks"]);
+    fs::write(stage_folder(&sandbox, "run", "skip-gram").unwrap().join("vectors-0.f32"), "cut")
+        .unwrap();
+    assert!(sandbox.fails(1, "predict run data --output new.csv").contains("damaged"));
+}
+
+#[test]
+fn other_people_s_files_are_left_alone() {
+    let sandbox = Sandbox::with_graph(300);
+    for name in ["metrics.json", "walks/mine.parquet"] {
+        sandbox.write(&format!("run/{name}"), "mine");
+        assert!(sandbox.fails(2, &format!("{RUN} --out run")).contains("did not make"));
+        assert_eq!(sandbox.text(&format!("run/{name}")), "mine");
+        fs::remove_file(sandbox.path("run").join(name)).unwrap();
+    }
+    let others = ["run/notes.txt", "run/walks/notes.txt", "fast/notes.txt"];
+    others.iter().for_each(|name| sandbox.write(name, "mine"));
+    for seed in 0..2 {
+        sandbox.ok(&format!("{RUN} --seed {seed} --scratch fast --out run"));
+    }
+    assert!(others.iter().all(|name| sandbox.text(name) == "mine"));
+}
+
+#[test]
+fn a_folder_of_a_newer_format_is_refused() {
+    let sandbox = finished();
+    let ledger = "run/djcane-state/run.json";
+    sandbox.write(ledger, sandbox.text(ledger).replacen("\"format\": 1", "\"format\": 99", 1));
+    assert!(sandbox.fails(2, &format!("{RUN} --out run")).contains("newer version"));
+}
