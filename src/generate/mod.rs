@@ -39,7 +39,7 @@ pub struct Synthetic {
     #[arg(long, value_name = "SHARE", default_value_t = Self::default().labelled)]
     pub labelled: f64,
     /// The same seed gives the same files.
-    #[arg(skip)]
+    #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
     /// Also write each paper's words as a title, in text.csv.
     #[arg(long)]

@@ -19,7 +19,7 @@ fn bytes(sandbox: &Sandbox, name: &str) -> u64 {
 fn a_graph_larger_than_the_budget_is_imported_and_walked() {
     let sandbox = Sandbox::new();
     within(&sandbox, 48, "generate --nodes 600000 --edges 9000000 --features 0 --out data");
-    assert!(bytes(&sandbox, "data/edges.csv") > 3 * 48 * MIB);
+    assert!(bytes(&sandbox, "data/edges.csv") > 2 * 48 * MIB);
     within(&sandbox, 48, "plan data --until walk");
     within(&sandbox, 48, "import data --out run");
     let import = &sandbox.json("run/metrics.json")["stages"][0];

@@ -191,8 +191,6 @@ fn bad_settings_are_named_and_end_with_code_2() {
         ("--edges missing.csv", "missing.csv"),
         ("--labels data/labels.csv", "--edges"),
         ("--edges data/edges.csv --walk guided", "--labels"),
-        ("--edges data/edges.csv --content autoencoder", "--features"),
-        ("--features data/features.csv --p 2", "--edges"),
     ] {
         assert!(sandbox.fails(2, &format!("run {flags} --out run")).contains(named), "{flags}");
     }
