@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
+use crate::error::{Error, Result};
+
 /// Whether a spreadsheet would run `text`, or would once its leading apostrophes were gone. Guarding
 /// the second kind too keeps distinct texts distinct.
 fn is_formula(text: &str) -> bool {
     let bare = text.trim_start_matches('\'');
-    let is_number =
-        |text: &str| text.parse::<f64>().is_ok() && !text.ends_with(char::is_alphabetic);
+    let is_number = |text: &str| text.parse::<f64>().is_ok() && !text.ends_with(char::is_alphabetic);
     bare.starts_with(['\t', '\r'])
         || (bare.trim_start().starts_with(['=', '+', '-', '@']) && !is_number(bare))
 }
@@ -20,4 +21,42 @@ pub fn csv_cell(text: &str) -> Cow<'_, str> {
         return format!("\"{}\"", cell.replace('"', "\"\"")).into();
     }
     cell
+}
+
+fn refuse_if<'a>(id: &'a str, is_bad: fn(char) -> bool, fault: &str) -> Result<&'a str> {
+    if id.contains(is_bad) {
+        let advice = "which this format can't hold; use --format csv, or the run's Parquet files";
+        return Err(Error::invalid(format!("the id {id:?} has {fault}, {advice}")));
+    }
+    Ok(id)
+}
+
+/// An id for a format that splits at white space.
+pub fn word(id: &str) -> Result<&str> {
+    refuse_if(id, |letter| letter.is_whitespace() || letter.is_control(), "white space")
+}
+
+/// Whether some reader would end a line or a TSV cell at `letter`.
+fn is_break(letter: char) -> bool {
+    letter.is_control() || matches!(letter, '\u{2028}' | '\u{2029}')
+}
+
+/// An id for a line of its own, or for a TSV cell.
+pub fn unbroken(id: &str) -> Result<&str> {
+    refuse_if(id, is_break, "a line break or a control character")
+}
+
+/// A title or label for a TSV cell.
+pub fn flattened(text: &str) -> String {
+    text.replace(is_break, " ")
+}
+
+/// Appends `values` with `separator` between them, and ends the line. Each has the fewest digits
+/// that read back as the same number.
+pub fn push_numbers(text: &mut Vec<u8>, values: &[f32], separator: u8) {
+    for (place, value) in values.iter().enumerate() {
+        // JSON's numbers suit every format here, and are spelled faster than by `write!`.
+        serde_json::to_writer(&mut *text, value).expect("memory takes any write");
+        text.push(if place + 1 < values.len() { separator } else { b'\n' });
+    }
 }

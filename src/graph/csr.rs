@@ -1,11 +1,12 @@
 //! Adjacency in compressed sparse rows, mapped from disk.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::store::file::{Stored, Writer};
+use crate::store::file::{Reader, Stored, Writer};
 use crate::store::mapped::{MAP_MARGIN, Mapped};
 use crate::store::stage::{Desk, Files, Life, Task};
 
@@ -78,11 +79,31 @@ impl Graph {
 
     /// A copy of one node's neighbours, which makes no mapped page resident.
     pub fn read_neighbours(&self, node: u32) -> Result<Vec<u32>> {
-        if node as usize >= self.shape.nodes {
-            return Ok(Vec::new());
+        self.neighbours(false)?.of(node).map(Cow::into_owned)
+    }
+
+    /// Opens it for look-ups in any order. If it is `mapped`, all of it may become resident.
+    pub fn neighbours(&self, mapped: bool) -> Result<Neighbours> {
+        if mapped {
+            return self.open().map(Neighbours::Mapped);
         }
-        let ends: Vec<u64> = self.offsets.open()?.values(node as usize..node as usize + 2)?;
-        self.targets.open()?.values(ends[0] as usize..ends[1] as usize)
+        let (offsets, targets) = (self.offsets.open()?, self.targets.open()?);
+        Ok(Neighbours::Read { nodes: self.shape.nodes, offsets, targets })
+    }
+
+    /// Whether `other` has the same files.
+    pub fn is_same(&self, other: &Self) -> bool {
+        (&self.offsets, &self.targets, &self.totals) == (&other.offsets, &other.targets, &other.totals)
+    }
+
+    /// Visits each node's arcs in order, with a block of about `bytes` resident at a time.
+    pub fn visit_rows(&self, bytes: usize, mut visit: impl FnMut(u32, Arcs) -> Result<()>) -> Result<()> {
+        let csr = self.open()?;
+        for block in self.blocks(0..self.shape.nodes, bytes)? {
+            block.map(|node| node as u32).try_for_each(|node| visit(node, csr.rows().arcs(node)))?;
+            csr.release();
+        }
+        Ok(())
     }
 
     /// Cuts `nodes` into ranges that each take about `bytes` of the files, or hold a single node.
@@ -105,6 +126,36 @@ impl Graph {
             start = fits;
         }
         Ok(blocks)
+    }
+}
+
+/// A [`Graph`] that is open for look-ups in any order.
+pub enum Neighbours {
+    /// Through a map.
+    Mapped(Csr),
+    /// With two reads each.
+    Read {
+        /// The nodes that have a row.
+        nodes: usize,
+        /// The file of offsets.
+        offsets: Reader,
+        /// The file of targets.
+        targets: Reader,
+    },
+}
+
+impl Neighbours {
+    /// The neighbours of `node`, ascending.
+    pub fn of(&self, node: u32) -> Result<Cow<'_, [u32]>> {
+        match self {
+            Self::Mapped(csr) => Ok(csr.rows().arcs(node).targets.into()),
+            Self::Read { nodes, .. } if node as usize >= *nodes => Ok(Cow::default()),
+            Self::Read { offsets, targets, .. } => {
+                let mut ends = [0u64; 2];
+                offsets.read(node as usize, &mut ends)?;
+                Ok(targets.values(ends[0] as usize..ends[1] as usize)?.into())
+            }
+        }
     }
 }
 

@@ -79,9 +79,15 @@ pub struct Titles(pub Strings);
 impl Titles {
     /// The title of `node`; empty if it has none.
     pub fn get(&self, node: u32) -> Result<String> {
-        if node as usize >= self.0.len {
-            return Ok(String::new());
-        }
-        self.0.open()?.get(node as usize)
+        Ok(self.range(node as usize..node as usize + 1)?.remove(0))
+    }
+
+    /// The titles of `nodes`, which are read at once.
+    pub fn range(&self, nodes: Range<usize>) -> Result<Vec<String>> {
+        let mut titles = Vec::with_capacity(nodes.len());
+        let held = nodes.start.min(self.0.len)..nodes.end.min(self.0.len);
+        self.0.open()?.visit(held, |title| titles.push(title.to_owned()))?;
+        titles.resize(nodes.len(), String::new());
+        Ok(titles)
     }
 }

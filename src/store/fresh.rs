@@ -1,11 +1,26 @@
-//! Writing among the user's files without replacing any of them.
+//! Writing among the user's files, replacing none but those that the user named.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
 
-use super::file::Writer;
+use super::file::{Writer, folder_of};
 use crate::error::{AtPath, Error, Result};
+
+/// Begins the file that the user named as a command's output. A link is followed, and only a plain
+/// file is replaced: a rename would put it in the place of a device or a pipe.
+pub fn replacement(path: &Path) -> Result<Writer> {
+    if !folder_of(path).is_dir() {
+        return Err(Error::in_file(path, "its folder does not exist"));
+    }
+    if path.symlink_metadata().is_err() {
+        return Writer::create(path, true);
+    }
+    if !path.is_file() {
+        return Err(Error::in_file(path, "is not a plain file; name a file to write"));
+    }
+    Writer::create(&path.canonicalize().at(path)?, true)
+}
 
 /// A file that must not exist yet, unless it already holds exactly what would be written.
 pub enum Fresh {

@@ -9,6 +9,7 @@ use super::file::{Stored, Writer};
 use super::matrix::Matrix;
 use super::shelf::Shelf;
 use super::stage::{Driver, Files, Life, Limits, Stage};
+use super::strings::Strings;
 use crate::error::Result;
 use crate::math::dense::flat;
 use crate::progress::Progress;
@@ -36,6 +37,17 @@ impl Bench {
         let mut writer = Writer::create(&path, false).unwrap();
         fill(&mut writer).unwrap();
         Stored { digest: writer.commit().unwrap().digest, path }
+    }
+
+    pub fn strings(&mut self, texts: &[impl AsRef<str>]) -> Strings {
+        let (mut all, mut offsets) = (String::new(), vec![0u64]);
+        for text in texts {
+            all += text.as_ref();
+            offsets.push(all.len() as u64);
+        }
+        let text = ("list.text".into(), self.file(|file| file.put(all.as_bytes())));
+        let offsets = ("list.u64".into(), self.file(|file| file.put(&offsets)));
+        Strings::new(&Files([text, offsets].into()), "list", texts.len(), all.len())
     }
 
     pub fn matrix(&mut self, rows: &Array2<f32>) -> Matrix {

@@ -1,0 +1,119 @@
+use std::fs;
+
+use ndarray::array;
+
+use super::*;
+use crate::budget::MIB;
+use crate::combine::parts::Part;
+use crate::store::stage::Driver;
+use crate::store::testing::Bench;
+use crate::walk::{Bias, Walks};
+
+fn run(bench: &mut Bench, ids: [&str; 2]) -> Exportable {
+    let probabilities = bench.matrix(&array![[0.75, 0.5], [0.125, 0.25]]);
+    let names = vec!["=x".into(), "y,z".into()];
+    Exportable {
+        ids: Ids(vec![bench.strings(&ids[..1]), bench.strings(&ids[1..])]),
+        titles: Some(Titles(bench.strings(&["Two\nlines"]))),
+        vectors: Parts(vec![Part::raw(&bench.matrix(&array![[0.1, -2.0], [1e-9, 3.5]]))]),
+        predictions: Some(Predictions { probabilities, names, threshold: Some(0.5) }),
+        walks: None,
+    }
+}
+
+fn exported(format: Format, run: &Exportable, working: usize) -> Result<Vec<String>> {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = write(format, run, &folder.path().join("out.x"), working, &Progress::default());
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), paths.as_ref().map_or(0, Vec::len));
+    let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned();
+    Ok(paths?.iter().map(read).collect())
+}
+
+#[test]
+fn text_formats_are_spelled_exactly() {
+    let mut bench = Bench::new(MIB);
+    let mut run = run(&mut bench, ["007", "@b"]);
+    let text = |format, run: &_| exported(format, run, 4 * MIB).unwrap();
+    assert_eq!(text(Format::Word2vec, &run), ["2 2\n007 0.1 -2.0\n@b 1e-9 3.5\n"]);
+    assert_eq!(text(Format::Csv, &run), ["node,v0,v1\n007,0.1,-2.0\n'@b,1e-9,3.5\n"]);
+    assert_eq!(
+        text(Format::Predictions, &run),
+        ["node,label,probability\n007,'=x,0.75\n007,\"y,z\",0.5\n'@b,\"y,z\",0.25\n"]
+    );
+    assert_eq!(
+        text(Format::Projector, &run),
+        ["0.1\t-2.0\n1e-9\t3.5\n", "node\ttitle\tlabel\n007\tTwo lines\t=x, y,z\n@b\t\ty,z\n"]
+    );
+    (run.titles, run.predictions) = (None, None);
+    assert_eq!(text(Format::Projector, &run)[1], "007\n@b\n");
+    assert!(exported(Format::Predictions, &run, 4 * MIB).unwrap_err().is_bad_input());
+}
+
+#[test]
+fn formulas_stay_text_and_numbers_stay_numbers() {
+    for (text, cell) in [
+        ("=1+1", "'=1+1"),
+        ("'=1+1", "''=1+1"),
+        (" +A1", "' +A1"),
+        ("-2+3", "'-2+3"),
+        ("-inf", "'-inf"),
+        ("a;=1", "\"a;=1\""),
+        ("=\"a\"", "\"'=\"\"a\"\"\""),
+        ("-1", "-1"),
+        ("'tis", "'tis"),
+    ] {
+        assert_eq!(csv_cell(text), cell);
+    }
+}
+
+#[test]
+fn an_id_that_a_format_would_split_is_named() {
+    let mut bench = Bench::new(MIB);
+    for (id, format) in [
+        ("b c", Format::Word2vec),
+        ("b\u{a0}c", Format::Word2vecBinary),
+        ("b\nc", Format::Npy),
+        ("b\tc", Format::Projector),
+    ] {
+        let error = exported(format, &run(&mut bench, ["a", id]), 4 * MIB).unwrap_err();
+        assert!(error.is_bad_input() && error.to_string().contains(&format!("{id:?}")));
+    }
+}
+
+#[test]
+fn only_the_named_file_is_replaced() {
+    let (mut bench, folder) = (Bench::new(MIB), tempfile::tempdir().unwrap());
+    let run = run(&mut bench, ["a", "b"]);
+    let [output, side] = ["v.npy", "v.ids.txt"].map(|name| folder.path().join(name));
+    let export = |to: &Path| write(Format::Npy, &run, to, 4 * MIB, &Progress::default());
+    for path in [&output, &side] {
+        fs::write(path, "mine").unwrap();
+    }
+    assert!(export(&output).unwrap_err().to_string().contains("v.ids.txt: already exists"));
+    assert!([&output, &side].iter().all(|path| fs::read(path).unwrap() == b"mine"));
+    fs::write(&side, "a\nb\n").unwrap();
+    assert_eq!(export(&output).unwrap(), [output.clone(), side]);
+    assert_eq!(fs::read(&output).unwrap().len(), 128 + 16);
+    for unfit in [folder.path(), &folder.path().join("absent/v.npy")] {
+        assert!(export(unfit).unwrap_err().is_bad_input());
+    }
+}
+
+#[test]
+fn walks_are_the_same_whether_or_not_the_ids_fit() {
+    const NODES: u32 = 200_000;
+    let mut bench = Bench::new(64 * MIB);
+    let ring: Vec<_> = (0..NODES).map(|node| (node, (node + 1) % NODES, 1.0)).collect();
+    let (graph, nodes) = (bench.directed(NODES as usize, &ring), NODES as usize);
+    let bias = Bias::Uniform;
+    let walks = Walks { prefix: "w".into(), graph, nodes, bias, num_walks: 1, walk_length: 2, seed: 0 };
+    let ids: Vec<_> = (0..NODES).map(|node| format!("{node:020}")).collect();
+    let (ids, walks) = (Ids(vec![bench.strings(&ids)]), bench.stage("walks", walks).ok());
+    let run = Exportable { ids, walks, ..run(&mut bench, ["a", "b"]) };
+    let text = exported(Format::Walks, &run, 64 * MIB).unwrap();
+    assert!(text == exported(Format::Walks, &run, 8 * MIB).unwrap());
+    assert_eq!(text[0].lines().count(), nodes);
+    for (from, to) in text[0].lines().map(|line| line.split_once(' ').unwrap()) {
+        assert_eq!((from.parse::<u32>().unwrap() + 1) % NODES, to.parse::<u32>().unwrap());
+    }
+}

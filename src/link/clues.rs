@@ -1,0 +1,141 @@
+//! What is known about a pair of nodes. No clue changes when the vectors are rotated, so a scorer
+//! that learned from one embedding can judge another.
+
+use std::borrow::Cow;
+
+use bytemuck::{Pod, Zeroable};
+use ndarray::Array2;
+
+use crate::error::Result;
+use crate::graph::csr::Neighbours;
+use crate::math::dense::{flat_mut, row};
+use crate::math::vector::{add_scaled, dot, set_length};
+use crate::store::matrix::MatrixReader;
+
+/// The neighbours that stand for all of a node's, so that a hub costs no more than other nodes.
+pub const SAMPLE: usize = 8;
+
+/// The clues of one pair. Counts are logarithms, and each `[f32; 2]` is ascending.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Clues {
+    pub dot_product: f32,
+    pub structure_cosine: f32,
+    pub structure_lengths: [f32; 2],
+    pub content_cosine: f32,
+    /// The cosine of each end's content with the mean content around the other.
+    pub content_to_surroundings: [f32; 2],
+    pub surroundings_cosine: f32,
+    pub degrees: [f32; 2],
+    /// The logarithm of one plus Adamic-Adar's sum, which ranks as that does.
+    pub adamic_adar: f32,
+    pub resource_allocation: f32,
+    pub jaccard: f32,
+    /// Paths of three edges, each divided by the root of its inner nodes' degrees.
+    pub three_steps: f32,
+}
+
+impl Clues {
+    pub const WIDTH: usize = size_of::<Self>() / 4;
+}
+
+/// Where clues come from.
+pub struct Witness<'a> {
+    pub neighbours: &'a Neighbours,
+    pub degrees: &'a [u32],
+    pub structure: Option<&'a MatrixReader>,
+    pub content: Option<&'a MatrixReader>,
+}
+
+/// What is known about one end of a pair.
+pub struct End<'a> {
+    neighbours: Cow<'a, [u32]>,
+    structure: Vec<f32>,
+    /// Its own content and the mean of its neighbourhood's, of unit length.
+    content: Array2<f32>,
+}
+
+fn sample(nodes: &[u32]) -> impl ExactSizeIterator<Item = u32> {
+    nodes.iter().copied().step_by(nodes.len().div_ceil(SAMPLE).max(1))
+}
+
+/// The nodes in both ascending lists.
+fn shared<'a>(a: &'a [u32], b: &'a [u32]) -> impl Iterator<Item = u32> + 'a {
+    let (short, mut long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
+    short.iter().copied().filter(move |&node| {
+        long = &long[long.partition_point(|&other| other < node)..];
+        long.first() == Some(&node)
+    })
+}
+
+fn ascending(a: f32, b: f32) -> [f32; 2] {
+    [a.min(b), a.max(b)]
+}
+
+impl Witness<'_> {
+    fn degree(&self, node: u32) -> f32 {
+        self.degrees[node as usize] as f32
+    }
+
+    fn vector(reader: &MatrixReader, node: u32) -> Result<Vec<f32>> {
+        Ok(reader.rows(node as usize..node as usize + 1)?.into_raw_vec_and_offset().0)
+    }
+
+    pub fn end(&self, node: u32) -> Result<End<'_>> {
+        let neighbours = self.neighbours.of(node)?;
+        let structure = self.structure.map_or(Ok(Vec::new()), |it| Self::vector(it, node))?;
+        let mut content = Array2::zeros((2, self.content.map_or(0, MatrixReader::width)));
+        if let Some(reader) = self.content {
+            let (own, around) = flat_mut(&mut content).split_at_mut(reader.width());
+            for other in [node].into_iter().chain(sample(&neighbours)) {
+                let mut vector = Self::vector(reader, other)?;
+                set_length(&mut vector, 1.0);
+                if other == node {
+                    own.copy_from_slice(&vector);
+                }
+                add_scaled(around, 1.0, &vector);
+            }
+            set_length(around, 1.0);
+        }
+        Ok(End { neighbours, structure, content })
+    }
+
+    /// Estimated from a sample of `near`'s neighbours.
+    fn three_steps(&self, near: &End, far: &End) -> Result<f32> {
+        let (seconds, mut total) = (sample(&near.neighbours), 0.0);
+        let scale = near.neighbours.len() as f32 / seconds.len().max(1) as f32;
+        for second in seconds {
+            let thirds = self.neighbours.of(second)?;
+            let weight = |third| (self.degree(second) * self.degree(third)).sqrt().recip();
+            total += shared(&thirds, &far.neighbours).map(weight).sum::<f32>();
+        }
+        Ok(scale * total)
+    }
+
+    pub fn clues(&self, a: &End, b: &End) -> Result<Clues> {
+        let (a, b) = if a.neighbours.len() <= b.neighbours.len() { (a, b) } else { (b, a) };
+        let (mut common, mut adamic_adar, mut resources) = (0.0, 0.0, 0.0);
+        for degree in shared(&a.neighbours, &b.neighbours).map(|node| self.degree(node)) {
+            common += 1.0;
+            adamic_adar += degree.ln().recip();
+            resources += degree.recip();
+        }
+        let degrees = [a, b].map(|end| end.neighbours.len() as f32);
+        let lengths = [a, b].map(|end| dot(&end.structure, &end.structure).sqrt());
+        let dot_product = dot(&a.structure, &b.structure);
+        let content = |of_a, of_b| dot(row(&a.content, of_a), row(&b.content, of_b));
+        Ok(Clues {
+            dot_product,
+            structure_cosine: dot_product / (lengths[0] * lengths[1]).max(1e-30),
+            structure_lengths: ascending(lengths[0], lengths[1]),
+            content_cosine: content(0, 0),
+            content_to_surroundings: ascending(content(0, 1), content(1, 0)),
+            surroundings_cosine: content(1, 1),
+            degrees: degrees.map(f32::ln_1p),
+            adamic_adar: adamic_adar.ln_1p(),
+            resource_allocation: (10.0 * resources).ln_1p(),
+            jaccard: (common / (degrees[0] + degrees[1] - common).max(1.0)).sqrt(),
+            three_steps: (10.0 * self.three_steps(a, b)?).ln_1p(),
+        })
+    }
+}

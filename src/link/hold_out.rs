@@ -1,0 +1,203 @@
+//! The stage that takes edges out of a graph, and lists them with as many non-edges.
+
+use serde::{Deserialize, Serialize};
+
+use super::{forest, non_edges};
+use crate::budget::{MIB, require};
+use crate::error::Result;
+use crate::graph::csr::{Graph, GraphWriter, Shape};
+use crate::store::file::{Reader, Stored};
+use crate::store::sort::{Cell, Sorter};
+use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+
+/// How much of a graph is read at a time.
+pub const BLOCK: usize = MIB;
+
+/// The held-out arcs in both directions, ascending. A payload of one marks those to be listed.
+const HELD: &str = "held.cells";
+const PAIRS: &str = "pairs.cells";
+const COUNTS: &str = "counts";
+const GRAPHS: [&str; 2] = ["undirected", "directed"];
+
+/// The memory of a pass over `graph`, with its files' buffers.
+pub fn scan_bytes(graph: &Graph) -> usize {
+    MIB + graph.shape.resident(BLOCK)
+}
+
+/// Pairs of nodes on their way into a file that lasts as long as the task.
+pub struct Spool {
+    file: Reader,
+    written: usize,
+    waiting: Vec<[u32; 2]>,
+}
+
+impl Spool {
+    pub fn new(desk: &Desk) -> Result<Self> {
+        Ok(Self { file: Reader::anonymous(desk.scratch())?, written: 0, waiting: Vec::new() })
+    }
+
+    pub fn push(&mut self, pair: [u32; 2]) -> Result<()> {
+        self.waiting.push(pair);
+        if self.waiting.len() == 1 << 14 { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.file.write(self.written, &self.waiting)?;
+        self.written += self.waiting.drain(..).len();
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Reader> {
+        self.flush().map(|()| self.file)
+    }
+}
+
+/// Held-out edges and non-edges.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pairs {
+    /// A [`Cell`] for each, ascending, the lesser node as its row. An edge's payload is one.
+    pub cells: Stored,
+    /// The number of edges.
+    pub edges: usize,
+    /// The number of non-edges.
+    pub non_edges: usize,
+}
+
+impl Pairs {
+    /// The number of pairs of both kinds.
+    pub fn count(&self) -> usize {
+        self.edges + self.non_edges
+    }
+}
+
+/// A graph less some of its edges.
+#[derive(Clone, Debug)]
+pub struct HeldOut {
+    /// What is left of the graph that walks follow.
+    pub graph: Graph,
+    /// What is left, with every edge both ways.
+    pub both_ways: Graph,
+    /// The pairs to rank.
+    pub pairs: Pairs,
+}
+
+#[derive(Serialize)]
+pub struct HoldOut {
+    /// The graph with its edges both ways, then the one that walks follow if that is another.
+    graphs: Vec<Graph>,
+    /// How many edges should go.
+    wanted: usize,
+    /// The most of them that are listed.
+    listed: usize,
+    seed: u64,
+}
+
+fn shape_name(graph: usize) -> String {
+    format!("{}.shape", GRAPHS[graph])
+}
+
+impl HoldOut {
+    pub fn new(graph: &Graph, both_ways: &Graph, share: f64, listed: usize, seed: u64) -> Self {
+        let wanted = ((both_ways.shape.arcs / 2) as f64 * share).round().max(1.0) as usize;
+        let directed = (!graph.is_same(both_ways)).then_some(graph);
+        let graphs = [both_ways].into_iter().chain(directed).cloned().collect();
+        Self { graphs, wanted, listed: listed.min(wanted), seed }
+    }
+
+    fn choose(&self, desk: &Desk) -> Result<()> {
+        let spare = forest::spare_edges(&self.graphs[0], self.seed, desk)?;
+        let (count, mut arcs) = (spare.len::<[u32; 2]>()?, desk.sorter(MIB));
+        let mut left = count.min(self.wanted);
+        let mut chosen = spare.cursor::<[u32; 2]>(count - left..count, MIB / 8);
+        while let Some([lesser, greater]) = chosen.next()? {
+            arcs.push(Cell { row: lesser, column: greater, payload: (left <= self.listed).into() })?;
+            arcs.push(Cell { row: greater, column: lesser, payload: 0 })?;
+            left -= 1;
+        }
+        desk.write(HELD, |file| arcs.finish(|arc| file.put(&[arc])))
+    }
+
+    fn list(&self, desk: &Desk) -> Result<()> {
+        let held = desk.file(HELD).open()?;
+        let edges = (held.len::<Cell>()? / 2).min(self.listed);
+        let drawn = non_edges::draw(&self.graphs[0], edges, self.seed, desk)?;
+        desk.write(PAIRS, |file| {
+            let (mut held, mut drawn) = (held.scan::<Cell>()?, drawn.scan::<[u32; 2]>()?);
+            loop {
+                let edge = held.next()?;
+                let is_due = |pair: &_| edge.is_none_or(|edge| *pair < [edge.row, edge.column]);
+                while let Some([row, column]) = drawn.next_if(is_due)? {
+                    file.put(&[Cell { row, column, payload: 0 }])?;
+                }
+                let Some(edge) = edge else { return Ok(()) };
+                file.put(&[edge][..edge.payload as usize])?;
+            }
+        })?;
+        desk.save(COUNTS, &(edges, drawn.len::<[u32; 2]>()?))
+    }
+
+    fn write_rest(&self, index: usize, desk: &Desk) -> Result<()> {
+        let (graph, held) = (&self.graphs[index], desk.file(HELD).open()?);
+        let mut rest = GraphWriter::create(desk, GRAPHS[index], graph.shape.weighted)?;
+        let mut held = held.scan::<Cell>()?;
+        graph.visit_rows(BLOCK, |node, arcs| {
+            for (at, &target) in arcs.targets.iter().enumerate() {
+                while held.next_if(|arc| (arc.row, arc.column) < (node, target))?.is_some() {}
+                if held.next_if(|arc| (arc.row, arc.column) == (node, target))?.is_none() {
+                    rest.push(node, target, arcs.weight(at) as f32)?;
+                }
+            }
+            desk.progress.advance(arcs.targets.len() as u64 / 4)
+        })?;
+        desk.save(&shape_name(index), &rest.finish(graph.shape.nodes, desk)?)
+    }
+}
+
+impl Stage for HoldOut {
+    type Plan = ();
+    type Output = HeldOut;
+
+    fn plan(&self, limits: Limits) -> Result<()> {
+        require("holding out edges", self.cost(&()).memory, limits.memory)
+    }
+
+    fn cost(&self, (): &()) -> Cost {
+        let Shape { nodes, arcs, .. } = self.graphs[0].shape;
+        Cost {
+            memory: 4 * nodes + scan_bytes(&self.graphs[0]) + Sorter::LEAST_MEMORY,
+            elastic: size_of::<Cell>() * (arcs / 2).max(2 * self.wanted),
+            spill: 14 * arcs + 36 * self.wanted,
+            seconds: 0.01 + 1.2e-7 * arcs as f64 + 4e-7 * self.wanted as f64,
+        }
+    }
+
+    fn tasks(&self, (): &()) -> Vec<Task> {
+        let choose = Task::new(self.graphs[0].shape.arcs);
+        let choose = choose.writes(HELD, Life::Checkpoint, 2 * size_of::<Cell>() * self.wanted);
+        let list = Task::new(self.listed).reads([HELD]).writes(COUNTS, Life::Kept, 32);
+        let list = list.writes(PAIRS, Life::Kept, 2 * size_of::<Cell>() * self.listed);
+        let rest = self.graphs.iter().enumerate().map(|(index, graph)| {
+            let task = Task::new(graph.shape.arcs / 4).reads([HELD]);
+            Graph::declare(task.writes(shape_name(index), Life::Kept, 32), GRAPHS[index], graph.shape)
+        });
+        [choose, list].into_iter().chain(rest).collect()
+    }
+
+    fn run(&self, (): &(), index: usize, desk: &Desk) -> Result<()> {
+        match index {
+            0 => self.choose(desk),
+            1 => self.list(desk),
+            _ => self.write_rest(index - 2, desk),
+        }
+    }
+
+    fn output(&self, (): &(), files: &Files) -> Result<HeldOut> {
+        let rest = |index: usize| -> Result<Graph> {
+            let shape = files.value_or(&shape_name(index), self.graphs[index].shape)?;
+            Ok(Graph::new(files, GRAPHS[index], shape))
+        };
+        let (edges, non_edges) = files.value_or(COUNTS, (self.listed, self.listed))?;
+        let pairs = Pairs { cells: files.get(PAIRS), edges, non_edges };
+        Ok(HeldOut { graph: rest(self.graphs.len() - 1)?, both_ways: rest(0)?, pairs })
+    }
+}

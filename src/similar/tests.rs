@@ -1,0 +1,99 @@
+use ndarray::Array1;
+
+use super::*;
+use crate::content::Embedded;
+use crate::math::random::Random;
+use crate::store::testing::Bench;
+
+const NODES: usize = 900;
+
+/// Random vectors, where node 1 has none and the structure ends before the last nodes.
+fn evidence(bench: &mut Bench) -> (Evidence, [Array2<f32>; 2]) {
+    let mut random = Random::new(&[1]);
+    let mut parts = [(9, 5.0), (20, 0.1)].map(|(width, limit)| {
+        Array2::from_shape_fn((NODES, width), |(node, _)| random.within(limit) * f32::from(node != 1))
+    });
+    parts[0].slice_mut(s![800.., ..]).fill(0.0);
+    let content = Embedded {
+        vectors: bench.matrix(&parts[1]),
+        features: <_>::default(),
+        weighting: <_>::default(),
+        columns: 0,
+        encoder: <_>::default(),
+        summary: <_>::default(),
+    };
+    let star: Vec<_> = (2..600).map(|leaf| (0, leaf, 1.0)).collect();
+    let evidence = Evidence {
+        nodes: NODES,
+        graph: Some(bench.undirected(800, &star)),
+        structure: Some(bench.matrix(&parts[0].slice(s![..800, ..]).to_owned())),
+        content: Some(content),
+    };
+    (evidence, parts)
+}
+
+fn search(evidence: &Evidence, queries: &[u32], search: Search, working: usize) -> Vec<Vec<Match>> {
+    let mut all = Vec::new();
+    nearest(evidence, queries, search, working, &Progress::default(), |query, matches| {
+        assert_eq!(query, queries[all.len()]);
+        all.push(matches.to_vec());
+        Ok(())
+    })
+    .unwrap();
+    all
+}
+
+fn brute_force(parts: &[Array2<f32>], query: usize) -> Vec<(f64, u32)> {
+    let unit = |vector: Array1<f64>| &vector / vector.dot(&vector).sqrt().max(1e-99);
+    let vector = |node| {
+        unit(parts.iter().flat_map(|part| unit(part.row(node).mapv(f64::from))).collect())
+    };
+    let others = (0..NODES).filter(|&node| node != query);
+    let mut all: Vec<_> = others.map(|node| (vector(node).dot(&vector(query)), node as u32)).collect();
+    all.retain(|&(cosine, _)| cosine != 0.0);
+    all.sort_by(|a, b| b.0.total_cmp(&a.0));
+    all
+}
+
+#[test]
+fn answers_are_those_of_brute_force_in_any_batches() {
+    let mut bench = Bench::new(MIB);
+    let (evidence, parts) = evidence(&mut bench);
+    let queries: Vec<u32> = (0..NODES as u32).collect();
+    for (by, used) in [(By::Structure, 0..1), (By::Content, 1..2), (By::Both, 0..2)] {
+        let asked = Search { by, k: 7, unlinked: false };
+        let batches = [MIB + 400, 9 * MIB].map(|working| search(&evidence, &queries, asked, working));
+        for query in [0, 1, 300, 899] {
+            let expected = brute_force(&parts[used.clone()], query);
+            for found in batches.iter().map(|answers| &answers[query]) {
+                assert_eq!(found.len(), expected.len().min(7));
+                for (found, &(cosine, node)) in found.iter().zip(&expected) {
+                    assert_eq!(found.node, node);
+                    assert!((f64::from(found.similarity) - cosine).abs() < 1e-5);
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn unlinked_leaves_out_just_the_neighbours() {
+    let mut bench = Bench::new(MIB);
+    let (evidence, parts) = evidence(&mut bench);
+    let asked = Search { k: usize::MAX, unlinked: true, ..Search::default() };
+    let found = search(&evidence, &[0, 850], asked, 2 * MIB);
+    let expected = brute_force(&parts, 0).into_iter().map(|(_, node)| node);
+    assert!(found[0].iter().map(|found| found.node).eq(expected.filter(|&node| node >= 600)));
+    assert_eq!(found[1].len(), NODES - 2);
+}
+
+#[test]
+fn ties_go_to_the_earlier_node_on_any_threads() {
+    let mut bench = Bench::new(MIB);
+    let structure = Some(bench.matrix(&Array2::ones((30_000, 4))));
+    let evidence = Evidence { nodes: 30_000, graph: None, structure, content: None };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+    let found = pool.install(|| search(&evidence, &[2], Search { k: 3, ..<_>::default() }, 2 * MIB));
+    assert!(found[0].iter().map(|found| found.node).eq([0, 1, 3]));
+    assert!(By::Content.matrices(&evidence).unwrap_err().is_bad_input());
+}
