@@ -1,7 +1,9 @@
 //! The command line: the only part that prints, hears signals or exits.
 
 mod arguments;
+mod links;
 mod signals;
+mod similar;
 mod terminal;
 mod text;
 
@@ -99,8 +101,15 @@ impl Context<'_> {
             }
             Command::Status { dir } => self.print(&pipeline::status(&dir)?),
             Command::Evaluate { job, protocol } => self.job(&job, |job| job.evaluate(&protocol)),
+            Command::Links { job, hold_out } => self.job(&job, |job| job.links(hold_out)),
             Command::Predict { run, folders, output, inputs } => {
                 self.print(&run.open(progress)?.predict(&folders, &inputs, Some(&output))?)
+            }
+            Command::Similar { run, queries, search } => {
+                self.similar(&run.open(progress)?, &queries, search)
+            }
+            Command::Export { run, format, output } => {
+                self.print(&run.open(progress)?.export(format, &output)?)
             }
             Command::Generate { out, graph, resources } => {
                 resources.run(|_| graph.write(&out, progress))?;

@@ -8,7 +8,8 @@ use crate::error::{Error, Result};
 /// the second kind too keeps distinct texts distinct.
 fn is_formula(text: &str) -> bool {
     let bare = text.trim_start_matches('\'');
-    let is_number = |text: &str| text.parse::<f64>().is_ok() && !text.ends_with(char::is_alphabetic);
+    let is_number =
+        |text: &str| text.parse::<f64>().is_ok() && !text.ends_with(char::is_alphabetic);
     bare.starts_with(['\t', '\r'])
         || (bare.trim_start().starts_with(['=', '+', '-', '@']) && !is_number(bare))
 }

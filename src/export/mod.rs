@@ -97,7 +97,8 @@ pub fn write(
         Format::Predictions => rows.predictions(&mut put),
         Format::Projector => rows.metadata(&mut put_side).and_then(|()| rows.tsv(&mut put)),
         Format::Walks => {
-            let corpus = run.walks.as_ref().ok_or_else(|| Error::invalid("this run has no walks"))?;
+            let corpus =
+                run.walks.as_ref().ok_or_else(|| Error::invalid("this run has no walks"))?;
             walks::write(corpus, &run.ids, working, progress, &mut put)
         }
     }?;

@@ -29,7 +29,10 @@ impl Predictions {
         let decide_row = |at| {
             let row = row(rows, at);
             decide(row, self.threshold, &mut chosen);
-            chosen.iter().map(|&class| (&*self.names[class as usize], row[class as usize])).collect()
+            chosen
+                .iter()
+                .map(|&class| (&*self.names[class as usize], row[class as usize]))
+                .collect()
         };
         (0..rows.nrows()).map(decide_row).collect()
     }
@@ -102,7 +105,8 @@ impl Rows<'_> {
 
     pub fn id_lines(&self, put: Put) -> Result<()> {
         self.stream(b"", 0, put, |_, ids, text| {
-            ids.iter().try_for_each(|id| unbroken(id).map(|id| text.extend(id.bytes().chain([b'\n']))))
+            ids.iter()
+                .try_for_each(|id| unbroken(id).map(|id| text.extend(id.bytes().chain([b'\n']))))
         })
     }
 
@@ -136,7 +140,9 @@ impl Rows<'_> {
         self.stream(b"node,label,probability\n", self.label_bytes(), put, |nodes, ids, text| {
             for (id, labels) in ids.iter().zip(predictions.decide(&reader.rows(nodes)?)) {
                 for (label, probability) in labels {
-                    [id, label].iter().for_each(|it| text.extend(csv_cell(it).bytes().chain([b','])));
+                    [id, label]
+                        .iter()
+                        .for_each(|it| text.extend(csv_cell(it).bytes().chain([b','])));
                     push_numbers(text, &[probability], b',');
                 }
             }
@@ -155,21 +161,34 @@ impl Rows<'_> {
             (Some(_), Some(_)) => "node\ttitle\tlabel\n",
         };
         let probabilities = predictions.as_ref().map(|it| it.probabilities.open()).transpose()?;
-        self.stream(header.as_bytes(), 3 * TITLE_BYTES + self.label_bytes(), put, |nodes, ids, text| {
-            let mut columns = Vec::new();
-            if let Some(titles) = titles {
-                columns.push(titles.range(nodes.clone())?);
-            }
-            if let Some((predictions, reader)) = predictions.as_ref().zip(probabilities.as_ref()) {
-                let joined = |labels: Vec<_>| Vec::from_iter(labels.iter().map(|&(it, _)| it)).join(", ");
-                columns.push(predictions.decide(&reader.rows(nodes)?).into_iter().map(joined).collect());
-            }
-            for (at, id) in ids.iter().enumerate() {
-                text.extend(unbroken(id)?.bytes());
-                columns.iter().for_each(|it| text.extend([b'\t'].into_iter().chain(flattened(&it[at]).bytes())));
-                text.push(b'\n');
-            }
-            Ok(())
-        })
+        self.stream(
+            header.as_bytes(),
+            3 * TITLE_BYTES + self.label_bytes(),
+            put,
+            |nodes, ids, text| {
+                let mut columns = Vec::new();
+                if let Some(titles) = titles {
+                    columns.push(titles.range(nodes.clone())?);
+                }
+                if let Some((predictions, reader)) =
+                    predictions.as_ref().zip(probabilities.as_ref())
+                {
+                    let joined = |labels: Vec<_>| {
+                        Vec::from_iter(labels.iter().map(|&(it, _)| it)).join(", ")
+                    };
+                    columns.push(
+                        predictions.decide(&reader.rows(nodes)?).into_iter().map(joined).collect(),
+                    );
+                }
+                for (at, id) in ids.iter().enumerate() {
+                    text.extend(unbroken(id)?.bytes());
+                    columns.iter().for_each(|it| {
+                        text.extend([b'\t'].into_iter().chain(flattened(&it[at]).bytes()))
+                    });
+                    text.push(b'\n');
+                }
+                Ok(())
+            },
+        )
     }
 }

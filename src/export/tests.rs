@@ -106,7 +106,8 @@ fn walks_are_the_same_whether_or_not_the_ids_fit() {
     let ring: Vec<_> = (0..NODES).map(|node| (node, (node + 1) % NODES, 1.0)).collect();
     let (graph, nodes) = (bench.directed(NODES as usize, &ring), NODES as usize);
     let bias = Bias::Uniform;
-    let walks = Walks { prefix: "w".into(), graph, nodes, bias, num_walks: 1, walk_length: 2, seed: 0 };
+    let walks =
+        Walks { prefix: "w".into(), graph, nodes, bias, num_walks: 1, walk_length: 2, seed: 0 };
     let ids: Vec<_> = (0..NODES).map(|node| format!("{node:020}")).collect();
     let (ids, walks) = (Ids(vec![bench.strings(&ids)]), bench.stage("walks", walks).ok());
     let run = Exportable { ids, walks, ..run(&mut bench, ["a", "b"]) };

@@ -21,7 +21,12 @@ struct Spelling {
 
 impl Spelling {
     /// Reads the ids of `nodes`, or of all that `corpus` may visit.
-    fn read(ids: &Ids, corpus: &Corpus, nodes: Option<Vec<u32>>, progress: &Progress) -> Result<Self> {
+    fn read(
+        ids: &Ids,
+        corpus: &Corpus,
+        nodes: Option<Vec<u32>>,
+        progress: &Progress,
+    ) -> Result<Self> {
         let count = nodes.as_ref().map_or(ids.count(), Vec::len);
         let mut text = String::with_capacity(if nodes.is_none() { ids.bytes() } else { 0 });
         let (reader, mut ends) = (ids.open()?, Vec::with_capacity(count + 1));
@@ -61,7 +66,13 @@ fn visited(reader: &CorpusReader, groups: Range<usize>) -> Result<Vec<u32>> {
 
 /// Writes one walk a line. If the ids are too many to hold, each batch of walks scans them for
 /// those that it needs.
-pub fn write(corpus: &Corpus, ids: &Ids, working: usize, progress: &Progress, put: Put) -> Result<()> {
+pub fn write(
+    corpus: &Corpus,
+    ids: &Ids,
+    working: usize,
+    progress: &Progress,
+    put: Put,
+) -> Result<()> {
     let id_bytes = ids.bytes().div_ceil(ids.count().max(1));
     let group_tokens = GROUP_TOKENS.min(corpus.tokens()).max(1);
     // A group as text, once being made and once waiting; and its share of a batch's spelling.
@@ -71,7 +82,9 @@ pub fn write(corpus: &Corpus, ids: &Ids, working: usize, progress: &Progress, pu
     let at_once = ((working - fixed) / 4 / lines).max(1);
     let room = working - fixed - at_once * lines;
     let (reader, holds_all) = (corpus.open()?, all_ids <= room);
-    for batch in pieces(0..corpus.groups(), if holds_all { corpus.groups() } else { room / spelled }) {
+    for batch in
+        pieces(0..corpus.groups(), if holds_all { corpus.groups() } else { room / spelled })
+    {
         let nodes = (!holds_all).then(|| visited(&reader, batch.clone())).transpose()?;
         let spelling = Spelling::read(ids, corpus, nodes, progress)?;
         let spell = |groups: Range<usize>| {

@@ -22,6 +22,7 @@ const TILE_LINES: usize = 8192;
 
 /// What a synthetic citation graph is like.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, clap::Args)]
+#[command(about = None, long_about = None)]
 pub struct Synthetic {
     /// The number of papers.
     #[arg(long, value_name = "N")]

@@ -91,16 +91,23 @@ impl Graph {
         Ok(Neighbours::Read { nodes: self.shape.nodes, offsets, targets })
     }
 
-    /// Whether `other` has the same files.
+    /// Whether `other` is the same graph.
     pub fn is_same(&self, other: &Self) -> bool {
-        (&self.offsets, &self.targets, &self.totals) == (&other.offsets, &other.targets, &other.totals)
+        // In a forecast there are no files yet, and the sizes must tell.
+        (self.shape.arcs, &self.targets) == (other.shape.arcs, &other.targets)
     }
 
     /// Visits each node's arcs in order, with a block of about `bytes` resident at a time.
-    pub fn visit_rows(&self, bytes: usize, mut visit: impl FnMut(u32, Arcs) -> Result<()>) -> Result<()> {
+    pub fn visit_rows(
+        &self,
+        bytes: usize,
+        mut visit: impl FnMut(u32, Arcs) -> Result<()>,
+    ) -> Result<()> {
         let csr = self.open()?;
         for block in self.blocks(0..self.shape.nodes, bytes)? {
-            block.map(|node| node as u32).try_for_each(|node| visit(node, csr.rows().arcs(node)))?;
+            block
+                .map(|node| node as u32)
+                .try_for_each(|node| visit(node, csr.rows().arcs(node)))?;
             csr.release();
         }
         Ok(())

@@ -86,12 +86,7 @@ pub struct Reading {
     pub notices: Vec<String>,
 }
 
-/// Reads one id a line, skipping blank lines.
-pub fn read_ids(path: &Path) -> Result<Vec<String>> {
-    let mut ids = Vec::new();
-    text::Blocks::open(path, None)?.for_each_line(|id, _| {
-        ids.push(id.to_owned());
-        Ok(())
-    })?;
-    Ok(ids)
+/// Visits the id on each line that is not blank, with the line's number.
+pub fn visit_ids(path: &Path, visit: impl FnMut(&str, u64) -> Result<()>) -> Result<()> {
+    text::Blocks::open(path, None)?.for_each_line(visit)
 }

@@ -115,54 +115,6 @@ pub fn top_k(probabilities: &[f32], k: usize, classes: &mut Vec<u32>) {
     classes.sort_unstable();
 }
 
-/// Scored cases, some of them positive. Cases with equal scores count as being in random order.
-pub struct Ranking {
-    /// By descending score.
-    scored: Vec<(f32, bool)>,
-    positives: usize,
-}
-
-impl Ranking {
-    /// Ranks cases by their score, highest first.
-    pub fn new(mut scored: Vec<(f32, bool)>) -> Self {
-        scored.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
-        Self { positives: scored.iter().filter(|case| case.1).count(), scored }
-    }
-
-    /// Adds up `term` over runs of equal scores. It gets the numbers of cases and of positives,
-    /// first before the run and then in it.
-    fn sum_over_ties(&self, term: impl Fn((f64, f64), (f64, f64)) -> f64) -> f64 {
-        let (mut before, mut sum) = ((0.0, 0.0), 0.0);
-        for run in self.scored.chunk_by(|a, b| a.0 == b.0) {
-            let tied = (run.len() as f64, run.iter().filter(|case| case.1).count() as f64);
-            sum += term(before, tied);
-            before = (before.0 + tied.0, before.1 + tied.1);
-        }
-        sum
-    }
-
-    /// The chance that a positive case outranks a negative one; a half if either kind is missing.
-    pub fn roc_auc(&self) -> f64 {
-        let pairs = self.positives as f64 * (self.scored.len() - self.positives) as f64;
-        let won =
-            self.sum_over_ties(|(_, above), (cases, hits)| (cases - hits) * (above + hits / 2.0));
-        if pairs > 0.0 { won / pairs } else { 0.5 }
-    }
-
-    /// The mean, over positive cases, of the precision at their score.
-    pub fn average_precision(&self) -> f64 {
-        self.sum_over_ties(|(rank, above), (cases, hits)| hits * (above + hits) / (rank + cases))
-            / self.positives.max(1) as f64
-    }
-
-    /// The share of positives among the first `k` cases, or among all if there are fewer.
-    pub fn precision_at(&self, k: usize) -> f64 {
-        let k = k.min(self.scored.len()).max(1) as f64;
-        self.sum_over_ties(|(rank, _), (cases, hits)| hits * ((k - rank) / cases).clamp(0.0, 1.0))
-            / k
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -181,17 +133,6 @@ mod tests {
         assert_near(tally.accuracy(), 0.428_571_4);
         assert_near(tally.macro_f1(), 0.3);
         assert_eq!(tally.class(0), (2.0 / 3.0, 1.0, 0.8, 2));
-    }
-
-    #[test]
-    fn tied_rankings_match_scikit_learn() {
-        let scores = [0.9, 0.5, 0.5, 0.5, 0.3, 0.1];
-        let ranking =
-            Ranking::new(scores.into_iter().zip([1, 0, 1, 0, 1, 0].map(|y| y == 1)).collect());
-        assert_near(ranking.roc_auc(), 0.666_666_7);
-        assert_near(ranking.average_precision(), 0.7);
-        assert_near(ranking.precision_at(2), 2.0 / 3.0);
-        assert_near(ranking.precision_at(60), 0.5);
     }
 
     #[test]

@@ -183,7 +183,6 @@ mod tests {
     use ndarray::Array2;
 
     use super::*;
-    use crate::learn::metrics::Ranking;
 
     #[test]
     fn a_binary_model_learns_an_interaction_of_badly_scaled_columns() {
@@ -191,8 +190,8 @@ mod tests {
         let rows = Array2::from_shape_fn((2000, 3), |(_, at)| random.within([1e3, 1e-3, 0.0][at]));
         let positive: Vec<bool> = rows.outer_iter().map(|row| row[0] * row[1] > 0.0).collect();
         let model = fit_binary(rows.view(), &positive, 1, &Progress::default()).unwrap();
-        let ranking = Ranking::new(model.scores(rows.view()).into_iter().zip(positive).collect());
-        assert!(ranking.roc_auc() > 0.99);
+        let verdicts = model.scores(rows.view()).into_iter().zip(positive);
+        assert!(verdicts.filter(|&(odds, positive)| (odds > 0.0) == positive).count() > 1900);
     }
 
     #[test]

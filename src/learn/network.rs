@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::examples::{Examples, rows_per_tile};
 use super::learner::{Footprint, Verdict, par_rows};
 use super::link::Link;
-pub use super::mlp::{BinaryModel, fit_binary};
 use crate::error::Result;
 use crate::math::dense::{View, add_product, flat, flat_mut, product, rows_mut};
 use crate::math::random::Random;

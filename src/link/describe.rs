@@ -116,7 +116,9 @@ impl Stage for Describe {
             desk.progress.advance(clues.len() as u64).map(|()| clues)
         };
         let stripe = part(self.pairs.count(), stripes, index);
-        desk.write(&name(index), |file| map_in_waves(stripe, 512, at_once, describe, |clues| file.put(&clues)))
+        desk.write(&name(index), |file| {
+            map_in_waves(stripe, 512, at_once, describe, |clues| file.put(&clues))
+        })
     }
 
     fn output(&self, &stripes: &usize, files: &Files) -> Result<Described> {

@@ -42,13 +42,19 @@ pub fn spare_edges(both_ways: &Graph, seed: u64, desk: &Desk) -> Result<Reader> 
         // A node's edges get distinct turns, so the sort meets no ties.
         let turns = Permutation::new(1 << 32, &[seed, node.into()]);
         for &other in arcs.targets.iter().filter(|&&other| other > node) {
-            shuffled.push(Cell { row: turns.at(other as usize) as u32, column: node, payload: other })?;
+            shuffled.push(Cell {
+                row: turns.at(other as usize) as u32,
+                column: node,
+                payload: other,
+            })?;
         }
         desk.progress.advance(arcs.targets.len() as u64)
     })?;
     let (mut components, mut spare) = (Components((0..nodes as u32).collect()), Spool::new(desk)?);
-    shuffled.finish(|Cell { column: a, payload: b, .. }| {
-        if components.join(a, b) { Ok(()) } else { spare.push([a, b]) }
-    })?;
+    shuffled.finish(
+        |Cell { column: a, payload: b, .. }| {
+            if components.join(a, b) { Ok(()) } else { spare.push([a, b]) }
+        },
+    )?;
     spare.finish()
 }

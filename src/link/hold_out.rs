@@ -110,7 +110,11 @@ impl HoldOut {
         let mut left = count.min(self.wanted);
         let mut chosen = spare.cursor::<[u32; 2]>(count - left..count, MIB / 8);
         while let Some([lesser, greater]) = chosen.next()? {
-            arcs.push(Cell { row: lesser, column: greater, payload: (left <= self.listed).into() })?;
+            arcs.push(Cell {
+                row: lesser,
+                column: greater,
+                payload: (left <= self.listed).into(),
+            })?;
             arcs.push(Cell { row: greater, column: lesser, payload: 0 })?;
             left -= 1;
         }
@@ -178,7 +182,11 @@ impl Stage for HoldOut {
         let list = list.writes(PAIRS, Life::Kept, 2 * size_of::<Cell>() * self.listed);
         let rest = self.graphs.iter().enumerate().map(|(index, graph)| {
             let task = Task::new(graph.shape.arcs / 4).reads([HELD]);
-            Graph::declare(task.writes(shape_name(index), Life::Kept, 32), GRAPHS[index], graph.shape)
+            Graph::declare(
+                task.writes(shape_name(index), Life::Kept, 32),
+                GRAPHS[index],
+                graph.shape,
+            )
         });
         [choose, list].into_iter().chain(rest).collect()
     }

@@ -66,7 +66,8 @@ impl Stage for Learn {
     fn run(&self, (): &(), _: usize, desk: &Desk) -> Result<()> {
         let (clues, is_edge) = self.examples.read(0..self.examples.pairs.count())?;
         let fit = |member: u64| {
-            let model = fit_binary(clues.view(), &is_edge, self.seed.wrapping_add(member), desk.progress)?;
+            let model =
+                fit_binary(clues.view(), &is_edge, self.seed.wrapping_add(member), desk.progress)?;
             desk.progress.advance(1).map(|()| model)
         };
         desk.save(MODEL, &Committee((0..MEMBERS).map(fit).collect::<Result<_>>()?))

@@ -69,14 +69,6 @@ pub struct PrecisionAt {
     pub precision: f64,
 }
 
-/// Refuses a share of the edges that can't be held out.
-pub fn check_share(share: f64) -> Result<()> {
-    if share > 0.0 && share < 1.0 {
-        return Ok(());
-    }
-    Err(Error::invalid("--hold-out must be a share above 0 and below 1"))
-}
-
 /// Removes a random `share` of the edges, or as many as can go without splitting a component, and
 /// draws as many non-edges. `graph` is the one that walks follow.
 pub fn hold_out(
@@ -86,7 +78,6 @@ pub fn hold_out(
     share: f64,
     seed: u64,
 ) -> Result<HeldOut> {
-    check_share(share)?;
     driver.stage("hold out edges", HoldOut::new(graph, both_ways, share, usize::MAX, seed))
 }
 
@@ -102,10 +93,14 @@ pub fn evaluate<D: Driver>(
 ) -> Result<LinkScores> {
     let test = hold_out(driver, graph, both_ways, share, seed)?;
     if test.pairs.edges == 0 {
-        return Err(Error::invalid("no edge can be held out: each is the only path between its ends"));
+        return Err(Error::invalid(
+            "no edge can be held out: each is the only path between its ends",
+        ));
     }
     if test.pairs.non_edges == 0 {
-        return Err(Error::invalid("there are no non-edges to rank: every pair of nodes is linked"));
+        return Err(Error::invalid(
+            "there are no non-edges to rank: every pair of nodes is linked",
+        ));
     }
     let second = HoldOut::new(&test.graph, &test.both_ways, share, MOST_TRAINING_EDGES, mix(seed));
     let practice = driver.stage("second hold-out: hold out edges", second)?;

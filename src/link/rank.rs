@@ -54,7 +54,8 @@ impl Stage for Rank {
     }
 
     fn tasks(&self, (): &()) -> Vec<Task> {
-        let task = |(name, _): Scorer| Task::new(self.cases.pairs.count()).writes(name, Life::Kept, 1024);
+        let task =
+            |(name, _): Scorer| Task::new(self.cases.pairs.count()).writes(name, Life::Kept, 1024);
         SCORERS.map(task).into()
     }
 
@@ -67,7 +68,11 @@ impl Stage for Rank {
             desk.progress.advance(is_edge.len() as u64)?;
             let by_formula = || bytemuck::cast_slice(flat(&clues)).iter().map(formula).collect();
             let scores = model.as_ref().map_or_else(by_formula, |model| model.scores(clues.view()));
-            let cell = |(score, is_edge): (f32, bool)| Cell { row: descending(score), column: is_edge.into(), payload: 0 };
+            let cell = |(score, is_edge): (f32, bool)| Cell {
+                row: descending(score),
+                column: is_edge.into(),
+                payload: 0,
+            };
             Ok(scores.into_iter().zip(is_edge).map(cell).collect())
         };
         for wave in pieces(0..self.cases.pairs.count(), 1 << 16) {

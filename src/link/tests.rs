@@ -27,7 +27,9 @@ fn arcs_of(graph: &Graph) -> Arcs {
 fn listed(pairs: &Pairs) -> [BTreeSet<(u32, u32)>; 2] {
     let cells: Vec<Cell> = pairs.cells.values().unwrap();
     assert!(cells.is_sorted_by(|a, b| (a.row, a.column) < (b.row, b.column)));
-    [1, 0].map(|kind| cells.iter().filter(|it| it.payload == kind).map(|it| (it.row, it.column)).collect())
+    [1, 0].map(|kind| {
+        cells.iter().filter(|it| it.payload == kind).map(|it| (it.row, it.column)).collect()
+    })
 }
 
 /// The least node of each node's component.
@@ -118,9 +120,12 @@ fn held_out_edges_reach_no_training_and_the_learned_scorer_wins() {
 fn clues_match_their_formulas_whether_or_not_the_graph_is_mapped() {
     let mut bench = Bench::new(16 * MIB);
     let graph = clustered(&mut bench);
-    let (held, evidence) = (hold_out(&mut bench, &graph, &graph, 0.15, 3).unwrap(), evidence(&mut bench));
+    let (held, evidence) =
+        (hold_out(&mut bench, &graph, &graph, 0.15, 3).unwrap(), evidence(&mut bench));
     let stage = || Describe::new(&held, evidence.clone());
-    let describe = |bench: &mut Bench| bench.stage("", stage()).unwrap().read(0..held.pairs.count()).unwrap().0;
+    let describe = |bench: &mut Bench| {
+        bench.stage("", stage()).unwrap().read(0..held.pairs.count()).unwrap().0
+    };
     let clues = describe(&mut bench);
     bench.limits.memory = crate::store::stage::Stage::cost(&stage(), &1).memory;
     bench.limits.spread = 3;
@@ -132,7 +137,9 @@ fn clues_match_their_formulas_whether_or_not_the_graph_is_mapped() {
         let common = &around(pair.row) & &around(pair.column);
         let sum: f32 = common.into_iter().map(|node| 1.0 / (around(node).len() as f32).ln()).sum();
         let product = vectors.row(pair.row as usize).dot(&vectors.row(pair.column as usize));
-        assert!((clues.adamic_adar.exp_m1() - sum).abs() + (clues.dot_product - product).abs() < 1e-4);
+        assert!(
+            (clues.adamic_adar.exp_m1() - sum).abs() + (clues.dot_product - product).abs() < 1e-4
+        );
     }
 }
 

@@ -119,7 +119,7 @@ impl Job<'_> {
             };
             self.forecast(budget, &ledger, &wanted, |driver, tables| {
                 let steps = Steps::new(&self.settings, tables);
-                Made::begin(driver, &steps)?.advance(driver, &steps, until).map(drop)
+                Made::forecast(driver, &steps, until)
             })
         })
     }

@@ -23,6 +23,7 @@ use crate::import::census::{Census, Distinct};
 use crate::import::source::Source;
 use crate::input::{Inputs, Table};
 use crate::store::file::Writer;
+use crate::store::fresh::replacement;
 use crate::store::parquet::properties;
 
 /// What `predict` found.
@@ -153,7 +154,7 @@ impl Finished {
 }
 
 fn save(table: &RecordBatch, path: &Path) -> Result<()> {
-    let mut file = Writer::create(path, true)?;
+    let mut file = replacement(path)?;
     if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv")) {
         save_csv(table, &mut file).at(path)?;
     } else {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::document::Document;
 use super::job::{Job, Session};
 use super::outcome::Outcome;
+use super::page::Report;
 use super::publish::{EMBEDDINGS, IMPORT, METRICS, NODES, PREDICTIONS, Public, REPORT, WALKS};
 use super::sheets::{Columns, Sheet};
 use super::steps::Steps;
@@ -130,6 +131,21 @@ impl Made {
         });
         Ok(self)
     }
+
+    /// Writes the report of a whole run.
+    fn report(&mut self, driver: &mut impl Driver, steps: &Steps, until: Until) -> Result<()> {
+        if let Some(outcome) = self.outcome.as_ref().filter(|_| until == Until::Run) {
+            let walks_read_labels = steps.settings.method.walk().reads_labels();
+            let report = Report::new(&self.import, &self.metrics, outcome, walks_read_labels)?;
+            self.files.extend([report.write(driver)?]);
+        }
+        Ok(())
+    }
+
+    /// Goes through every step, for a driver that runs none.
+    pub fn forecast(driver: &mut impl Driver, steps: &Steps, until: Until) -> Result<()> {
+        Self::begin(driver, steps)?.advance(driver, steps, until)?.report(driver, steps, until)
+    }
 }
 
 impl Session<'_> {
@@ -159,7 +175,7 @@ impl Session<'_> {
         })
     }
 
-    fn conclude(&mut self, mut made: Made, until: Until) -> Result<RunSummary> {
+    fn conclude(&mut self, mut made: Made, steps: &Steps, until: Until) -> Result<RunSummary> {
         made.metrics.memory_budget = self.runner.budget.total() as u64;
         made.metrics.threads = rayon::current_num_threads();
         made.metrics.stages = self.runner.usage.clone();
@@ -167,6 +183,7 @@ impl Session<'_> {
         if replaces {
             let metrics = Document::new(METRICS, &made.metrics)?.unless_made_from(self.keys());
             made.files.extend([metrics.write(&mut self.runner)?]);
+            made.report(&mut self.runner, steps, until)?;
         }
 
         let (mut publisher, files) = (self.runner.publisher(), &made.files);
@@ -213,12 +230,10 @@ impl Job<'_> {
             let steps = Steps::new(&self.settings, tables);
             let made = Made::begin(&mut session.runner, &steps)?;
             made.import.notices().for_each(|notice| self.progress.note(notice));
-            session.admit(|driver| {
-                Made::begin(driver, &steps)?.advance(driver, &steps, until).map(drop)
-            })?;
+            session.admit(|driver| Made::forecast(driver, &steps, until))?;
             session.show_early(&made)?;
             let made = made.advance(&mut session.runner, &steps, until)?;
-            session.conclude(made, until)
+            session.conclude(made, &steps, until)
         })
     }
 }

@@ -61,8 +61,22 @@ impl Default for Search {
     }
 }
 
+impl Search {
+    /// The memory of one query, besides its neighbours.
+    fn query_bytes(&self, evidence: &Evidence) -> usize {
+        4 * evidence.concatenated().width() + Best::bytes(self.k.min(evidence.nodes))
+    }
+
+    /// The memory in which it can answer any one query.
+    pub fn least_memory(&self, evidence: &Evidence) -> usize {
+        let graph = evidence.graph.as_ref().filter(|_| self.unlinked);
+        MIB + self.query_bytes(evidence) + graph.map_or(0, |graph| 4 * graph.shape.max_degree)
+    }
+}
+
 impl By {
-    fn matrices(self, evidence: &Evidence) -> Result<Vec<&Matrix>> {
+    /// The vectors that it compares.
+    pub fn matrices(self, evidence: &Evidence) -> Result<Vec<&Matrix>> {
         let structure = evidence.structure.as_ref();
         let content = evidence.content.as_ref().map(|content| &content.vectors);
         let only = |matrix: Option<_>, kind| {
@@ -176,15 +190,14 @@ pub fn nearest(
     let space = Space { parts: parts.collect::<Result<_>>()?, nodes: evidence.nodes };
     let (graph, k) = (evidence.graph.as_ref(), search.k.min(evidence.nodes));
     let graph = graph.filter(|_| search.unlinked);
-    let query_bytes = 4 * space.width() + Best::bytes(k);
-    let largest = query_bytes + graph.map_or(0, |graph| 4 * graph.shape.max_degree);
-    require("the search", MIB + largest, working)?;
+    let (query_bytes, least) = (search.query_bytes(evidence), search.least_memory(evidence));
+    require("the search", least, working)?;
     progress.start("similar", (queries.len() * space.nodes) as u64);
     let (started, mut queries) = (std::time::Instant::now(), queries.iter().peekable());
     while queries.peek().is_some() {
-        let (mut lists, mut held) = (Vec::new(), MIB);
+        let (mut lists, mut held) = (Vec::new(), 0);
         while lists.len() < MOST_QUERIES
-            && held + largest <= working
+            && held + least <= working
             && let Some(&query) = queries.next()
         {
             let linked = graph.map_or(Ok(Vec::new()), |graph| graph.read_neighbours(query))?;

@@ -11,7 +11,9 @@ const NODES: usize = 900;
 fn evidence(bench: &mut Bench) -> (Evidence, [Array2<f32>; 2]) {
     let mut random = Random::new(&[1]);
     let mut parts = [(9, 5.0), (20, 0.1)].map(|(width, limit)| {
-        Array2::from_shape_fn((NODES, width), |(node, _)| random.within(limit) * f32::from(node != 1))
+        Array2::from_shape_fn((NODES, width), |(node, _)| {
+            random.within(limit) * f32::from(node != 1)
+        })
     });
     parts[0].slice_mut(s![800.., ..]).fill(0.0);
     let content = Embedded {
@@ -45,11 +47,11 @@ fn search(evidence: &Evidence, queries: &[u32], search: Search, working: usize) 
 
 fn brute_force(parts: &[Array2<f32>], query: usize) -> Vec<(f64, u32)> {
     let unit = |vector: Array1<f64>| &vector / vector.dot(&vector).sqrt().max(1e-99);
-    let vector = |node| {
-        unit(parts.iter().flat_map(|part| unit(part.row(node).mapv(f64::from))).collect())
-    };
+    let vector =
+        |node| unit(parts.iter().flat_map(|part| unit(part.row(node).mapv(f64::from))).collect());
     let others = (0..NODES).filter(|&node| node != query);
-    let mut all: Vec<_> = others.map(|node| (vector(node).dot(&vector(query)), node as u32)).collect();
+    let mut all: Vec<_> =
+        others.map(|node| (vector(node).dot(&vector(query)), node as u32)).collect();
     all.retain(|&(cosine, _)| cosine != 0.0);
     all.sort_by(|a, b| b.0.total_cmp(&a.0));
     all
@@ -62,7 +64,8 @@ fn answers_are_those_of_brute_force_in_any_batches() {
     let queries: Vec<u32> = (0..NODES as u32).collect();
     for (by, used) in [(By::Structure, 0..1), (By::Content, 1..2), (By::Both, 0..2)] {
         let asked = Search { by, k: 7, unlinked: false };
-        let batches = [MIB + 400, 9 * MIB].map(|working| search(&evidence, &queries, asked, working));
+        let batches =
+            [MIB + 400, 9 * MIB].map(|working| search(&evidence, &queries, asked, working));
         for query in [0, 1, 300, 899] {
             let expected = brute_force(&parts[used.clone()], query);
             for found in batches.iter().map(|answers| &answers[query]) {
@@ -93,7 +96,8 @@ fn ties_go_to_the_earlier_node_on_any_threads() {
     let structure = Some(bench.matrix(&Array2::ones((30_000, 4))));
     let evidence = Evidence { nodes: 30_000, graph: None, structure, content: None };
     let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
-    let found = pool.install(|| search(&evidence, &[2], Search { k: 3, ..<_>::default() }, 2 * MIB));
+    let found =
+        pool.install(|| search(&evidence, &[2], Search { k: 3, ..<_>::default() }, 2 * MIB));
     assert!(found[0].iter().map(|found| found.node).eq([0, 1, 3]));
     assert!(By::Content.matrices(&evidence).unwrap_err().is_bad_input());
 }

@@ -51,12 +51,18 @@ pub fn find(page: Page, Taught { labels, classified }: &Taught) -> Result<Doubts
             let belief = |class: usize| (class, row[class]);
             let given = classes.iter().map(|&class| belief(class as usize));
             let (given, top) = (given.max_by(|a, b| a.1.total_cmp(&b.1)), belief(arg_max(row)));
-            doubted.extend(given.filter(|given| given.1 < top.1).map(|given| (labels.nodes[position], given, top)));
+            doubted.extend(
+                given
+                    .filter(|given| given.1 < top.1)
+                    .map(|given| (labels.nodes[position], given, top)),
+            );
         }
     }
     doubted.sort_by(|(_, a, a_top), (_, b, b_top)| (b_top.1 - b.1).total_cmp(&(a_top.1 - a.1)));
     let (ids, mut rows) = (page.ids.open()?, Vec::new());
-    for (node, (given, given_probability), (top, predicted_probability)) in doubted.into_iter().take(LISTED) {
+    for (node, (given, given_probability), (top, predicted_probability)) in
+        doubted.into_iter().take(LISTED)
+    {
         let (id, title) = (clip(&ids.get(node)?), page.title(node)?);
         let [given, predicted] = [given, top].map(|class| clip(&labels.names[class]));
         rows.push(Doubt { id, title, given, given_probability, predicted, predicted_probability });

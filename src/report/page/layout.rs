@@ -25,7 +25,8 @@ fn principal_plane(rows: &Array2<f32>, random: &mut Random) -> Vec<Point> {
         plane -= &plane.mean_axis(Axis(0)).expect("there are rows");
         for axis in 0..2 {
             let (first, mut column) = (plane.column(0).to_owned(), plane.column_mut(axis));
-            column.scaled_add(-(axis as f32) * first.dot(&column), &first);
+            let overlap = if axis == 0 { 0.0 } else { first.dot(&column) };
+            column.scaled_add(-overlap, &first);
             column /= column.dot(&column).sqrt().max(1e-12);
         }
     }
@@ -44,7 +45,8 @@ fn step(own: Point, other: Point, rate: f32, force: impl Fn(f32) -> f32) -> Poin
 fn fill_square(points: &mut [Point]) {
     for axis in 0..2 {
         let values = points.iter().map(|point| point[axis]);
-        let (least, most) = (values.clone().fold(f32::MAX, f32::min), values.fold(f32::MIN, f32::max));
+        let (least, most) =
+            (values.clone().fold(f32::MAX, f32::min), values.fold(f32::MIN, f32::max));
         for point in &mut *points {
             point[axis] = if most > least { (point[axis] - least) / (most - least) } else { 0.5 };
         }
@@ -90,13 +92,16 @@ mod tests {
         let value = |(row, at): (usize, usize)| f32::from(row % 6 == at) + random.within(0.15);
         let points = place(&Array2::from_shape_fn((300, 12), value));
         for (own, [x, y]) in points.iter().enumerate() {
-            let distance = |&other: &usize| (points[other][0] - x).hypot(points[other][1] - y).to_bits();
+            let distance =
+                |&other: &usize| (points[other][0] - x).hypot(points[other][1] - y).to_bits();
             let nearest = (0..300).filter(|&other| other != own).min_by_key(distance);
             assert_eq!(nearest.map(|other| other % 6), Some(own % 6));
         }
         for count in [0, 1, 2, 40] {
             let points = place(&Array2::ones((count, 1)));
-            assert!(points.len() == count && points.concat().iter().all(|at| (0.0..=1.0).contains(at)));
+            assert!(
+                points.len() == count && points.concat().iter().all(|at| (0.0..=1.0).contains(at))
+            );
         }
     }
 }

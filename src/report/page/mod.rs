@@ -30,7 +30,7 @@ const TEMPLATE: &str = concat!(
 );
 
 /// What the page shows.
-#[derive(Clone, Copy, serde::Serialize)]
+#[derive(Clone, Copy)]
 pub struct Page<'a> {
     /// What the import found.
     pub import: &'a ImportSummary,
@@ -74,7 +74,8 @@ impl Page<'_> {
 pub fn write(file: &mut Writer, page: Page, working: usize, progress: &Progress) -> Result<()> {
     require("the report", page.memory(), working)?;
     let taught = page.train.zip(page.classified);
-    let taught = taught.map(|(train, classified)| train.load().map(|labels| Taught { labels, classified }));
+    let taught =
+        taught.map(|(train, classified)| train.load().map(|labels| Taught { labels, classified }));
     let (taught, headline) = (taught.transpose()?, page.metrics.headline());
     let (taught, scores) = (taught.as_ref(), headline.map(|(_, scores)| scores));
     let map = map::draw(page, taught, progress)?;

@@ -22,7 +22,10 @@ pub fn positions(len: usize, most: usize) -> Vec<usize> {
 }
 
 /// The rows of `nodes` in `matrices` side by side, with equal weight and of unit length.
-pub fn vectors<'a>(matrices: impl Iterator<Item = &'a Matrix>, nodes: &[u32]) -> Result<Array2<f32>> {
+pub fn vectors<'a>(
+    matrices: impl Iterator<Item = &'a Matrix>,
+    nodes: &[u32],
+) -> Result<Array2<f32>> {
     let (mut parts, mut read_width) = (Parts(Vec::new()), 0);
     for matrix in matrices {
         parts.0.push(Part { width: matrix.width.min(MOST_COLUMNS), ..Part::unit(matrix) });

@@ -1,0 +1,47 @@
+//! Prints each answer of `similar` as it is found, since a file of ids may have millions.
+
+use super::Context;
+use super::text::{Text, printable};
+use crate::error::{Error, Result};
+use crate::pipeline::{Finished, Node, Queries, Similar};
+use crate::similar::Search;
+
+/// A node's id, labels and title. A question mark follows predicted labels.
+fn cells(node: &Node) -> [String; 3] {
+    let labels = node.labels.join(", ") + if node.predicted { "?" } else { "" };
+    [&node.node, &labels, node.title.as_deref().unwrap_or_default()].map(printable)
+}
+
+impl Text for Similar {
+    fn text(&self) -> String {
+        let near =
+            self.nearest.iter().map(|it| (format!("{:6.3}", it.similarity), cells(&it.node)));
+        let rows: Vec<_> =
+            [("  from".into(), cells(&self.query))].into_iter().chain(near).collect();
+        let width =
+            |at: usize| rows.iter().map(|row| row.1[at].chars().count()).max().unwrap_or(0).min(40);
+        let (ids, labels) = (width(0), width(1));
+        let line = |(score, [id, label, title]): &(String, [String; 3])| {
+            format!("{score}  {id:ids$}  {label:labels$}  {title}").trim_end().to_owned() + "\n"
+        };
+        let none =
+            if self.nearest.is_empty() { "        nothing is comparable to it\n" } else { "" };
+        rows.iter().map(line).collect::<String>() + none
+    }
+}
+
+impl Context<'_> {
+    pub(super) fn similar(&self, run: &Finished, queries: &Queries, search: Search) -> Result<()> {
+        let mut is_first = true;
+        run.similar(queries, search, |similar| {
+            let [first, later] = if self.json { ["[\n", ",\n"] } else { ["", "\n"] };
+            let before = if std::mem::take(&mut is_first) { first } else { later };
+            let answer = match self.json {
+                true => serde_json::to_string(&similar).map_err(Error::failed)?,
+                false => similar.text(),
+            };
+            self.write(&format!("{before}{answer}"))
+        })?;
+        if self.json { self.write(if is_first { "[]\n" } else { "\n]\n" }) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,165 @@
+//! The command `similar`: the nearest nodes, with their titles and labels.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::finished::Finished;
+use super::outcome::Outcome;
+use crate::budget::require;
+use crate::error::{Error, Result};
+use crate::export::Predictions;
+use crate::graph::ids::IdsReader;
+use crate::graph::labels::Labelled;
+use crate::input::visit_ids;
+use crate::similar::{Match, Search, nearest};
+use crate::store::matrix::MatrixReader;
+
+/// What a listed node takes, with its title and labels, and as text.
+const LISTED_BYTES: usize = 1024;
+
+/// The nodes to search from.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(about = None, long_about = None)]
+#[group(required = true)]
+pub struct Queries {
+    /// The ids of nodes
+    #[arg(value_name = "NODE")]
+    pub nodes: Vec<String>,
+    /// A file of more ids, one a line
+    #[arg(long, value_name = "FILE")]
+    pub nodes_from: Option<PathBuf>,
+}
+
+/// A node as people know it.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Node {
+    /// Its id.
+    pub node: String,
+    /// The beginning of its text, if it has any.
+    pub title: Option<String>,
+    /// Its training labels if it has any, and otherwise its predicted ones.
+    pub labels: Vec<String>,
+    /// Whether the labels are predicted.
+    pub predicted: bool,
+}
+
+/// A node near another.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Near {
+    /// The node.
+    #[serde(flatten)]
+    pub node: Node,
+    /// The cosine of the two vectors.
+    pub similarity: f32,
+}
+
+/// A node and its nearest.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Similar {
+    /// The node that was asked about.
+    #[serde(flatten)]
+    pub query: Node,
+    /// The nearest first; none if its vector is zero.
+    pub nearest: Vec<Near>,
+}
+
+/// What a run knows of its nodes besides their vectors.
+struct Catalogue<'a> {
+    run: &'a Outcome,
+    ids: IdsReader<'a>,
+    labels: Option<(Labelled, Predictions, MatrixReader)>,
+}
+
+impl<'a> Catalogue<'a> {
+    fn open(run: &'a Outcome) -> Result<Self> {
+        let labels = run.model.as_ref().map(|model| -> Result<_> {
+            let mut train = model.train.load()?;
+            let predictions = model.predictions(std::mem::take(&mut train.names));
+            Ok((train, predictions, model.classified.probabilities.open()?))
+        });
+        Ok(Self { run, ids: run.ids.open()?, labels: labels.transpose()? })
+    }
+
+    fn find(&self, queries: &Queries) -> Result<Vec<u32>> {
+        let unknown = |id: &str| format!("the run has no node {id:?}");
+        let find = |id: &String| self.ids.find(id)?.ok_or_else(|| Error::Invalid(unknown(id)));
+        let mut nodes: Vec<u32> = queries.nodes.iter().map(find).collect::<Result<_>>()?;
+        if let Some(path) = &queries.nodes_from {
+            visit_ids(path, |id, line| {
+                nodes.push(
+                    self.ids.find(id)?.ok_or_else(|| Error::at_line(path, line, unknown(id)))?,
+                );
+                Ok(())
+            })?;
+        }
+        Ok(nodes)
+    }
+
+    fn labels(&self, node: u32) -> Result<(Vec<String>, bool)> {
+        let Some((train, predictions, reader)) = &self.labels else { return Ok(<_>::default()) };
+        if let Some(classes) = train.classes_of(node) {
+            let name = |&class: &u32| predictions.names[class as usize].clone();
+            return Ok((classes.iter().map(name).collect(), false));
+        }
+        let predicted = predictions.decide(&reader.select(&[node])?).concat();
+        Ok((predicted.into_iter().map(|(label, _)| label.into()).collect(), true))
+    }
+
+    fn describe(&self, node: u32) -> Result<Node> {
+        let title = self.run.titles.as_ref().map(|titles| titles.get(node)).transpose()?;
+        let (labels, predicted) = self.labels(node)?;
+        Ok(Node {
+            node: self.ids.get(node)?,
+            title: title.filter(|it| !it.is_empty()),
+            labels,
+            predicted,
+        })
+    }
+}
+
+impl Finished {
+    /// Gives `found` each of `queries` in turn with its nearest nodes, by an exact scan. An unknown
+    /// id is refused before any is answered.
+    pub fn similar(
+        &self,
+        queries: &Queries,
+        search: Search,
+        mut found: impl FnMut(Similar) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.resources.run(|budget| {
+            let (run, model) = (&self.outcome, self.outcome.model.as_ref());
+            let graph = run.evidence.graph.as_ref().filter(|_| search.unlinked);
+            let labels = model.map(|model| (&model.train, &model.classified.probabilities));
+            self.verify(&(
+                &run.ids,
+                &run.titles,
+                search.by.matrices(&run.evidence)?,
+                graph,
+                labels,
+            ))?;
+            let label_bytes = model.map_or(0, |model| model.train.bytes());
+            let held = label_bytes + LISTED_BYTES * search.k.min(run.ids.count());
+            require("the search", held + search.least_memory(&run.evidence), budget.working())?;
+            let catalogue = Catalogue::open(run)?;
+            let nodes = catalogue.find(queries)?;
+            let held = held + 4 * nodes.len();
+            require("the search", held + search.least_memory(&run.evidence), budget.working())?;
+            let near = |&Match { node, similarity }: &Match| {
+                catalogue.describe(node).map(|node| Near { node, similarity })
+            };
+            nearest(
+                &run.evidence,
+                &nodes,
+                search,
+                budget.working() - held,
+                &self.progress,
+                |query, matches| {
+                    let nearest = matches.iter().map(near).collect::<Result<_>>()?;
+                    found(Similar { query: catalogue.describe(query)?, nearest })
+                },
+            )
+        })
+    }
+}
