@@ -1,5 +1,7 @@
 //! Prints each answer of `similar` as it is found, since a file of ids may have millions.
 
+use std::mem::replace;
+
 use super::Context;
 use super::text::{Text, printable};
 use crate::error::{Error, Result};
@@ -32,16 +34,27 @@ impl Text for Similar {
 
 impl Context<'_> {
     pub(super) fn similar(&self, run: &Finished, queries: &Queries, search: Search) -> Result<()> {
-        let mut is_first = true;
+        if self.json {
+            return self.similar_as_json(run, queries, search);
+        }
+        let mut gap = "";
         run.similar(queries, search, |similar| {
-            let [first, later] = if self.json { ["[\n", ",\n"] } else { ["", "\n"] };
-            let before = if std::mem::take(&mut is_first) { first } else { later };
-            let answer = match self.json {
-                true => serde_json::to_string(&similar).map_err(Error::failed)?,
-                false => similar.text(),
-            };
-            self.write(&format!("{before}{answer}"))
+            self.write(&(replace(&mut gap, "\n").to_owned() + &similar.text()))
+        })
+    }
+
+    /// One array, with a row on each line.
+    fn similar_as_json(&self, run: &Finished, queries: &Queries, search: Search) -> Result<()> {
+        const OPENING: &str = "[\n";
+        let mut before = OPENING;
+        run.similar(queries, search, |similar| {
+            let mut text = String::new();
+            for near in &similar.nearest {
+                text += replace(&mut before, ",\n");
+                text += &serde_json::to_string(near).map_err(Error::failed)?;
+            }
+            self.write(&text)
         })?;
-        if self.json { self.write(if is_first { "[]\n" } else { "\n]\n" }) } else { Ok(()) }
+        self.write(if before == OPENING { "[]\n" } else { "\n]\n" })
     }
 }

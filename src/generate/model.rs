@@ -14,7 +14,7 @@ pub const WORDS: usize = 13;
 
 const COMMUNITY_SIZE: usize = 50;
 /// The share of papers whose topic is not their field's, which structure alone can't classify.
-const STRAYS: f64 = 0.12;
+const STRAYS: f64 = 0.18;
 /// The share of references that are copied from a cited paper, and so close a triangle.
 const COPIED: f64 = 0.25;
 
@@ -148,8 +148,8 @@ impl<'a> Model<'a> {
         let log_size = (size as f64 + 1.0).ln();
         std::array::from_fn(|_| {
             let start = match random.below(10) {
-                0..4 => starts[0],
-                4 => starts[1],
+                0..3 => starts[0],
+                3 => starts[1],
                 _ => 0,
             };
             (start + (random.unit() * log_size).exp() as usize - 1) % size

@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, Schema};
 use schemars::schema_for;
 use serde_json::{Value, json};
 
-use super::{Evaluation, Forecast, Settings, Similar, Status, predict, sheets};
+use super::{Evaluation, Forecast, Near, Settings, Status, predict, sheets};
 use crate::link::LinkScores;
 use crate::report::metrics::{ImportSummary, Metrics};
 use crate::walk::corpus;
@@ -38,7 +38,7 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("metrics.schema.json", schema_for!(Metrics).into()),
         ("evaluation.schema.json", schema_for!(Evaluation).into()),
         ("links.schema.json", schema_for!(LinkScores).into()),
-        ("similar.schema.json", schema_for!(Vec<Similar>).into()),
+        ("similar.schema.json", schema_for!(Vec<Near>).into()),
         ("plan.schema.json", schema_for!(Forecast).into()),
         ("status.schema.json", schema_for!(Status).into()),
         (

@@ -45,9 +45,11 @@ pub struct Node {
     pub predicted: bool,
 }
 
-/// A node near another.
+/// A node near another: one row of the result.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Near {
+    /// The id that was asked about.
+    pub query: String,
     /// The node.
     #[serde(flatten)]
     pub node: Node,
@@ -56,10 +58,9 @@ pub struct Near {
 }
 
 /// A node and its nearest.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Similar {
     /// The node that was asked about.
-    #[serde(flatten)]
     pub query: Node,
     /// The nearest first; none if its vector is zero.
     pub nearest: Vec<Near>,
@@ -107,6 +108,14 @@ impl<'a> Catalogue<'a> {
         Ok((predicted.into_iter().map(|(label, _)| label.into()).collect(), true))
     }
 
+    fn list(&self, query: u32, matches: &[Match]) -> Result<Similar> {
+        let query = self.describe(query)?;
+        let near = |&Match { node, similarity }: &Match| {
+            Ok(Near { query: query.node.clone(), node: self.describe(node)?, similarity })
+        };
+        Ok(Similar { nearest: matches.iter().map(near).collect::<Result<_>>()?, query })
+    }
+
     fn describe(&self, node: u32) -> Result<Node> {
         let title = self.run.titles.as_ref().map(|titles| titles.get(node)).transpose()?;
         let (labels, predicted) = self.labels(node)?;
@@ -146,20 +155,8 @@ impl Finished {
             let nodes = catalogue.find(queries)?;
             let held = held + 4 * nodes.len();
             require("the search", held + search.least_memory(&run.evidence), budget.working())?;
-            let near = |&Match { node, similarity }: &Match| {
-                catalogue.describe(node).map(|node| Near { node, similarity })
-            };
-            nearest(
-                &run.evidence,
-                &nodes,
-                search,
-                budget.working() - held,
-                &self.progress,
-                |query, matches| {
-                    let nearest = matches.iter().map(near).collect::<Result<_>>()?;
-                    found(Similar { query: catalogue.describe(query)?, nearest })
-                },
-            )
+            let answer = |query, matches: &[Match]| found(catalogue.list(query, matches)?);
+            nearest(&run.evidence, &nodes, search, budget.working() - held, &self.progress, answer)
         })
     }
 }

@@ -2,9 +2,13 @@
 
 mod cluster;
 mod evaluate;
+mod export;
+mod links;
 mod memory;
 mod predict;
+mod report;
 mod resume;
 mod run;
 mod schemas;
+mod similar;
 mod support;

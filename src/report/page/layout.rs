@@ -11,7 +11,9 @@ type Point = [f32; 2];
 
 const NEIGHBOURS: usize = 8;
 const ROUNDS: usize = 100;
-const REPULSIONS: usize = 3;
+const REPULSIONS: usize = 2;
+/// The weight of each random pair. With less, clusters shrink until their dots hide each other.
+const REPULSION: f32 = 6.0;
 /// The spread of the first layout, in units of the distance at which attraction is strongest.
 const SPREAD: f32 = 5.0;
 
@@ -70,7 +72,7 @@ pub fn place(rows: &Array2<f32>) -> Vec<Point> {
                 let mut moved = [0, 1].map(|axis| points[own][axis] + pull[axis]);
                 points[other] = [0, 1].map(|axis| points[other][axis] - pull[axis]);
                 for _ in 0..REPULSIONS {
-                    let force = |square| 2.0 / ((0.01 + square) * (1.0 + square));
+                    let force = |square| 2.0 * REPULSION / ((0.01 + square) * (1.0 + square));
                     let push = step(points[own], points[random.below(points.len())], rate, force);
                     moved = [0, 1].map(|axis| moved[axis] + push[axis]);
                 }
