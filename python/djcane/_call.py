@@ -57,6 +57,10 @@ def call(
     client: Client | None = None,
 ) -> Any:
     """Runs a command and returns its result. Tables in memory reach it as temporary files."""
+
+    def connect(address: str) -> _cluster.Workers:
+        return _cluster.connect(address) if client is None else _cluster.Workers(client)
+
     scratch = options.get("scratch")
     if scratch is not None:
         os.makedirs(scratch, exist_ok=True)
@@ -67,9 +71,7 @@ def call(
             from djcane import _tables
 
             options |= _tables.write_all(held, Path(folder))
-        connect = _cluster.connect
         if client is not None:
-            options["scheduler"] = "client"
-            connect = lambda _: _cluster.Workers(client)  # noqa: E731
-        arguments = [command, *_flags(options), "--", *map(os.fspath, positional)]
+            options["scheduler"] = client.scheduler.address
+        arguments = [command, *_flags(options), "--", *(os.fspath(item) for item in positional)]
         return json.loads(_native.call(arguments, progress, connect) or "null")

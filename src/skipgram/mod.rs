@@ -103,9 +103,15 @@ impl Skipgram {
         (self.corpus.tokens() * self.epochs) as f64 * size
     }
 
+    /// Scales the rate and the starting values. A node in few pairs must move far with each, while
+    /// on a long corpus large steps only add noise. It is 1 up to five walks of 40 a node.
+    fn haste(&self) -> f64 {
+        (2000.0 * self.corpus.nodes as f64 / self.pairs().max(1) as f64).sqrt().clamp(0.25, 1.0)
+    }
+
     /// The learning rate once a share of the training is `done`.
     fn rate(&self, done: f64) -> f32 {
-        let first = if KNOBS[0] > 0.0 { KNOBS[0] as f64 } else { 0.025 };
+        let first = if KNOBS[0] > 0.0 { KNOBS[0] as f64 } else { 0.025 * self.haste() };
         (first * (1.0 - done).max(1e-3)) as f32
     }
 
@@ -151,8 +157,9 @@ impl Stage for Skipgram {
     const KIND: Option<&'static str> = Some("skipgram");
 
     fn plan(&self, limits: Limits) -> Result<Plan> {
+        let limits = Limits { spread: self.partitions.unwrap_or(limits.spread), ..limits };
         let resident = Plan::Resident(resident::Plan::new(self, limits));
-        if self.partitions.is_none() && self.cost(&resident).memory <= limits.memory {
+        if self.partitions.is_none() && limits.spread == 1 && self.cost(&resident).memory <= limits.memory {
             return Ok(resident);
         }
         let partitioned =

@@ -10,7 +10,11 @@ use crate::math::vector::add_scaled;
 use crate::store::matrix::tile_rows;
 use crate::store::stage::Desk;
 
-/// Gives the trained rows of some nodes, and how often each node was in a pair.
+/// The mean is taken over this many tiles at most, evenly spaced.
+const MEAN_TILES: usize = 128;
+
+/// Gives the trained rows of some nodes, and how often each node was in a pair. A row is the sum of
+/// the node's centre and context, which keeps neighbours closer than the centre alone does.
 pub type Trained<'a> = &'a (dyn Fn(Range<usize>) -> Result<(Vec<f32>, Vec<u32>)> + Sync);
 
 /// The mean of the trained rows. Negative sampling pushes every row the same way, which tells
@@ -21,13 +25,15 @@ pub struct Centring(Vec<f32>);
 impl Centring {
     pub fn measure(nodes: usize, dimensions: usize, trained: Trained, desk: &Desk) -> Result<Self> {
         let (mut total, mut count) = (vec![0.0; dimensions], 0);
-        let sum = |nodes| {
+        let tile = tile_rows(dimensions);
+        let sum = |span: Range<usize>| {
+            let nodes = span.start..span.end.min(span.start + tile);
             let ((rows, counts), mut sum) = (trained(nodes)?, vec![0.0; dimensions]);
             let paired = rows.chunks_exact(dimensions).zip(counts).filter(|(_, count)| *count > 0);
             let count = paired.map(|(row, _)| add_scaled(&mut sum, 1.0, row)).count();
             Ok((sum, count))
         };
-        flow::map_in_order(0..nodes, tile_rows(dimensions), sum, |(sum, rows)| {
+        flow::map_in_order(0..nodes, tile.max(nodes / MEAN_TILES), sum, |(sum, rows)| {
             total.iter_mut().zip(sum).for_each(|(total, sum)| *total += f64::from(sum));
             count += rows;
             desk.progress.check()

@@ -36,8 +36,8 @@ fn checkpoint(segment: usize) -> String {
 impl Plan {
     pub(super) fn new(stage: &Skipgram, limits: Limits) -> Self {
         // A batch grows with the graph, which keeps the share of rows that need copies about level.
-        let batch_tokens = (stage.corpus.nodes / 8).clamp(1280, GROUP_TOKENS / 4);
-        let lanes = (batch_tokens / 256).max(16).min(batch_tokens / stage.corpus.length).max(1);
+        let batch_tokens = (stage.corpus.nodes / knob("DIV", 32.0) as usize).clamp(1280, GROUP_TOKENS / 4);
+        let lanes = (batch_tokens / 256).max(knob("LANES", 16.0) as usize).min(batch_tokens / stage.corpus.length).max(1);
         let mut plan = Self { lanes, batch_tokens, segments: 1 };
         // Writing and reading a checkpoint should take a twentieth of a segment, on two cores.
         let checkpoint_seconds = plan.table_bytes(stage) as f64 / 5e8;
@@ -120,14 +120,13 @@ impl Plan {
                     .try_for_each(|piece| desk.progress.check().and(file.put(piece)))
             });
         }
-        let ctx = knob("CTX", 0.0);
         let rows = |nodes: Range<usize>| {
             let rows =
                 table[2 * width * nodes.start..2 * width * nodes.end].chunks_exact(2 * width);
             let mut sums = Vec::with_capacity(nodes.len() * stage.dimensions);
             for (centre, context) in rows.map(|rows| rows.split_at(width)) {
                 sums.extend(
-                    centre.iter().zip(context).take(stage.dimensions).map(|(a, b)| a + ctx * b),
+                    centre.iter().zip(context).take(stage.dimensions).map(|(a, b)| a + b),
                 );
             }
             Ok((sums, counts[nodes].to_vec()))

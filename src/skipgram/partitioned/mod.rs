@@ -51,9 +51,11 @@ enum Step {
 impl Plan {
     /// The plan with the fewest slices that fits, or else the one that needs least memory.
     pub(super) fn new(stage: &Skipgram, limits: Limits) -> Self {
-        let stripes = stage.partitions.unwrap_or(1);
+        let stripes = limits.spread;
         let plans = (1..=(MOST_SLICES / stripes).max(1))
             .map(|each| Self::with(stage, each * stripes, limits));
+        let forced = super::knob("SLICES", 0.0) as usize;
+        if forced > 0 { return Self::with(stage, forced, limits); }
         plans
             .min_by_key(|plan| plan.cost(stage).memory.max(limits.memory))
             .expect("there is a plan")
@@ -61,14 +63,14 @@ impl Plan {
 
     fn with(stage: &Skipgram, slices: usize, limits: Limits) -> Self {
         let (nodes, stripes, row_bytes) =
-            (stage.corpus.nodes, stage.partitions.unwrap_or(1), 2 * stage.width());
+            (stage.corpus.nodes, limits.spread, 2 * stage.width());
         // A large budget suggests many cores; more ways than that only shorten each centre's visit.
         let ways = (limits.memory / (256 * MIB)).next_power_of_two().clamp(2, 32);
         let mut grid = Grid { nodes, slices, stripes, ways, band_bits: 0 };
         // More cycles mix the walks better and spill less at once, but each moves the tables.
         let pairs = stage.pairs() as f64;
         let balanced = 4.0 * pairs / (slices * nodes * row_bytes) as f64;
-        let cycles = (balanced as usize).clamp(4, 32).min(stage.visits()).max(1);
+        let cycles = (balanced as usize).clamp(super::knob("CYCLES", 4.0) as usize, 32).min(stage.visits()).max(1);
         let pairs_per_row = pairs / (cycles * nodes * grid.cells()) as f64;
         let band_rows = ((bucket::PIECE as f64 / 2.0 / pairs_per_row) as usize)
             .min(limits.memory / 12 / (TILES_IN_FLIGHT * ways * row_bytes))
@@ -123,7 +125,7 @@ impl Plan {
         runs.map(|run| visits.start + run.start..visits.start + run.end).collect()
     }
 
-    /// The steps in order, the files that are checkpoints, and the last version of each stripe.
+    /// The steps in order, the files that are checkpoints, and the last version of each partition.
     fn steps(&self) -> (Vec<Step>, HashSet<String>, Vec<String>) {
         let (grid, mut steps, mut checkpoints) = (&self.grid, Vec::new(), HashSet::new());
         let (mut centres, mut contexts) = (vec![None; grid.stripes], vec![None; grid.slices]);
@@ -149,7 +151,7 @@ impl Plan {
         }
         steps.push(Step::Mean);
         steps.extend((0..grid.stripes).map(|stripe| Step::Vectors { stripe }));
-        (steps, checkpoints, centres.into_iter().flatten().collect())
+        (steps, checkpoints, centres.into_iter().chain(contexts).flatten().collect())
     }
 
     fn sweep_work(&self, stage: &Skipgram) -> usize {
@@ -218,11 +220,11 @@ impl Plan {
                 Sweeper { sweep, stage, grid, buckets, rate, work_per_node, desk }.run()
             }
             step => {
-                let stripes =
+                let files =
                     last.iter().map(|name| desk.file(name).open()).collect::<Result<Vec<_>>>()?;
                 let counts = desk.file(COUNTS).open()?;
                 let rows = |nodes: Range<usize>| {
-                    Ok((self.rows(stage, &stripes, nodes.clone())?, counts.values(nodes)?))
+                    Ok((self.rows(stage, &files, nodes.clone())?, counts.values(nodes)?))
                 };
                 let &Step::Vectors { stripe } = step else {
                     return desk.save(
@@ -236,16 +238,26 @@ impl Plan {
         }
     }
 
-    /// The trained centres of `nodes`.
-    fn rows(&self, stage: &Skipgram, stripes: &[Reader], nodes: Range<usize>) -> Result<Vec<f32>> {
-        let (width, mut rows) = (stage.width(), Vec::with_capacity(nodes.len() * stage.dimensions));
+    /// The trained rows of `nodes`, from the last version of each stripe and then of each slice.
+    fn rows(&self, stage: &Skipgram, files: &[Reader], nodes: Range<usize>) -> Result<Vec<f32>> {
+        let (grid, width, (stripes, slices)) = (&self.grid, stage.width(), files.split_at(self.grid.stripes));
+        let mut sums = vec![0.0; nodes.len() * stage.dimensions];
+        let mut add = |node: usize, row: &[i16]| {
+            let sum = &mut sums[(node - nodes.start) * stage.dimensions..][..stage.dimensions];
+            sum.iter_mut().zip(row).for_each(|(sum, &value)| *sum += f32::from(value) / ONE);
+        };
         for (held, file) in self.stripes().zip(stripes) {
-            let [start, end] =
-                [nodes.start, nodes.end].map(|node| node.clamp(held.start, held.end) - held.start);
-            for row in file.values::<i16>(start * width..end * width)?.chunks_exact(width) {
-                rows.extend(row[..stage.dimensions].iter().map(|&value| f32::from(value) / ONE));
-            }
+            let [start, end] = [nodes.start, nodes.end].map(|node| node.clamp(held.start, held.end));
+            let centres = file.values((start - held.start) * width..(end - held.start) * width)?;
+            centres.chunks_exact(width).zip(start..).for_each(|(row, node)| add(node, row));
         }
-        Ok(rows)
+        let rows = nodes.start / grid.cells()..nodes.end.div_ceil(grid.cells());
+        for cell in 0..grid.cells() {
+            let first = cell % grid.ways * grid.cell_rows();
+            let contexts = slices[cell / grid.ways].values((first + rows.start) * width..(first + rows.end) * width)?;
+            let placed = contexts.chunks_exact(width).zip(rows.clone().map(|row| grid.node(cell, row)));
+            placed.filter(|(_, node)| nodes.contains(node)).for_each(|(row, node)| add(node, row));
+        }
+        Ok(sums)
     }
 }
