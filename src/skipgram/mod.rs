@@ -25,12 +25,6 @@ fn vectors_name(stripe: usize) -> String {
     format!("vectors-{stripe}.f32")
 }
 
-fn knob(name: &str, default: f32) -> f32 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}
-static KNOBS: std::sync::LazyLock<[f32; 3]> =
-    std::sync::LazyLock::new(|| [knob("RATE", 0.0), knob("INIT", 1.0), knob("X", 0.0)]);
-
 /// Negatives are drawn in proportion to their count to the power of 3/4.
 fn noise(counts: impl Iterator<Item = u32>) -> Option<Alias> {
     Alias::new(counts.map(|count| (count as f32).sqrt()).map(|root| root * root.sqrt()))
@@ -103,29 +97,33 @@ impl Skipgram {
         (self.corpus.tokens() * self.epochs) as f64 * size
     }
 
-    /// Scales the rate and the starting values. A node in few pairs must move far with each, while
-    /// on a long corpus large steps only add noise. It is 1 up to five walks of 40 a node.
-    fn haste(&self) -> f64 {
-        (2000.0 * self.corpus.nodes as f64 / self.pairs().max(1) as f64).sqrt().clamp(0.25, 1.0)
+    /// The root of `pairs` over the pairs that a node has: one at that length of corpus.
+    fn brevity(&self, pairs: f64) -> f64 {
+        (pairs * self.corpus.nodes as f64 / self.pairs().max(1) as f64).sqrt()
     }
 
-    /// The learning rate once a share of the training is `done`.
+    /// The learning rate once a share of the training is `done`. A node in few pairs must move far
+    /// with each, while past five walks of 40 large steps only add noise.
     fn rate(&self, done: f64) -> f32 {
-        let first = if KNOBS[0] > 0.0 { KNOBS[0] as f64 } else { 0.025 * self.haste() };
-        (first * (1.0 - done).max(1e-3)) as f32
+        (0.025 * self.brevity(2000.0).clamp(0.25, 1.0) * (1.0 - done).max(1e-3)) as f32
     }
 
-    /// Writes a node's starting values, the same for its centre and its context row.
-    #[inline]
-    fn start_row<T>(&self, node: usize, row: &mut [T], convert: impl Fn(f32) -> T) {
-        let (key, scale) = (
-            Random::new(&[self.seed, node as u64]).bits(),
-            KNOBS[1] * (3.0 / self.dimensions as f32).sqrt() / 32768.0,
-        );
-        for (values, index) in row[..self.dimensions].chunks_mut(4).zip(0..) {
-            let bits = mix(key ^ index);
-            for (value, shift) in values.iter_mut().zip([0, 16, 32, 48]) {
-                *value = convert(f32::from((bits >> shift) as i16) * scale);
+    /// The length of a starting row. A long one lets a short corpus tell nodes apart at once, but
+    /// leaves noise that a long corpus does better without.
+    fn start_length(&self) -> f32 {
+        self.brevity(600.0).clamp(0.4, 1.0) as f32
+    }
+
+    /// A function that writes a node's starting values, the same for its centre and its context row.
+    fn starter<T>(&self, convert: impl Fn(f32) -> T) -> impl Fn(usize, &mut [T]) {
+        let scale = self.start_length() * (3.0 / self.dimensions as f32).sqrt() / 32768.0;
+        move |node, row| {
+            let key = Random::new(&[self.seed, node as u64]).bits();
+            for (values, index) in row[..self.dimensions].chunks_mut(4).zip(0..) {
+                let bits = mix(key ^ index);
+                for (value, shift) in values.iter_mut().zip([0, 16, 32, 48]) {
+                    *value = convert(f32::from((bits >> shift) as i16) * scale);
+                }
             }
         }
     }
@@ -159,7 +157,10 @@ impl Stage for Skipgram {
     fn plan(&self, limits: Limits) -> Result<Plan> {
         let limits = Limits { spread: self.partitions.unwrap_or(limits.spread), ..limits };
         let resident = Plan::Resident(resident::Plan::new(self, limits));
-        if self.partitions.is_none() && limits.spread == 1 && self.cost(&resident).memory <= limits.memory {
+        if self.partitions.is_none()
+            && limits.spread == 1
+            && self.cost(&resident).memory <= limits.memory
+        {
             return Ok(resident);
         }
         let partitioned =

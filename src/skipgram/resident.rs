@@ -36,8 +36,8 @@ fn checkpoint(segment: usize) -> String {
 impl Plan {
     pub(super) fn new(stage: &Skipgram, limits: Limits) -> Self {
         // A batch grows with the graph, which keeps the share of rows that need copies about level.
-        let batch_tokens = (stage.corpus.nodes / knob("DIV", 32.0) as usize).clamp(1280, GROUP_TOKENS / 4);
-        let lanes = (batch_tokens / 256).max(knob("LANES", 16.0) as usize).min(batch_tokens / stage.corpus.length).max(1);
+        let batch_tokens = (stage.corpus.nodes / 64).clamp(1280, GROUP_TOKENS / 4);
+        let lanes = (batch_tokens / 256).max(16).min(batch_tokens / stage.corpus.length).max(1);
         let mut plan = Self { lanes, batch_tokens, segments: 1 };
         // Writing and reading a checkpoint should take a twentieth of a segment, on two cores.
         let checkpoint_seconds = plan.table_bytes(stage) as f64 / 5e8;
@@ -84,7 +84,7 @@ impl Plan {
     pub(super) fn run(&self, stage: &Skipgram, segment: usize, desk: &Desk) -> Result<()> {
         let (nodes, width) = (stage.corpus.nodes, stage.width());
         let mut table = Pages::<f32>::zeroed(2 * width * (nodes + self.spare_places(stage)))?;
-        let tile = tile_rows(2 * width);
+        let (tile, start_row) = (tile_rows(2 * width), stage.starter(|value| value));
         let earlier = segment
             .checked_sub(1)
             .map(|segment| desk.file(&checkpoint(segment)).open())
@@ -96,7 +96,7 @@ impl Plan {
                     return earlier.read(2 * width * tile * index, rows);
                 }
                 for (rows, node) in rows.chunks_exact_mut(2 * width).zip(tile * index..) {
-                    stage.start_row(node, &mut rows[..width], |value| value);
+                    start_row(node, &mut rows[..width]);
                     rows.copy_within(..width, width);
                 }
                 Ok(())
@@ -125,9 +125,7 @@ impl Plan {
                 table[2 * width * nodes.start..2 * width * nodes.end].chunks_exact(2 * width);
             let mut sums = Vec::with_capacity(nodes.len() * stage.dimensions);
             for (centre, context) in rows.map(|rows| rows.split_at(width)) {
-                sums.extend(
-                    centre.iter().zip(context).take(stage.dimensions).map(|(a, b)| a + b),
-                );
+                sums.extend(centre.iter().zip(context).take(stage.dimensions).map(|(a, b)| a + b));
             }
             Ok((sums, counts[nodes].to_vec()))
         };
@@ -187,4 +185,3 @@ impl Plan {
         batches
     }
 }
-use super::knob;

@@ -8,8 +8,11 @@ use crate::math::random::Random;
 use crate::math::vector::{prefetch_run, vectorised};
 use crate::skipgram::kernel::{FIXED_TARGETS, ROW_STEP, step_fixed};
 
-/// The most pairs that are grouped at once.
+/// The most pairs that are read at once.
 pub const PIECE: usize = 1 << 17;
+/// The mean pairs of a centre that are grouped at once. Larger groups are quicker, but a hub then
+/// meets the same few negatives all through its turn, which costs half a point of accuracy.
+const GROUPED: usize = 2;
 
 /// The contexts of one step. Each two bring one negative, of twice the weight.
 const CONTEXTS: usize = FIXED_TARGETS * 2 / 3;
@@ -31,14 +34,32 @@ pub struct Trainer<'a> {
     pub random: Random,
 }
 
+/// The negatives in use, and how often any was used.
+struct Pool {
+    rows: [u32; POOL],
+    used: usize,
+}
+
 impl Trainer<'_> {
-    /// Trains `pairs`, grouped by centre in `grouped`.
-    pub fn train(&mut self, pairs: &[u32], grouped: &mut [u32]) {
+    /// Trains `pairs`, a few for each centre at a time.
+    pub fn train(&mut self, pairs: &[u32]) {
         if pairs.is_empty() {
             return;
         }
-        let (row_bits, grouped) = (self.grid.row_bits(), &mut grouped[..pairs.len()]);
-        let mut ends = vec![0u32; self.grid.band_rows()];
+        let mut pool = Pool { rows: std::array::from_fn(|_| self.draw_negative()), used: 0 };
+        let mut ends = vec![0; self.grid.band_rows()];
+        let mut grouped = vec![0; GROUPED * ends.len().max(128)];
+        for pairs in pairs.chunks(grouped.len()) {
+            let grouped = &mut grouped[..pairs.len()];
+            self.group(pairs, &mut ends, grouped);
+            vectorised!(simd => self.train_grouped(simd, &ends, grouped, &mut pool));
+        }
+    }
+
+    /// Lists the contexts of `pairs` by centre, and where each centre's end.
+    fn group(&self, pairs: &[u32], ends: &mut [u32], grouped: &mut [u32]) {
+        let row_bits = self.grid.row_bits();
+        ends.fill(0);
         for &pair in pairs {
             ends[(pair >> row_bits) as usize] += 1;
         }
@@ -54,7 +75,6 @@ impl Trainer<'_> {
             (last_row as usize) < self.contexts.len() / self.width
                 && self.width.is_multiple_of(ROW_STEP)
         );
-        vectorised!(simd => self.train_grouped(simd, &ends, grouped));
     }
 
     #[inline(always)]
@@ -66,10 +86,9 @@ impl Trainer<'_> {
 
     #[inline(always)]
     #[allow(unsafe_code)]
-    fn train_grouped<S: Simd>(&mut self, simd: S, ends: &[u32], grouped: &[u32]) {
+    fn train_grouped<S: Simd>(&mut self, simd: S, ends: &[u32], grouped: &[u32], pool: &mut Pool) {
         let (width, rates) = (self.width, (self.rate, 2.0 * self.rate * self.negatives));
-        let mut pool: [u32; POOL] = std::array::from_fn(|_| self.draw_negative());
-        let (mut rows, mut next, mut asked, mut used) = ([0; FIXED_TARGETS], 0, 0, 0);
+        let (mut rows, mut next, mut asked) = ([0; FIXED_TARGETS], 0, 0);
         for (centre, &end) in ends.iter().enumerate() {
             while next < end as usize {
                 let positives = CONTEXTS.min(end as usize - next);
@@ -86,16 +105,16 @@ impl Trainer<'_> {
                 let bits = self.random.bits() as usize;
                 let negatives = (positives + (bits & 1)) / 2;
                 for k in 0..CONTEXTS / 2 {
-                    rows[positives + k] = pool[((bits >> 1) + k) % POOL];
+                    rows[positives + k] = pool.rows[((bits >> 1) + k) % POOL];
                 }
                 let (centre, rows) =
                     (&mut self.centres[centre * width..][..width], &rows[..positives + negatives]);
-                // SAFETY: `train` checked the contexts' rows, and `draw_negative` the negatives'.
+                // SAFETY: `group` checked the contexts' rows, and `draw_negative` the negatives'.
                 unsafe { step_fixed(simd, centre, (self.contexts, rows), positives, rates) };
-                if (used + negatives) / USES > used / USES {
-                    pool[used / USES % POOL] = self.draw_negative();
+                if (pool.used + negatives) / USES > pool.used / USES {
+                    pool.rows[pool.used / USES % POOL] = self.draw_negative();
                 }
-                (next, used) = (next + positives, used + negatives);
+                (next, pool.used) = (next + positives, pool.used + negatives);
             }
         }
     }

@@ -26,6 +26,9 @@ use crate::store::file::Reader;
 use crate::store::stage::{Cost, Desk, Life, Limits, Task};
 
 const MEAN: &str = "mean";
+/// Pairs that come scattered, and not a walk at a time, need this much more rate to bring
+/// neighbours as close.
+const RATE_FACTOR: f32 = 1.3;
 /// Beyond this the table's traffic makes a larger budget the only sensible cure.
 const MOST_SLICES: usize = 256;
 
@@ -54,23 +57,22 @@ impl Plan {
         let stripes = limits.spread;
         let plans = (1..=(MOST_SLICES / stripes).max(1))
             .map(|each| Self::with(stage, each * stripes, limits));
-        let forced = super::knob("SLICES", 0.0) as usize;
-        if forced > 0 { return Self::with(stage, forced, limits); }
         plans
             .min_by_key(|plan| plan.cost(stage).memory.max(limits.memory))
             .expect("there is a plan")
     }
 
     fn with(stage: &Skipgram, slices: usize, limits: Limits) -> Self {
-        let (nodes, stripes, row_bytes) =
-            (stage.corpus.nodes, limits.spread, 2 * stage.width());
-        // A large budget suggests many cores; more ways than that only shorten each centre's visit.
-        let ways = (limits.memory / (256 * MIB)).next_power_of_two().clamp(2, 32);
+        let (nodes, stripes, row_bytes) = (stage.corpus.nodes, limits.spread, 2 * stage.width());
+        // A large budget suggests many cores. But each way thins the buckets, and on a short
+        // corpus most centres would have no pair in them.
+        let filled = stage.pairs() / (8 * nodes * slices);
+        let ways = (limits.memory / (256 * MIB)).min(filled).next_power_of_two().clamp(2, 32);
         let mut grid = Grid { nodes, slices, stripes, ways, band_bits: 0 };
         // More cycles mix the walks better and spill less at once, but each moves the tables.
         let pairs = stage.pairs() as f64;
         let balanced = 4.0 * pairs / (slices * nodes * row_bytes) as f64;
-        let cycles = (balanced as usize).clamp(super::knob("CYCLES", 4.0) as usize, 32).min(stage.visits()).max(1);
+        let cycles = (balanced as usize).clamp(4, 32).min(stage.visits()).max(1);
         let pairs_per_row = pairs / (cycles * nodes * grid.cells()) as f64;
         let band_rows = ((bucket::PIECE as f64 / 2.0 / pairs_per_row) as usize)
             .min(limits.memory / 12 / (TILES_IN_FLIGHT * ways * row_bytes))
@@ -213,8 +215,8 @@ impl Plan {
             }
             Step::Sweep(sweep) => {
                 let buckets = Buckets::open(grid, sweep.cycle, self.spills, desk)?;
-                let rate = stage.rate((sweep.cycle as f64 + 0.5) / self.cycles as f64)
-                    * super::knob("OOC", 1.0);
+                let rate =
+                    stage.rate((sweep.cycle as f64 + 0.5) / self.cycles as f64) * RATE_FACTOR;
                 let work_per_node =
                     (self.sweep_work(stage) * grid.stripes) as f64 / grid.nodes as f64;
                 Sweeper { sweep, stage, grid, buckets, rate, work_per_node, desk }.run()
@@ -240,22 +242,26 @@ impl Plan {
 
     /// The trained rows of `nodes`, from the last version of each stripe and then of each slice.
     fn rows(&self, stage: &Skipgram, files: &[Reader], nodes: Range<usize>) -> Result<Vec<f32>> {
-        let (grid, width, (stripes, slices)) = (&self.grid, stage.width(), files.split_at(self.grid.stripes));
+        let (grid, width, (stripes, slices)) =
+            (&self.grid, stage.width(), files.split_at(self.grid.stripes));
         let mut sums = vec![0.0; nodes.len() * stage.dimensions];
         let mut add = |node: usize, row: &[i16]| {
             let sum = &mut sums[(node - nodes.start) * stage.dimensions..][..stage.dimensions];
             sum.iter_mut().zip(row).for_each(|(sum, &value)| *sum += f32::from(value) / ONE);
         };
         for (held, file) in self.stripes().zip(stripes) {
-            let [start, end] = [nodes.start, nodes.end].map(|node| node.clamp(held.start, held.end));
+            let [start, end] =
+                [nodes.start, nodes.end].map(|node| node.clamp(held.start, held.end));
             let centres = file.values((start - held.start) * width..(end - held.start) * width)?;
             centres.chunks_exact(width).zip(start..).for_each(|(row, node)| add(node, row));
         }
         let rows = nodes.start / grid.cells()..nodes.end.div_ceil(grid.cells());
         for cell in 0..grid.cells() {
             let first = cell % grid.ways * grid.cell_rows();
-            let contexts = slices[cell / grid.ways].values((first + rows.start) * width..(first + rows.end) * width)?;
-            let placed = contexts.chunks_exact(width).zip(rows.clone().map(|row| grid.node(cell, row)));
+            let contexts = slices[cell / grid.ways]
+                .values((first + rows.start) * width..(first + rows.end) * width)?;
+            let placed =
+                contexts.chunks_exact(width).zip(rows.clone().map(|row| grid.node(cell, row)));
             placed.filter(|(_, node)| nodes.contains(node)).for_each(|(row, node)| add(node, row));
         }
         Ok(sums)

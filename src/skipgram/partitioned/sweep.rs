@@ -31,7 +31,6 @@ pub struct Versions {
 #[derive(Clone, Debug)]
 pub struct Sweep {
     pub cycle: usize,
-
     pub stripe: usize,
     pub slice: usize,
     pub centres: Versions,
@@ -66,7 +65,7 @@ impl Sweeper<'_> {
     pub fn run(&self) -> Result<()> {
         let (noise, mut slice) = (self.noise()?, self.read_slice()?);
         let cells = slice.chunks_exact_mut(self.grid.cell_rows() * self.stage.width()).zip(noise);
-        let resident = |(contexts, noise)| Resident { contexts, noise, buffer: vec![0; 2 * PIECE] };
+        let resident = |(contexts, noise)| Resident { contexts, noise, buffer: vec![0; PIECE] };
         let mut cells: Vec<_> = cells.map(resident).collect();
         self.desk.write(&self.sweep.centres.after, |file| self.stream(&mut cells, file))?;
         self.desk.write(&self.sweep.contexts.after, |file| {
@@ -90,17 +89,14 @@ impl Sweeper<'_> {
             .as_ref()
             .map(|name| self.desk.file(name).open())
             .transpose()?;
+        let start_row = self.stage.starter(to_fixed);
         slice.par_chunks_mut(rows * width).enumerate().try_for_each(|(way, cell)| {
             self.desk.progress.check()?;
             if let Some(file) = &file {
                 return file.read(way * rows * width, cell);
             }
             for (row, values) in cell.chunks_exact_mut(width).enumerate() {
-                self.stage.start_row(
-                    self.grid.node(self.first_cell() + way, row),
-                    values,
-                    to_fixed,
-                );
+                start_row(self.grid.node(self.first_cell() + way, row), values);
             }
             Ok(())
         })?;
@@ -129,6 +125,7 @@ impl Sweeper<'_> {
             .as_ref()
             .map(|name| self.desk.file(name).open())
             .transpose()?;
+        let start_row = self.stage.starter(to_fixed);
         // Written tiles come back to be filled again, which spares their page faults.
         let (spare, spares) = crossbeam_channel::bounded(TILES_IN_FLIGHT);
         let read = |emit: Emit<(Range<usize>, Pages<i16>)>| {
@@ -139,7 +136,7 @@ impl Sweeper<'_> {
                 match &earlier {
                     Some(earlier) => earlier.read((nodes.start - stripe.start) * width, rows)?,
                     None => (rows.chunks_exact_mut(width).zip(nodes.clone()))
-                        .for_each(|(row, node)| self.stage.start_row(node, row, to_fixed)),
+                        .for_each(|(row, node)| start_row(node, row)),
                 }
                 emit((nodes, tile))?;
             }
@@ -183,9 +180,8 @@ impl Sweeper<'_> {
                 let (negatives, rate) = (self.stage.negatives as f32, self.rate);
                 let mut trainer =
                     Trainer { grid, width, centres, contexts, noise, negatives, rate, random };
-                let (pairs, grouped) = buffer.split_at_mut(PIECE);
-                self.buckets.read(cell, band, pairs, |pairs| {
-                    trainer.train(pairs, grouped);
+                self.buckets.read(cell, band, buffer, |pairs| {
+                    trainer.train(pairs);
                     self.desk.progress.check()
                 })
             })?;
