@@ -14,6 +14,8 @@ use crate::store::matrix::MatrixReader;
 
 /// The neighbours that stand for all of a node's, so that a hub costs no more than other nodes.
 pub const SAMPLE: usize = 8;
+/// Paths through a node of a greater degree say little, and reading its neighbours takes long.
+const HUB: f32 = 512.0;
 
 /// The clues of one pair. Counts are logarithms, and each `[f32; 2]` is ascending.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
@@ -104,7 +106,7 @@ impl Witness<'_> {
     fn three_steps(&self, near: &End, far: &End) -> Result<f32> {
         let (seconds, mut total) = (sample(&near.neighbours), 0.0);
         let scale = near.neighbours.len() as f32 / seconds.len().max(1) as f32;
-        for second in seconds {
+        for second in seconds.filter(|&second| self.degree(second) <= HUB) {
             let thirds = self.neighbours.of(second)?;
             let weight = |third| (self.degree(second) * self.degree(third)).sqrt().recip();
             total += shared(&thirds, &far.neighbours).map(weight).sum::<f32>();
