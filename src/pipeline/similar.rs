@@ -83,7 +83,7 @@ impl<'a> Catalogue<'a> {
         Ok(Self { run, ids: run.ids.open()?, labels: labels.transpose()? })
     }
 
-    fn find(&self, queries: &Queries) -> Result<Vec<u32>> {
+    fn find(&self, queries: &Queries, progress: &Progress) -> Result<Vec<u32>> {
         let unknown = |id: &str| format!("the run has no node {id:?}");
         let find = |id: &String| self.ids.find(id)?.ok_or_else(|| Error::Invalid(unknown(id)));
         let mut nodes: Vec<u32> = queries.nodes.iter().map(find).collect::<Result<_>>()?;
