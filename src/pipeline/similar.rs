@@ -13,6 +13,7 @@ use crate::export::Predictions;
 use crate::graph::ids::IdsReader;
 use crate::graph::labels::Labelled;
 use crate::input::visit_ids;
+use crate::progress::Progress;
 use crate::similar::{Match, Search, nearest};
 use crate::store::matrix::MatrixReader;
 
@@ -89,10 +90,9 @@ impl<'a> Catalogue<'a> {
         let mut nodes: Vec<u32> = queries.nodes.iter().map(find).collect::<Result<_>>()?;
         if let Some(path) = &queries.nodes_from {
             visit_ids(path, |id, line| {
-                nodes.push(
-                    self.ids.find(id)?.ok_or_else(|| Error::at_line(path, line, unknown(id)))?,
-                );
-                Ok(())
+                let missing = || Error::at_line(path, line, unknown(id));
+                nodes.push(self.ids.find(id)?.ok_or_else(missing)?);
+                progress.check()
             })?;
         }
         Ok(nodes)
@@ -152,7 +152,7 @@ impl Finished {
             let held = label_bytes + LISTED_BYTES * search.k.min(run.ids.count());
             require("the search", held + search.least_memory(&run.evidence), budget.working())?;
             let catalogue = Catalogue::open(run)?;
-            let nodes = catalogue.find(queries)?;
+            let nodes = catalogue.find(queries, &self.progress)?;
             let held = held + 4 * nodes.len();
             require("the search", held + search.least_memory(&run.evidence), budget.working())?;
             let answer = |query, matches: &[Match]| found(catalogue.list(query, matches)?);

@@ -39,6 +39,7 @@ impl Bench {
         Stored { digest: writer.commit().unwrap().digest, path }
     }
 
+    /// A list of these texts.
     pub fn strings(&mut self, texts: &[impl AsRef<str>]) -> Strings {
         let (mut all, mut offsets) = (String::new(), vec![0u64]);
         for text in texts {
