@@ -25,6 +25,7 @@ const LANES: usize = 8;
 const WEIGHT_RIDGE: f32 = 1.0;
 const BIAS_RIDGE: f32 = 10.0;
 const MIXING_RIDGE: f32 = 200.0;
+const MIXING_FREEDOM: f32 = 20.0;
 const TOLERANCE: f64 = 1e-5;
 
 /// A stacker, fitted or not.
@@ -147,11 +148,17 @@ impl Stacker {
             penalty += WEIGHT_RIDGE * excess * excess / 2.0;
             *slope += WEIGHT_RIDGE * excess * 2.0 * root;
         }
-        let bias = self.sources..self.sources + self.prior.len();
-        for (ridge, range) in [(MIXING_RIDGE, bias.end..gradient.len()), (BIAS_RIDGE, bias)] {
-            let values = &self.parameters[range.clone()];
-            penalty += ridge * dot(values, values) / 2.0;
-            add_scaled(&mut gradient[range], ridge, values);
+        let (bias, mixing) = self.parameters[self.sources..].split_at(self.prior.len());
+        let (bias_slopes, slopes) = gradient[self.sources..].split_at_mut(bias.len());
+        penalty += BIAS_RIDGE * dot(bias, bias) / 2.0;
+        add_scaled(bias_slopes, BIAS_RIDGE, bias);
+        // Student's prior on each source's block: a ridge that gives way where the rows insist.
+        let block = bias.len().pow(2);
+        let bend = (MIXING_FREEDOM + block as f32) / 2.0;
+        for (values, slopes) in mixing.chunks(block).zip(slopes.chunks_mut(block)) {
+            let size = MIXING_RIDGE * dot(values, values) / 2.0 / bend;
+            penalty += bend * size.ln_1p();
+            add_scaled(slopes, MIXING_RIDGE / (1.0 + size), values);
         }
         penalty.into()
     }

@@ -98,7 +98,7 @@ fn it_trusts_whichever_of_edges_and_words_tells_the_class() {
 fn neighbours_that_always_differ_in_class_help_too() {
     let (f1, _) =
         Recipe { nodes: 2000, classes: 5, shift: Some(1), telling: None }.case().score(Auto);
-    assert!(f1 > 0.8, "{f1}");
+    assert!(f1 > 0.88, "{f1}");
 }
 
 #[test]
