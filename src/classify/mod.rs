@@ -90,6 +90,14 @@ pub struct Classified {
     model: Predictor,
 }
 
+impl Classified {
+    /// The memory that [`extend`] takes for so many arrivals, besides their links and `train`.
+    pub fn extending_bytes(&self, arrivals: usize) -> usize {
+        let demand = self.model.demand();
+        demand.memory + 4 * 3 * demand.width * arrivals
+    }
+}
+
 /// Nodes that came after a run.
 #[derive(Clone, Debug, Default)]
 pub struct Arrivals {

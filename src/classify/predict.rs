@@ -39,7 +39,7 @@ pub(super) struct Demand {
 pub(super) type Probabilities<'a> = Box<dyn Fn(&[u32]) -> Result<Array2<f32>> + Sync + 'a>;
 
 impl Predictor {
-    fn demand(&self) -> Demand {
+    pub fn demand(&self) -> Demand {
         match self {
             Self::Ensemble(ensemble) => ensemble.demand(),
             Self::Single(parts, Fitted { footprint, classes, .. }) => Demand {

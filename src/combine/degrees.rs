@@ -55,7 +55,8 @@ pub(super) fn scaled(
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Neighbourhoods {
     pub(super) graph: Graph,
-    pub(super) nodes: usize,
+    /// The number of nodes, with or without edges.
+    pub nodes: usize,
     /// A [`Degree`] for each node.
     degrees: Stored,
 }

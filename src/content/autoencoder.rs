@@ -19,7 +19,6 @@ use crate::graph::features::FeaturesReader;
 use crate::learn::adam::Adam;
 use crate::math::dense::flat_mut;
 use crate::math::random::Random;
-use crate::math::sparse::SparseRows;
 use crate::store::stage::{Cost, Desk, Files, Limits, Stage, Task};
 
 /// Adam's rate for the first half of training, after which it falls to zero. A higher one lowers
@@ -100,10 +99,7 @@ impl Source<'_> {
             random.shuffle(&mut order);
             let steps = order.len().div_ceil(STEP_ROWS);
             for step in 0..steps {
-                let mut rows = SparseRows::default();
-                order[part(order.len(), steps, step)]
-                    .iter()
-                    .for_each(|&at| rows.push_row(pool.row(at)));
+                let rows = pool.select(order[part(order.len(), steps, step)].iter().copied());
                 let done = (chunk as f64 + step as f64 / steps as f64) / stage.chunks() as f64;
                 emit(Message::Step(Minibatch::new(rows, stage.input.columns, &mut random), done))?;
             }

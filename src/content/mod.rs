@@ -79,7 +79,7 @@ impl Embedded {
     }
 
     /// The memory of a loaded weighting.
-    pub fn weighting_bytes(&self) -> usize {
+    fn weighting_bytes(&self) -> usize {
         Weighting::bytes(self.features.profile.columns, self.columns)
     }
 

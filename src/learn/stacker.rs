@@ -122,6 +122,7 @@ impl Stacker {
         let (roots, rest) = gradient.split_at_mut(self.sources);
         let (bias, mixing) = rest.split_at_mut(classes);
         let (mut errors, mut loss) = (self.log_odds(rows), 0.0);
+        let mut agreement = vec![0.0; rows.ncols()];
         for ((errors, row), index) in rows_mut(errors.view_mut()).zip(rows.outer_iter()).zip(tile) {
             if !(lesson.counts)(index) {
                 errors.fill(0.0);
@@ -130,9 +131,14 @@ impl Stacker {
             loss += f64::from(self.link.loss(errors, lesson.targets.of(index)));
             add_scaled(bias, 1.0, errors);
             let sources = row.to_slice().expect("rows are contiguous").chunks_exact(classes);
-            for ((slope, root), scores) in roots.iter_mut().zip(&self.parameters).zip(sources) {
-                *slope += 2.0 * root * scores.iter().zip(&*errors).map(|(a, b)| a * b).sum::<f32>();
+            for (sums, scores) in agreement.chunks_exact_mut(classes).zip(sources) {
+                sums.iter_mut().zip(scores).zip(&*errors).for_each(|((sum, a), b)| *sum += a * b);
             }
+        }
+        for ((slope, root), sums) in
+            roots.iter_mut().zip(&self.parameters).zip(agreement.chunks(classes))
+        {
+            *slope += 2.0 * root * sums.iter().sum::<f32>();
         }
         if let Ok(slopes) = ArrayViewMut2::from_shape((rows.ncols(), classes), mixing) {
             add_product(slopes, 1.0, rows.t(), errors.view());

@@ -47,6 +47,13 @@ impl SparseRows {
         self.end_row();
     }
 
+    /// A copy of the rows at `indices`.
+    pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Self {
+        let mut rows = Self::default();
+        indices.into_iter().for_each(|index| rows.push_row(self.row(index)));
+        rows
+    }
+
     /// The transpose of the rows in `range`, which have `columns` columns and are numbered from zero.
     pub fn transpose(&self, range: Range<usize>, columns: usize) -> Self {
         let mut ends = vec![0u32; columns];

@@ -1,14 +1,16 @@
 //! The default classifier: several models give class scores, and a last one weighs them.
 //!
-//! The sources are kernel models of plain and smoothed vectors, models of the uncompressed
-//! features, and the labels one and two hops away. Each scores a training node without that node's
+//! The sources are kernel models of plain and smoothed vectors, models of the uncompressed features
+//! and links, and the labels one and two hops away. Each scores a training node without that node's
 //! label, so the training labels alone can tell how far to trust it.
 
-mod features;
+mod inputs;
 mod kernels;
 mod panel;
 mod sample;
 mod source;
+mod sparse;
+mod spread;
 mod stack;
 #[cfg(test)]
 mod tests;
@@ -16,9 +18,10 @@ mod views;
 
 use serde::{Deserialize, Serialize};
 
-use self::features::{FitFeatures, Learner};
+use self::inputs::Input;
 pub use self::kernels::FitKernels;
 use self::source::Source;
+use self::sparse::{FitSparse, Learner};
 use self::stack::Stack;
 use self::views::Views;
 use super::gather::Gather;
@@ -26,7 +29,6 @@ use super::{Evidence, Summary};
 use crate::combine::degrees::{Degrees, Neighbourhoods};
 use crate::combine::parts::{Part, Parts};
 use crate::combine::votes::{Vote, Votes};
-use crate::content::Embedded;
 use crate::error::Result;
 use crate::graph::labels::Labels;
 use crate::store::matrix::Matrix;
@@ -38,25 +40,131 @@ const MOST_TREE_CLASSES: usize = 64;
 /// and a few dozen classes, the smoothed vectors alone speak for the graph.
 const MOST_VOTES: usize = 250_000_000;
 const FEW_CLASSES: usize = 48;
+/// A model of links has a weight for each node and class, and few labels to learn each from.
+const MOST_LINK_WEIGHTS: usize = 10_000_000;
+/// Smoothed scores gain little, and take eleven matrices as large as the probabilities.
+const MOST_SPREAD_SCORES: usize = 5_000_000;
 
 /// The fitted models, and the stored rows that they read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ensemble {
-    around: Option<Neighbourhoods>,
-    views: Views,
-    content: Option<Embedded>,
     /// The labels that the models learned from.
     sample: Labels,
+    views: Views,
     /// One for each of the views' groupings.
     kernels: Vec<Source>,
-    feature_models: Vec<Source>,
-    votes: Option<Votes>,
+    /// The models of each kind of sparse rows.
+    sparse: Vec<(Input, Vec<Source>)>,
+    nearby: Option<Nearby>,
     stacker: Source,
 }
 
-/// The votes that are sources, side by side.
-fn counted(votes: Option<&Votes>) -> Parts {
-    Parts(votes.iter().flat_map(|votes| [&votes.one_hop, &votes.two_hops]).map(Part::raw).collect())
+/// The sources that come from a node's neighbourhood, and so are stored for every node.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Nearby {
+    around: Neighbourhoods,
+    votes: Option<Votes>,
+    /// The smoothed scores of the first sparse model.
+    spread: Option<Matrix>,
+}
+
+impl Nearby {
+    fn sources(&self) -> impl Iterator<Item = (&'static str, &Matrix)> {
+        let votes = self.votes.iter().flat_map(|votes| {
+            [("neighbours' labels", &votes.one_hop), ("labels two hops away", &votes.two_hops)]
+        });
+        votes.chain(self.spread.iter().map(|spread| ("smoothed linear scores", spread)))
+    }
+
+    /// Those of any graph, side by side.
+    fn parts(nearby: Option<&Self>) -> Parts {
+        Parts(
+            nearby.into_iter().flat_map(Self::sources).map(|source| Part::raw(source.1)).collect(),
+        )
+    }
+}
+
+/// An ensemble while its sources are fitted.
+struct Fitting<'a, D> {
+    driver: &'a mut D,
+    nodes: usize,
+    sample: &'a Labels,
+    seed: u64,
+    /// The sources so far, and their held-out scores side by side.
+    names: Vec<String>,
+    scores: Matrix,
+}
+
+impl<D: Driver> Fitting<'_, D> {
+    fn add(&mut self, names: impl IntoIterator<Item = String>, held_out: &Matrix) {
+        self.names.extend(names);
+        self.scores = std::mem::take(&mut self.scores).beside(held_out);
+    }
+
+    fn gather(&mut self, name: &str, parts: Parts) -> Result<Matrix> {
+        self.driver.stage(name, Gather { parts, labels: self.sample.clone(), shuffle: None })
+    }
+
+    fn kernels(&mut self, views: &Views) -> Result<Vec<Source>> {
+        let (rows, labels) =
+            (self.gather("gather training rows", views.parts.clone())?, self.sample.clone());
+        let (groupings, nodes, seed) = (views.groupings(), self.nodes, self.seed);
+        let kernels = self
+            .driver
+            .stage("kernel models", FitKernels { rows, labels, groupings, nodes, seed })?;
+        for (grouping, kernel) in views.groupings().into_iter().zip(&kernels) {
+            self.add([grouping.name], &kernel.held_out);
+        }
+        Ok(kernels)
+    }
+
+    fn sparse(
+        &mut self,
+        input: &Input,
+        learner: Learner,
+        scored_nodes: usize,
+    ) -> Result<(Source, Matrix)> {
+        let name = format!("{} of {}", learner.name(), input.name());
+        let stage =
+            FitSparse { input, labels: self.sample, learner, scored_nodes, seed: self.seed };
+        self.driver.stage(&name, stage).inspect(|(source, _)| self.add([name], &source.held_out))
+    }
+
+    /// The models of the features, and the linear one's scores smoothed over any graph.
+    fn features(
+        &mut self,
+        input: &Input,
+        around: Option<&Neighbourhoods>,
+    ) -> Result<(Vec<Source>, Option<Matrix>)> {
+        let (nodes, classes) = (self.nodes, self.sample.classes);
+        let around = around.filter(|_| nodes * classes <= MOST_SPREAD_SCORES);
+        let (linear, by_fold) = self.sparse(input, Learner::Linear, around.map_or(0, |_| nodes))?;
+        let mut models = vec![linear];
+        if classes <= MOST_TREE_CLASSES {
+            models.push(self.sparse(input, Learner::Trees, 0)?.0);
+        }
+        let spread =
+            |around| spread::spread(self.driver, around, &by_fold, (self.sample, self.seed));
+        Ok((models, around.map(spread).transpose()?))
+    }
+
+    /// The votes count all the `train` labels, and not only the sample.
+    fn nearby(
+        &mut self,
+        around: Neighbourhoods,
+        spread: Option<Matrix>,
+        train: &Labels,
+    ) -> Result<Nearby> {
+        let has_votes = train.classes <= FEW_CLASSES || self.nodes * train.classes <= MOST_VOTES;
+        let vote = has_votes.then(|| Vote { around: around.clone(), labels: train.clone() });
+        let votes = vote.map(|vote| self.driver.stage("count votes", vote)).transpose()?;
+        let nearby = Nearby { around, votes, spread };
+        if nearby.sources().next().is_some() {
+            let rows = self.gather("gather votes", Nearby::parts(Some(&nearby)))?;
+            self.add(nearby.sources().map(|source| source.0.into()), &rows);
+        }
+        Ok(nearby)
+    }
 }
 
 impl Ensemble {
@@ -66,54 +174,32 @@ impl Ensemble {
         train: &Labels,
         seed: u64,
     ) -> Result<(Self, Summary)> {
-        let (nodes, classes) = (evidence.nodes, train.classes);
-        let graph = evidence.graph.clone().filter(|graph| graph.shape.arcs > 0);
-        let around =
-            graph.map(|graph| driver.stage("degrees", Degrees { graph, nodes })).transpose()?;
+        let (nodes, graph) =
+            (evidence.nodes, evidence.graph.clone().filter(|graph| graph.shape.arcs > 0));
+        let around = graph
+            .clone()
+            .map(|graph| driver.stage("degrees", Degrees { graph, nodes }))
+            .transpose()?;
         let views = Views::new(driver, evidence, around.as_ref())?;
         let sample = sample::draw(driver, train, seed)?;
-        let gather = |parts| Gather { parts, labels: sample.clone(), shuffle: None };
-
-        let (rows, groupings) =
-            (driver.stage("gather training rows", gather(views.parts.clone()))?, views.groupings());
-        let mut names: Vec<String> =
-            groupings.iter().map(|grouping| grouping.name.clone()).collect();
-        let kernels = driver.stage(
-            "kernel models",
-            FitKernels { rows, labels: sample.clone(), groupings, nodes, seed },
-        )?;
-
-        let mut feature_models = Vec::new();
-        if let Some(content) = &evidence.content {
-            for learner in [Learner::Linear]
-                .into_iter()
-                .chain((classes <= MOST_TREE_CLASSES).then_some(Learner::Trees))
-            {
-                names.push(learner.name().into());
-                feature_models.push(driver.stage(
-                    learner.name(),
-                    FitFeatures { content, labels: &sample, learner, seed },
-                )?);
-            }
+        let (names, scores) = <_>::default();
+        let mut fitting = Fitting { driver, nodes, sample: &sample, seed, names, scores };
+        let (kernels, mut sparse, mut spread) = (fitting.kernels(&views)?, Vec::new(), None);
+        if let Some(input) = evidence.content.clone().map(Box::new).map(Input::Features) {
+            let models;
+            (models, spread) = fitting.features(&input, around.as_ref())?;
+            sparse.push((input, models));
         }
-        let held_out = kernels.iter().chain(&feature_models).map(|source| &source.held_out);
-        let mut scores = held_out.fold(Matrix::default(), Matrix::beside);
-
-        let voters =
-            around.clone().filter(|_| classes <= FEW_CLASSES || nodes * classes <= MOST_VOTES);
-        let votes = voters
-            .map(|around| driver.stage("count votes", Vote { around, labels: train.clone() }))
-            .transpose()?;
-        if votes.is_some() {
-            names.extend(["neighbours' labels", "labels two hops away"].map(String::from));
-            scores = scores.beside(&driver.stage("gather votes", gather(counted(votes.as_ref())))?);
+        if let Some(input) =
+            graph.filter(|_| nodes * train.classes <= MOST_LINK_WEIGHTS).map(Input::Links)
+        {
+            let (model, _) = fitting.sparse(&input, Learner::Linear, 0)?;
+            sparse.push((input, vec![model]));
         }
+        let nearby = around.map(|around| fitting.nearby(around, spread, train)).transpose()?;
+        let Fitting { names, scores, .. } = fitting;
         let (stacker, summary) =
             driver.stage("weigh sources", Stack { scores, names, labels: &sample, seed })?;
-        let content = evidence.content.clone();
-        Ok((
-            Self { around, views, content, sample, kernels, feature_models, votes, stacker },
-            summary,
-        ))
+        Ok((Self { sample, views, kernels, sparse, nearby, stacker }, summary))
     }
 }

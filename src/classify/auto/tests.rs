@@ -109,7 +109,7 @@ fn where_nothing_tells_the_class_the_out_of_fold_rows_do_not_either() {
         let rows = classified.out_of_fold.unwrap().open().unwrap().rows(0..nodes / 2).unwrap();
         assert!(accuracy(&rows, |position| 2 * position) < 0.39);
         assert!(rows.mapv(|chance| (chance - 1.0 / 3.0).abs()).mean().unwrap() < 0.05);
-        assert_eq!(classified.summary.sources.len(), 8);
+        assert_eq!(classified.summary.sources.len(), 10);
         assert!(classified.summary.sources.iter().all(|source| source.1 < 0.39));
     }
 }

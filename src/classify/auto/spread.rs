@@ -1,0 +1,97 @@
+//! Smooths a model's class scores over the graph.
+//!
+//! A node's neighbours were scored by models that saw the node's label. So each fold's model
+//! scores every node, all those scores are smoothed, and a training node takes its own fold's.
+
+use std::ops::Range;
+
+use ndarray::{Array2, Axis};
+use serde::Serialize;
+
+use crate::budget::require;
+use crate::combine::degrees::Neighbourhoods;
+use crate::combine::parts::Part;
+use crate::combine::smooth::{Mean, Smooth};
+use crate::error::Result;
+use crate::flow::map_in_order;
+use crate::graph::labels::Labels;
+use crate::learn::folds::{FOLDS, Folds};
+use crate::math::dense::flat;
+use crate::store::matrix::{Matrix, tile_rows};
+use crate::store::stage::{Cost, Desk, Driver, Files, Life, Limits, Stage, Task};
+
+const SCORES: &str = "scores";
+pub const MEAN: Mean = Mean::Damped;
+
+/// The stage that leaves each node one score for each class.
+#[derive(Serialize)]
+struct PickFolds<'a> {
+    by_fold: Matrix,
+    nodes: usize,
+    labels: &'a Labels,
+    seed: u64,
+}
+
+/// The smoothed scores of every node, from those `by_fold` of models of `labels` in `seed`'s folds.
+pub fn spread(
+    driver: &mut impl Driver,
+    around: &Neighbourhoods,
+    by_fold: &Matrix,
+    (labels, seed): (&Labels, u64),
+) -> Result<Matrix> {
+    let smooth = Smooth { around: around.clone(), start: Part::raw(by_fold), mean: MEAN };
+    let by_fold = driver.stage("smooth scores", smooth)?;
+    driver.stage("pick folds", PickFolds { by_fold, nodes: around.nodes, labels, seed })
+}
+
+impl Stage for PickFolds<'_> {
+    type Plan = ();
+    type Output = Matrix;
+
+    fn plan(&self, limits: Limits) -> Result<()> {
+        require("the training labels", self.cost(&()).memory, limits.memory)
+    }
+
+    fn cost(&self, (): &()) -> Cost {
+        let seconds = self.nodes as f64 * (2e-7 + 2e-9 * self.by_fold.width as f64);
+        Cost { memory: self.labels.bytes(), seconds, ..Cost::default() }
+    }
+
+    fn tasks(&self, (): &()) -> Vec<Task> {
+        vec![Task::new(self.nodes).writes(SCORES, Life::Kept, 4 * self.nodes * self.labels.classes)]
+    }
+
+    fn run(&self, (): &(), _: usize, desk: &Desk) -> Result<()> {
+        let (reader, learned) = (self.by_fold.open()?, self.labels.load()?.nodes);
+        let (folds, classes) = (Folds::new(learned.len(), self.seed), self.labels.classes);
+        let pick = |tile: Range<usize>| {
+            desk.progress.advance(tile.len() as u64)?;
+            let (rows, mut scores) =
+                (reader.rows(tile.clone())?, Array2::zeros((tile.len(), classes)));
+            for (node, (row, mut scores)) in
+                (tile.start as u32..).zip(rows.outer_iter().zip(scores.outer_iter_mut()))
+            {
+                let own = learned.binary_search(&node).map(|position| folds.of(position));
+                let chosen = own.map_or(0..FOLDS, |fold| fold..fold + 1);
+                for fold in
+                    row.axis_chunks_iter(Axis(0), classes).take(chosen.end).skip(chosen.start)
+                {
+                    scores.scaled_add((chosen.len() as f32).recip(), &fold);
+                }
+            }
+            Ok(scores)
+        };
+        desk.write(SCORES, |file| {
+            map_in_order(0..self.nodes, tile_rows(reader.width()), pick, |scores| {
+                file.put(flat(&scores))
+            })
+        })
+    }
+
+    fn output(&self, (): &(), files: &Files) -> Result<Matrix> {
+        Ok(Matrix::of_stripes(
+            self.labels.classes,
+            [(files.get(SCORES), 0..self.nodes)].into_iter(),
+        ))
+    }
+}
