@@ -28,7 +28,7 @@ use crate::store::stage::{Cost, Desk, Life, Limits, Task};
 const MEAN: &str = "mean";
 /// Pairs that come scattered, and not a walk at a time, need this much more rate to bring
 /// neighbours as close.
-const RATE_FACTOR: f32 = 1.3;
+const RATE_FACTOR: f32 = 1.1;
 /// Beyond this the table's traffic makes a larger budget the only sensible cure.
 const MOST_SLICES: usize = 256;
 
