@@ -14,7 +14,10 @@ fn run(bench: &mut Bench, ids: [&str; 2]) -> Exportable {
     let names = vec!["=x".into(), "y,z".into()];
     Exportable {
         ids: Ids(vec![bench.strings(&ids[..1]), bench.strings(&ids[1..])]),
-        titles: Some(Titles(bench.strings(&["Two\nlines"]))),
+        titles: Some(Titles {
+            texts: bench.strings(&["Two\nlines"]),
+            places: bench.file(|file| file.put(&[0u32])),
+        }),
         vectors: Parts(vec![Part::raw(&bench.matrix(&array![[0.1, -2.0], [1e-9, 3.5]]))]),
         predictions: Some(Predictions { probabilities, names, threshold: Some(0.5) }),
         walks: None,

@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::store::file::Stored;
 use crate::store::strings::{Strings, StringsReader};
 
 /// Every node's id. Each table adds a sorted list of the ids that no earlier table had, edges
@@ -74,20 +75,27 @@ impl IdsReader<'_> {
 
 /// The first words of each node's text, for people to recognise it by.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Titles(pub Strings);
+pub struct Titles {
+    /// The titles, in the order of the user's files.
+    pub texts: Strings,
+    /// `u32`: which of the texts each node has. A node past the end, or whose number is, has none.
+    pub places: Stored,
+}
 
 impl Titles {
-    /// The title of `node`; empty if it has none.
-    pub fn get(&self, node: u32) -> Result<String> {
-        Ok(self.range(node as usize..node as usize + 1)?.remove(0))
+    /// The titles of `nodes`; empty for a node that has none.
+    pub fn range(&self, nodes: Range<usize>) -> Result<Vec<String>> {
+        let (texts, places) = (self.texts.open()?, self.places.open()?);
+        let end = nodes.end.min(places.len::<u32>()?);
+        let mut places: Vec<u32> = places.values(nodes.start.min(end)..end)?;
+        places.resize(nodes.len(), u32::MAX);
+        let title =
+            |place| if place < self.texts.len { texts.get(place) } else { Ok(String::new()) };
+        places.into_iter().map(|place| title(place as usize)).collect()
     }
 
-    /// The titles of `nodes`, which are read at once.
-    pub fn range(&self, nodes: Range<usize>) -> Result<Vec<String>> {
-        let mut titles = Vec::with_capacity(nodes.len());
-        let held = nodes.start.min(self.0.len)..nodes.end.min(self.0.len);
-        self.0.open()?.visit(held, |title| titles.push(title.to_owned()))?;
-        titles.resize(nodes.len(), String::new());
-        Ok(titles)
+    /// The title of `node`; empty if it has none.
+    pub fn get(&self, node: u32) -> Result<String> {
+        Ok(self.range(node as usize..node as usize + 1)?.concat())
     }
 }

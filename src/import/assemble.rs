@@ -1,17 +1,15 @@
 //! Sorts a table's cells under their final numbers, into the form that later stages read.
 
+use super::buckets::Buckets;
 use super::intake::{self, CELLS, Intake};
-use super::{
-    BOTH_WAYS, Counts, FEATURES, FREQUENCIES, GRAPH, KEYS, Kind, MAPS, NO_KEY, TABLE, TITLES,
-};
+use super::{BOTH_WAYS, Counts, FEATURES, FREQUENCIES, GRAPH, Kind, MAPS, NO_KEY, PLACES, TABLE};
 use crate::budget::{self, MIB};
 use crate::error::Result;
-use crate::flow::pieces;
+use crate::flow::{self, Emit, pieces};
 use crate::graph::csr::{GraphWriter, Shape};
 use crate::graph::features::{FeaturesWriter, Profile};
 use crate::store::sort::{Cell, Sorter};
-use crate::store::stage::{Desk, Files};
-use crate::store::strings::{Strings, StringsWriter};
+use crate::store::stage::Desk;
 
 /// The last task of an import.
 pub struct Assembly<'a> {
@@ -33,36 +31,52 @@ impl Assembly<'_> {
         }
     }
 
-    /// Offers every cell to a sorter, which leaves `reserved` bytes free.
-    fn sorted(
-        &self,
-        reserved: usize,
-        mut offer: impl FnMut(Cell, &mut Sorter) -> Result<()>,
-    ) -> Result<Sorter> {
+    fn given(&self) -> usize {
+        self.intake.runs.last().map_or(0, |run| run.cells.end)
+    }
+
+    /// Sends all cells under their final numbers.
+    fn renumbered(&self, emit: Emit<Vec<Cell>>) -> Result<()> {
         let runs = &self.intake.runs;
-        let largest_map =
-            runs.iter().map(|run| 4 * (run.nodes.len + run.keys.len)).max().unwrap_or(0);
-        let reserved = reserved + largest_map + 3 * MIB;
-        budget::require("the import", reserved + Sorter::LEAST_MEMORY, self.desk.memory)?;
-        let mut sorter = self.desk.sorter(reserved);
         let (cells, maps) = (self.desk.file(CELLS).open()?, self.desk.file(MAPS).open()?);
         let (mut next_node, mut next_key) = (0, runs.iter().map(|run| run.nodes.len).sum());
         for run in runs {
             let nodes: Vec<u32> = maps.values(next_node..next_node + run.nodes.len)?;
             let keys: Vec<u32> = maps.values(next_key..next_key + run.keys.len)?;
             (next_node, next_key) = (next_node + nodes.len(), next_key + keys.len());
-            for piece in pieces(run.cells.clone(), 1 << 13) {
-                self.desk.progress.advance(piece.len() as u64)?;
+            for piece in pieces(run.cells.clone(), 1 << 14) {
                 let mut piece = cells.values(piece)?;
                 intake::renumber(
                     &mut piece,
                     &nodes,
                     if self.kind.is_edges() { &nodes } else { &keys },
                 );
-                piece.into_iter().try_for_each(|cell| offer(cell, &mut sorter))?;
+                emit(piece)?;
             }
         }
-        Ok(sorter)
+        Ok(())
+    }
+
+    /// Offers every cell to buckets, which get so many `copies` and leave `reserved` bytes free.
+    fn sorted(
+        &self,
+        (copies, reserved): (usize, usize),
+        mut offer: impl FnMut(Cell, &mut Buckets) -> Result<()>,
+    ) -> Result<Buckets<'_>> {
+        let maps = self.intake.runs.iter().map(|run| 4 * (run.nodes.len + run.keys.len));
+        let reserved = reserved + maps.max().unwrap_or(0) + 3 * MIB;
+        budget::require("the import", reserved + Sorter::LEAST_MEMORY, self.desk.memory)?;
+        let memory = self.desk.memory - reserved;
+        let mut buckets = Buckets::new(self.nodes, copies * self.given(), memory, self.desk)?;
+        flow::read_ahead(
+            4,
+            |emit| self.renumbered(emit),
+            |cells| {
+                self.desk.progress.advance(cells.len() as u64)?;
+                cells.into_iter().try_for_each(|cell| offer(cell, &mut buckets))
+            },
+        )?;
+        Ok(buckets)
     }
 
     fn edges(&self, directed: bool, counts: &mut Counts) -> Result<()> {
@@ -80,23 +94,23 @@ impl Assembly<'_> {
     fn graph(&self, name: &str, both_ways: bool, counts: &mut Counts) -> Result<(Shape, usize)> {
         let weighted = self.intake.readings.iter().any(|reading| reading.weighted);
         let (mut given, mut loops, mut weightless) = (0, 0, 0);
-        let sorter = self.sorted(0, |cell, sorter| {
+        let buckets = self.sorted((1 + usize::from(both_ways), 0), |cell, buckets| {
             match cell {
                 Cell { column: NO_KEY, .. } => {}
                 Cell { row, column, .. } if row == column => loops += 1,
                 _ if cell.value() == 0.0 => weightless += 1,
                 Cell { row, column, payload } => {
                     given += 1;
-                    sorter.push(cell)?;
+                    buckets.push(cell)?;
                     if both_ways {
-                        sorter.push(Cell { row: column, column: row, payload })?;
+                        buckets.push(Cell { row: column, column: row, payload })?;
                     }
                 }
             }
             Ok(())
         })?;
         let mut graph = GraphWriter::create(self.desk, name, weighted)?;
-        sorter.finish_summed(|cell, _| graph.push(cell.row, cell.column, cell.value()))?;
+        buckets.finish(|cell, _| graph.push(cell.row, cell.column, cell.value()))?;
         graph.end_rows_before(self.nodes)?;
         let empty_rows = graph.empty_rows;
         let shape = graph.finish(self.nodes, self.desk)?;
@@ -107,17 +121,16 @@ impl Assembly<'_> {
     }
 
     fn content(&self, counts: &mut Counts) -> Result<()> {
-        let given = self.intake.runs.last().map_or(0, |run| run.cells.end);
-        let profile = Profile::empty(self.nodes, counts.keys.fresh, given);
+        let profile = Profile::empty(self.nodes, counts.keys.fresh, self.given());
         let index = Profile { rows: self.nodes, ..profile }.index_bytes();
-        let sorter =
-            self.sorted(4 * profile.columns + 2 * index, |cell, sorter| match cell.column {
+        let buckets =
+            self.sorted((1, 4 * profile.columns + 2 * index), |cell, buckets| match cell.column {
                 NO_KEY => Ok(()),
-                _ => sorter.push(cell),
+                _ => buckets.push(cell),
             })?;
         let (profile, frequencies) = self.desk.write(FEATURES, |file| {
             let mut features = FeaturesWriter::new(file, profile)?;
-            sorter.finish_summed(|cell, repeats| {
+            buckets.finish(|cell, repeats| {
                 counts.repeats += repeats - 1;
                 match cell.value() {
                     0.0 => Ok(()),
@@ -131,27 +144,24 @@ impl Assembly<'_> {
     }
 
     fn titles(&self, counts: &mut Counts) -> Result<()> {
-        let files = [".text", ".u64"].map(|part| KEYS.to_owned() + part);
-        let files = Files(files.map(|name| (name.clone(), self.desk.file(&name))).into());
-        let keys = Strings::new(&files, KEYS, counts.keys.fresh, counts.keys.fresh_bytes);
-        let (keys, mut titles) = (keys.open()?, StringsWriter::create(self.desk, TITLES)?);
-        self.sorted(0, |cell, sorter| sorter.push(cell))?.finish(|cell| {
-            while counts.cells <= cell.row as usize {
-                let is_its_own = counts.cells == cell.row as usize && cell.column != NO_KEY;
-                let title =
-                    if is_its_own { keys.get(cell.column as usize)? } else { String::new() };
-                counts.cells = titles.push(title.as_bytes())? + 1;
-            }
-            Ok(())
-        })?;
-        counts.title_bytes = titles.finish(self.desk)?.1;
-        Ok(())
+        (counts.cells, counts.title_bytes) = self.intake.titles;
+        let buckets = self
+            .sorted((1, 0), |cell, buckets| buckets.push(Cell { column: cell.payload, ..cell }))?;
+        self.desk.write(PLACES, |places| {
+            // A node's first title wins.
+            buckets.finish(|cell, _| {
+                let written = (places.position() / 4) as u32;
+                (written..=cell.row).try_for_each(|node| {
+                    places.put(&[if node == cell.row { cell.column } else { NO_KEY }])
+                })
+            })
+        })
     }
 
     fn table(&self, counts: &mut Counts) -> Result<()> {
-        let sorter = self.sorted(0, |cell, sorter| sorter.push(cell))?;
+        let buckets = self.sorted((1, 0), |cell, buckets| buckets.push(cell))?;
         self.desk.write(TABLE, |file| {
-            sorter.finish_summed(|cell, repeats| {
+            buckets.finish(|cell, repeats| {
                 counts.cells += 1;
                 counts.repeats += repeats - 1;
                 // A repeated year or rank is still that year or rank.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
+use std::time::Instant;
 
 use super::numbering::Numbered;
 use super::source::Source;
@@ -12,6 +13,8 @@ use crate::graph::features::Profile;
 use crate::progress::Progress;
 
 const KEPT_HASHES: usize = 1 << 14;
+/// How many times its size a file may take in memory.
+const MOST_PACKED: usize = 200;
 
 /// Counts distinct texts from their smallest hashes: exactly up to [`KEPT_HASHES`], and beyond
 /// that within 1%.
@@ -57,6 +60,12 @@ pub struct Census {
     pub key_bytes: usize,
     /// Whether its edges have weights.
     pub weighted: bool,
+    /// The total length of its titles.
+    pub title_bytes: usize,
+    /// How long it took to read once. Formats differ a hundredfold in that.
+    pub reading_seconds: f64,
+    /// The most that its reader holds.
+    pub reader_bytes: usize,
 }
 
 impl Census {
@@ -67,18 +76,35 @@ impl Census {
         nodes: &mut Distinct,
         progress: &Progress,
     ) -> Result<Self> {
-        let (mut records, mut keys) = (0, Distinct::default());
+        let (mut records, mut title_bytes, mut keys) = (0, 0, Distinct::default());
+        let started = Instant::now();
         let readings = source.read(kind, |record| {
             records += 1;
             nodes.add(record.node);
-            if !record.key.is_empty() {
+            if kind == Kind::Titles {
+                title_bytes += record.key.len();
+            } else if !record.key.is_empty() {
                 if kind.is_edges() { &mut *nodes } else { &mut keys }.add(record.key);
             }
             progress.check()
         })?;
         let ((nodes, id_bytes), (keys, key_bytes)) = (nodes.estimate(), keys.estimate());
         let weighted = readings.iter().any(|reading| reading.weighted);
-        Ok(Self { records, nodes, id_bytes, keys, key_bytes, weighted })
+        let files = source.tables(kind).flat_map(|table| source.dataset.files(table));
+        let largest = files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).max();
+        let reader_bytes = source.memory(kind).min(MOST_PACKED * largest.unwrap_or(0) as usize);
+        let reading_seconds = started.elapsed().as_secs_f64();
+        Ok(Self {
+            records,
+            nodes,
+            id_bytes,
+            keys,
+            key_bytes,
+            weighted,
+            title_bytes,
+            reading_seconds,
+            reader_bytes,
+        })
     }
 
     /// What an import would find, after `known` nodes.
@@ -107,7 +133,7 @@ impl Census {
                 greatest: 1.0,
                 ..empty
             },
-            title_bytes: self.keys * self.key_bytes,
+            title_bytes: self.title_bytes,
             ..Counts::default()
         }
     }

@@ -14,6 +14,8 @@ pub const LONGEST_TEXT: usize = u16::MAX as usize;
 pub const HEADER: usize = 6;
 
 const FIRST_SLOTS: usize = 1 << 12;
+/// A smaller table stays in the cache by itself.
+const CACHED_SLOTS: usize = 1 << 15;
 /// How many lookups ahead their cache lines are asked for.
 const AHEAD: usize = 16;
 
@@ -32,8 +34,21 @@ fn entry(entries: &[u8], slot: u64) -> (u32, &[u8]) {
     (number, &entry[HEADER..HEADER + len])
 }
 
+/// Whether two texts are equal. Most are too short to be worth a call to `memcmp`.
+#[inline(always)]
+pub fn same(a: &[u8], b: &[u8]) -> bool {
+    fn ends<const N: usize>(text: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (text.first_chunk(), text.last_chunk())
+    }
+    a.len() == b.len()
+        && match a.len() {
+            4..=8 => ends::<4>(a) == ends(b),
+            9..=16 => ends::<8>(a) == ends(b),
+            _ => a == b,
+        }
+}
+
 /// Texts to look up, hashed by the thread that read them.
-#[derive(Default)]
 pub struct Texts {
     bytes: Vec<u8>,
     ends: Vec<u32>,
@@ -41,6 +56,15 @@ pub struct Texts {
 }
 
 impl Texts {
+    /// Empty, with room for `count` texts of `bytes` in all.
+    pub fn with_room(count: usize, bytes: usize) -> Self {
+        Self {
+            bytes: Vec::with_capacity(bytes),
+            ends: Vec::with_capacity(count),
+            hashes: Vec::with_capacity(count),
+        }
+    }
+
     /// Adds a text.
     #[inline]
     pub fn push(&mut self, text: &[u8]) {
@@ -119,7 +143,9 @@ impl Dictionary {
         };
         let mut numbers = Vec::with_capacity(texts.count());
         for (index, &hash) in texts.hashes.iter().enumerate() {
-            if let Some(&[near, .., far]) = texts.hashes.get(index + AHEAD..=index + 2 * AHEAD) {
+            if mask >= CACHED_SLOTS
+                && let Some(&[near, .., far]) = texts.hashes.get(index + AHEAD..=index + 2 * AHEAD)
+            {
                 prefetch(&slots[far as usize & mask]);
                 let found = &entries[slots[probe(slots, near as usize, near)] as u32 as usize..];
                 prefetch(found.as_ptr());
@@ -127,7 +153,7 @@ impl Dictionary {
             }
             let text = texts.get(index);
             let mut at = probe(slots, hash as usize, hash);
-            while slots[at] != 0 && entry(entries, slots[at]).1 != text {
+            while slots[at] != 0 && !same(entry(entries, slots[at]).1, text) {
                 at = probe(slots, at + 1, hash);
             }
             if slots[at] == 0 {

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::dictionary::{Dictionary, LONGEST_TEXT, Texts};
+use super::dictionary::{Dictionary, LONGEST_TEXT, Texts, same};
 use super::source::Source;
-use super::{Kind, NO_KEY};
+use super::{Kind, NO_KEY, TITLES, words};
 use crate::budget::MIB;
 use crate::error::{Error, Result};
 use crate::flow::{self, Emit};
@@ -15,6 +15,7 @@ use crate::input::{Reading, Record};
 use crate::store::file::Writer;
 use crate::store::sort::Cell;
 use crate::store::stage::Desk;
+use crate::store::strings::StringsWriter;
 
 /// The cells of all runs.
 pub const CELLS: &str = "provisional.cells";
@@ -47,50 +48,73 @@ pub struct Run {
 pub struct Intake {
     pub runs: Vec<Run>,
     pub readings: Vec<Reading>,
+    /// How many titles were written, and their total length.
+    pub titles: (usize, usize),
 }
 
 /// Records on their way from the reader to the dictionaries. Cells point into the texts.
-#[derive(Default)]
 struct Batch {
     nodes: Texts,
     keys: Texts,
     cells: Vec<Cell>,
-    last_node: Option<usize>,
+    last_node: Option<u32>,
+}
+
+#[inline]
+fn checked(text: &str) -> Result<&[u8]> {
+    if text.len() <= LONGEST_TEXT {
+        return Ok(text.as_bytes());
+    }
+    let start: String = text.chars().take(40).collect();
+    Err(Error::invalid(format!(
+        "{start:?}... is over the limit of {LONGEST_TEXT} bytes for an id or a name"
+    )))
 }
 
 impl Batch {
-    #[inline]
-    fn push(&mut self, record: Record, keys_are_nodes: bool) -> Result<()> {
-        for text in [record.node, record.key] {
-            if text.len() > LONGEST_TEXT {
-                let start: String = text.chars().take(40).collect();
-                return Err(Error::invalid(format!(
-                    "{start:?}... is over {LONGEST_TEXT} bytes long"
-                )));
-            }
+    fn new() -> Self {
+        let texts = || Texts::with_room(2 * BATCH_RECORDS, BATCH_BYTES);
+        Self {
+            nodes: texts(),
+            keys: texts(),
+            cells: Vec::with_capacity(BATCH_RECORDS),
+            last_node: None,
         }
+    }
+
+    #[inline]
+    fn row(&mut self, node: &str) -> Result<u32> {
         // Most files list a node's records together.
-        let node = record.node.as_bytes();
-        let row =
-            self.last_node.filter(|&last| self.nodes.get(last) == node).unwrap_or_else(|| {
-                self.nodes.push(node);
-                self.nodes.count() - 1
-            });
-        self.last_node = Some(row);
+        if let Some(last) = self.last_node
+            && same(self.nodes.get(last as usize), node.as_bytes())
+        {
+            return Ok(last);
+        }
+        self.nodes.push(checked(node)?);
+        Ok(*self.last_node.insert(self.nodes.count() as u32 - 1))
+    }
+
+    #[inline]
+    fn push(&mut self, row: u32, key: &str, value: f32, keys_are_nodes: bool) -> Result<()> {
         let keys = if keys_are_nodes { &mut self.nodes } else { &mut self.keys };
-        let column = if record.key.is_empty() {
+        let column = if key.is_empty() {
             NO_KEY
         } else {
-            keys.push(record.key.as_bytes());
+            keys.push(checked(key)?);
             keys.count() as u32 - 1
         };
-        self.cells.push(Cell::new(row as u32, column, record.value));
+        self.cells.push(Cell::new(row, column, value));
         Ok(())
     }
 
-    fn is_full(&self) -> bool {
-        self.cells.len() == BATCH_RECORDS
-            || self.nodes.entry_bytes() + self.keys.entry_bytes() > BATCH_BYTES
+    /// Sends it on if it is full, and says whether it was.
+    #[inline]
+    fn send_if_full(&mut self, emit: Emit<Self>) -> Result<bool> {
+        let bytes = self.nodes.entry_bytes() + self.keys.entry_bytes();
+        if self.cells.len() < BATCH_RECORDS && bytes < BATCH_BYTES {
+            return Ok(false);
+        }
+        emit(std::mem::replace(self, Self::new())).map(|()| true)
     }
 }
 
@@ -138,7 +162,7 @@ pub fn renumber(cells: &mut [Cell], rows: &[u32], columns: &[u32]) {
 /// Reads the table, and writes [`CELLS`], [`DICTIONARIES`] and [`INDEX`].
 pub fn read(source: &Source, kind: Kind, desk: &Desk) -> Result<()> {
     // The rest is the reader's, and room for rounding up to huge pages.
-    let memory = (desk.memory - Source::reader_memory(desk.memory)).saturating_sub(8 * MIB);
+    let memory = (desk.memory - source.memory(kind).min(desk.memory)).saturating_sub(6 * MIB);
     let memory = memory.clamp(2 * MIB, Dictionary::MOST_MEMORY);
     let mut spiller = Spiller {
         nodes: Dictionary::new(memory)?,
@@ -149,20 +173,38 @@ pub fn read(source: &Source, kind: Kind, desk: &Desk) -> Result<()> {
         runs: Vec::new(),
     };
     let (keys_are_nodes, mut readings) = (kind.is_edges(), Vec::new());
+    let mut titles =
+        (kind == Kind::Titles).then(|| StringsWriter::create(desk, TITLES)).transpose()?;
     let parse = |emit: Emit<Batch>| {
-        let mut batch = Batch::default();
-        readings = source.read(kind, |record| {
-            batch.push(record, keys_are_nodes)?;
-            if batch.is_full() { emit(std::mem::take(&mut batch)) } else { Ok(()) }
+        let (mut batch, mut lowered) = (Batch::new(), String::new());
+        readings = source.read_texts_whole(kind, |Record { node, key, value }, has_words| {
+            let mut row = batch.row(node)?;
+            if has_words {
+                words::visit(key, &mut lowered, |word| {
+                    batch.push(row, word, value, false)?;
+                    if batch.send_if_full(emit)? {
+                        row = batch.row(node)?;
+                    }
+                    Ok(())
+                })?;
+            } else if let Some(titles) = &mut titles {
+                // Titles stay in the file's order. The cell says which is this node's.
+                let payload = titles.push(key.as_bytes())? as u32;
+                batch.cells.push(Cell { row, column: NO_KEY, payload });
+            } else {
+                batch.push(row, key, value, keys_are_nodes)?;
+            }
+            batch.send_if_full(emit).map(drop)
         })?;
         emit(batch)
     };
-    flow::read_ahead(2, parse, |batch| {
+    flow::read_ahead(3, parse, |batch| {
         desk.progress.advance(batch.cells.len() as u64)?;
         spiller.take(batch, keys_are_nodes)
     })?;
     spiller.end_run()?;
     desk.commit(spiller.cells)?;
     desk.commit(spiller.dictionaries)?;
-    desk.save(INDEX, &Intake { runs: spiller.runs, readings })
+    let titles = titles.map_or(Ok((0, 0)), |titles| titles.finish(desk))?;
+    desk.save(INDEX, &Intake { runs: spiller.runs, readings, titles })
 }

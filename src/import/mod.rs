@@ -4,6 +4,7 @@
 //! dictionaries into final numbers, and sort the cells.
 
 mod assemble;
+mod buckets;
 pub mod census;
 mod dictionary;
 mod intake;
@@ -43,6 +44,7 @@ const BOTH_WAYS: &str = "undirected";
 const FEATURES: &str = "features.arrow";
 const FREQUENCIES: &str = "frequencies.u32";
 const TITLES: &str = "titles";
+const PLACES: &str = "places.u32";
 const TABLE: &str = "table.cells";
 
 /// What a table is for.
@@ -179,7 +181,8 @@ impl Imported {
 
     /// The titles.
     pub fn titles(&self) -> Titles {
-        Titles(Strings::new(&self.files, TITLES, self.counts.cells, self.counts.title_bytes))
+        let texts = Strings::new(&self.files, TITLES, self.counts.cells, self.counts.title_bytes);
+        Titles { texts, places: self.files.get(PLACES) }
     }
 
     /// The labels, split, years or orders.
@@ -191,6 +194,16 @@ impl Imported {
 impl Import<'_> {
     fn expected(&self) -> Counts {
         self.census.counts(self.kind, self.earlier_nodes.count())
+    }
+
+    fn dictionary_bytes(&self) -> usize {
+        let Census { nodes, id_bytes, keys, key_bytes, .. } = self.census;
+        nodes * (id_bytes + 40) + keys * (key_bytes + 40)
+    }
+
+    /// Whether the dictionaries may have to be spilled before the end.
+    fn overflows(&self, memory: usize) -> bool {
+        2 * (self.dictionary_bytes() + 8 * MIB) > memory
     }
 
     fn number(&self, intake: &Intake, desk: &Desk) -> Result<()> {
@@ -239,8 +252,7 @@ impl Import<'_> {
                 Life::Kept,
                 4 * self.census.keys,
             ),
-            Kind::Titles => Strings::declare(task, TITLES, self.census.nodes, expected.title_bytes)
-                .reads([".text", ".u64"].map(|part| KEYS.to_owned() + part)),
+            Kind::Titles => task.writes(PLACES, Life::Kept, 4 * self.census.nodes),
             _ => task.writes(TABLE, Life::Kept, size_of::<Cell>() * self.census.records),
         }
     }
@@ -255,27 +267,41 @@ impl Stage for Import<'_> {
         Ok(limits.memory)
     }
 
-    fn cost(&self, _: &usize) -> Cost {
-        let Census { records, nodes, id_bytes, keys, key_bytes, .. } = self.census;
-        let sorted = records * if self.kind.is_edges() { 2 } else { 1 };
+    fn cost(&self, &memory: &usize) -> Cost {
+        let Census { records, nodes, keys, reading_seconds, reader_bytes, .. } = self.census;
+        let sorted = records
+            * match self.kind {
+                Kind::Edges { directed } => 2 + usize::from(directed),
+                _ => 1,
+            };
+        // Once the dictionaries overflow, most mentions of a text are sorted and merged.
+        let mentions = records * (1 + usize::from(self.kind.is_edges() || keys > 1 << 16));
+        let listed = if 4 * self.dictionary_bytes() > 3 * memory { mentions / 4 } else { 0 }
+            .max(nodes.min(mentions) + keys);
+        let reading = if reading_seconds > 0.0 { reading_seconds } else { records as f64 * 6e-8 };
         Cost {
             memory: 16 * MIB + 4 * keys * usize::from(self.kind == Kind::Content),
-            elastic: 8 * MIB + (12 * sorted).max(nodes * (id_bytes + 40) + keys * (key_bytes + 40)),
-            spill: 12 * sorted.max(2 * records),
-            seconds: 0.01 + sorted as f64 * 1.2e-7 + nodes as f64 * 2e-7,
+            elastic: 8 * MIB
+                + (40 * sorted + 4 * nodes).max(reader_bytes + self.dictionary_bytes()),
+            // A hub's bucket is spilled a second time.
+            spill: MIB + (18 * sorted).max(24 * records),
+            seconds: 0.01 + reading + sorted as f64 * 4e-8 + listed as f64 * 2.5e-7,
         }
     }
 
     fn tasks(&self, &memory: &usize) -> Vec<Task> {
         let Census { records, nodes, id_bytes, keys, key_bytes, .. } = self.census;
         // Once the dictionaries overflow, a text may be listed in every run that mentions it.
-        let overflows = 2 * (nodes * (id_bytes + 32) + keys * (key_bytes + 32)) > memory;
-        let (nodes, keys) = if overflows { (records, records) } else { (nodes, keys) };
+        let (nodes, keys) = if self.overflows(memory) { (records, records) } else { (nodes, keys) };
         let key_bytes = if self.kind.is_edges() { id_bytes } else { key_bytes };
         let read = Task::new(records)
             .writes(CELLS, Life::Scratch, size_of::<Cell>() * records)
             .writes(DICTIONARIES, Life::Scratch, nodes * (id_bytes + 6) + keys * (key_bytes + 6))
             .writes(INDEX, Life::Scratch, MIB);
+        let read = match self.kind {
+            Kind::Titles => Strings::declare(read, TITLES, records, self.census.title_bytes),
+            _ => read,
+        };
         let number = Task::new(records / 8)
             .reads([DICTIONARIES, INDEX])
             .writes(MAPS, Life::Scratch, 4 * (nodes + keys))

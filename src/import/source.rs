@@ -3,27 +3,15 @@
 use std::path::Path;
 
 use super::{Kind, words};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::input::{Dataset, Inputs, Reading, Record, Table};
 
-/// The share of the working memory that a reader may hold; the dictionaries get the rest.
-const READER_SHARE: usize = 4;
 const TITLE_BYTES: usize = 160;
 
 /// The user's files.
 pub struct Source {
     /// Their tables.
     pub dataset: Dataset,
-}
-
-/// A reader names the budget for itself alone, but it only gets a share.
-fn for_whole_budget(error: Error) -> Error {
-    match error {
-        Error::Memory { what, budget } => {
-            Error::Memory { what, budget: budget.saturating_mul(READER_SHARE as u64) }
-        }
-        other => other,
-    }
 }
 
 impl Kind {
@@ -42,14 +30,14 @@ impl Kind {
 }
 
 impl Source {
-    pub(super) fn reader_memory(working: usize) -> usize {
-        working / READER_SHARE
-    }
-
     /// Finds the tables. Pipes are copied into `scratch`.
     pub fn open(inputs: &Inputs, scratch: &Path, working: usize) -> Result<Self> {
-        let dataset = Dataset::open(inputs, scratch, Self::reader_memory(working));
-        Ok(Self { dataset: dataset.map_err(for_whole_budget)? })
+        Ok(Self { dataset: Dataset::open(inputs, scratch, working)? })
+    }
+
+    /// The most bytes that reading holds.
+    pub(super) fn memory(&self, kind: Kind) -> usize {
+        self.tables(kind).map(|table| self.dataset.memory(table)).max().unwrap_or(0)
     }
 
     /// The tables of that kind which the user gave.
@@ -68,22 +56,31 @@ impl Source {
         kind: Kind,
         mut visit: impl FnMut(Record) -> Result<()>,
     ) -> Result<Vec<Reading>> {
-        let (mut readings, mut word) = (Vec::new(), String::new());
+        let mut lowered = String::new();
+        self.read_texts_whole(kind, |record, has_words| {
+            if !has_words {
+                return visit(record);
+            }
+            visit(Record { key: "", value: 0.0, ..record })?;
+            words::visit(record.key, &mut lowered, |key| visit(Record { key, ..record }))
+        })
+    }
+
+    /// Visits the records of that kind, and says which are texts that stand for their words.
+    pub(super) fn read_texts_whole(
+        &self,
+        kind: Kind,
+        mut visit: impl FnMut(Record, bool) -> Result<()>,
+    ) -> Result<Vec<Reading>> {
+        let mut readings = Vec::new();
         for table in self.tables(kind) {
-            let read = match (kind, table) {
-                (Kind::Content, Table::Text) => {
-                    self.dataset.read(table, &mut |Record { node, key, .. }| {
-                        visit(Record { node, key: "", value: 0.0 })?;
-                        words::visit(key, &mut word, |key| visit(Record { node, key, value: 1.0 }))
-                    })
+            let has_words = (kind, table) == (Kind::Content, Table::Text);
+            readings.extend(self.dataset.read(table, &mut |mut record| {
+                if kind == Kind::Titles {
+                    record.key = &record.key[..record.key.floor_char_boundary(TITLE_BYTES)];
                 }
-                (Kind::Titles, _) => self.dataset.read(table, &mut |record| {
-                    let key = &record.key[..record.key.floor_char_boundary(TITLE_BYTES)];
-                    visit(Record { key, ..record })
-                }),
-                _ => self.dataset.read(table, &mut visit),
-            };
-            readings.extend(read.map_err(for_whole_budget)?);
+                visit(record, has_words)
+            })?);
         }
         Ok(readings)
     }

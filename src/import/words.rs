@@ -3,20 +3,51 @@
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::error::Result;
+use crate::input::find_each;
 
 /// Longer runs are addresses or noise.
 const LONGEST_WORD: usize = 64;
 
+/// A lone Latin letter or digit says nothing.
+fn is_word(bytes: usize) -> bool {
+    (2..=LONGEST_WORD).contains(&bytes)
+}
+
 /// Visits the lower-case words of `text`, each behind a space, which no other feature's name
 /// starts with. Scripts written without spaces give their characters and adjacent pairs of them.
+#[inline]
 pub fn visit(
+    text: &str,
+    buffer: &mut String,
+    mut visit: impl FnMut(&str) -> Result<()>,
+) -> Result<()> {
+    if !text.is_ascii() {
+        return visit_any_script(text, buffer, visit);
+    }
+    // With a space for all that is no letter or digit, each word is a slice of one buffer.
+    let mut bytes = std::mem::take(buffer).into_bytes();
+    let lowered = |byte: u8| if byte.is_ascii_alphanumeric() { byte | b' ' } else { b' ' };
+    bytes.clear();
+    bytes.push(b' ');
+    bytes.extend(text.bytes().map(lowered));
+    bytes.push(b' ');
+    *buffer = String::from_utf8(bytes).expect("it is ASCII");
+    let (mut start, mut result) = (0, Ok(()));
+    find_each(buffer.as_bytes(), [b' '; 2], |end| {
+        let word = &buffer[std::mem::replace(&mut start, end)..end];
+        !is_word(word.len().saturating_sub(1))
+            || visit(word).map_err(|error| result = Err(error)).is_ok()
+    });
+    result
+}
+
+fn visit_any_script(
     text: &str,
     word: &mut String,
     mut visit: impl FnMut(&str) -> Result<()>,
 ) -> Result<()> {
     let mut emit = |part: &str| {
-        // A lone Latin letter or digit says nothing.
-        if !(2..=LONGEST_WORD).contains(&part.len()) {
+        if !is_word(part.len()) {
             return Ok(());
         }
         word.clear();

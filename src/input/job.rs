@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use super::matrix::RowIds;
+use super::opener::Opener;
 use super::text::{Blocks, excerpt};
 use super::{Inputs, Reading, Record, Sink, Table};
 use crate::error::{Error, Result};
@@ -14,8 +15,7 @@ pub struct Job<'a> {
     pub table: Table,
     pub inputs: &'a Inputs,
     pub row_ids: &'a RowIds,
-    /// The bytes that a reader which can't stream may hold.
-    pub working: usize,
+    pub opener: Opener<'a>,
     /// The line or row being read; 0 where the format has none.
     pub line: u64,
     pub reading: Reading,
@@ -46,7 +46,7 @@ impl<'a> Job<'a> {
 
     /// Opens the file as text.
     pub fn blocks(&self) -> Result<Blocks<'a>> {
-        Blocks::open(self.path, self.inputs.encoding.as_deref())
+        Blocks::open(self.path, self.opener)
     }
 
     /// Visits the lines that aren't blank, keeping track of the place.
@@ -70,7 +70,7 @@ impl<'a> Job<'a> {
             [] => Err(self.fault(format!("the {what} is missing"))),
             b"True" | b"TRUE" | b"true" => Ok(1.0),
             b"False" | b"FALSE" | b"false" => Ok(0.0),
-            _ => cell
+            _ => bare_number(cell)
                 .parse()
                 .map_err(|_| self.fault(format!("the {what} {} is not a number", excerpt(cell)))),
         }
@@ -147,15 +147,18 @@ impl<'a> Job<'a> {
             Table::Edges => self.edge(node, value, 1.0),
             Table::Features | Table::Text => self.emit(node, value, 1.0),
             _ if value.is_empty() => self.declare(node),
-            _ if matches!(value, "NA" | "NaN" | "nan" | "<NA>" | "#N/A" | "\\N") => {
+            _ if matches!(
+                value,
+                "NA" | "NaN" | "nan" | "<NA>" | "#N/A" | "\\N" | "NULL" | "NaT"
+            ) =>
+            {
                 self.notice(&format!("{value} was read as no value"));
                 self.declare(node)
             }
             Table::Labels => self.emit(node, whole_number(value), 1.0),
             Table::Split => self.part(node, value),
             Table::Years => {
-                let is_date = matches!(value.as_bytes().get(4), Some(b'-' | b'/'));
-                let year = self.number("year", if is_date { &value[..4] } else { value })?;
+                let year = self.number("year", year_of(value))?;
                 if !year.is_finite() {
                     return Err(self.fault(format!("the year {year} is not finite")));
                 }
@@ -165,20 +168,38 @@ impl<'a> Job<'a> {
     }
 
     fn part(&mut self, node: &str, word: &str) -> Result<()> {
-        let part = match word.to_ascii_lowercase().as_str() {
-            "train" | "training" => "train",
-            "val" | "valid" | "validation" | "dev" => "val",
-            "test" | "testing" => "test",
-            _ => {
-                self.notice("rows marked other than train, val or test are in no part");
-                ""
-            }
-        };
+        let part = part_named(word).unwrap_or_else(|| {
+            self.notice("rows marked other than train, val or test are in no part");
+            ""
+        });
         self.emit(node, part, 1.0)
     }
 }
 
+/// The part of a split that a word, or a column such as `train_mask`, stands for.
+pub fn part_named(word: &str) -> Option<&'static str> {
+    match word.to_ascii_lowercase().trim_end_matches("_mask") {
+        "train" | "training" => Some("train"),
+        "val" | "valid" | "validation" | "dev" => Some("val"),
+        "test" | "testing" => Some("test"),
+        _ => None,
+    }
+}
+
+/// The year of a date in any order, or else the whole text.
+fn year_of(date: &str) -> &str {
+    date.split(['-', '/', '.', ' '])
+        .find(|part| part.len() == 4 && part.parse::<u16>().is_ok())
+        .unwrap_or(date)
+}
+
+/// `2.0` for `np.float64(2.0)`, as NumPy 2 prints it.
+pub fn bare_number(text: &str) -> &str {
+    let wrapped = text.strip_prefix("np.").and_then(|call| call.split_once('('));
+    wrapped.map_or(text, |(_, number)| number.trim_end_matches(')'))
+}
+
 /// `1.0` as `1`: pandas turns an integer column into floats when it has a gap.
 pub fn whole_number(text: &str) -> &str {
-    text.strip_suffix(".0").filter(|digits| digits.parse::<i64>().is_ok()).unwrap_or(text)
+    text.strip_suffix(".0").filter(|digits| digits.parse::<i128>().is_ok()).unwrap_or(text)
 }

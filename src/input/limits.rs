@@ -3,10 +3,13 @@
 use crate::budget::MIB;
 
 /// The bytes in a line, or in a quoted record of several lines.
-pub const LINE_BYTES: usize = 8 * MIB;
+pub const LINE_BYTES: usize = 32 * MIB;
 
 /// The columns of a table.
-pub const COLUMNS: usize = 200_000;
+pub const COLUMNS: usize = 2_000_000;
+
+/// The lists and objects around a JSON value.
+pub const JSON_DEPTH: usize = 100;
 
 /// The rows or columns of a matrix, since nodes are numbered in 32 bits.
 pub const MATRIX_SIDE: u64 = u32::MAX as u64;

@@ -7,9 +7,11 @@
 mod dataset;
 mod folder;
 mod job;
+mod json;
 mod layout;
 mod limits;
 mod matrix;
+mod opener;
 mod options;
 mod paths;
 mod source;
@@ -25,8 +27,9 @@ use serde::{Deserialize, Serialize};
 
 pub use dataset::Dataset;
 pub use options::{EdgeFormat, Inputs};
-pub use table::read_cells;
+pub(crate) use text::find_each;
 
+use crate::budget::MIB;
 use crate::error::Result;
 
 /// One of the things that a data set can say about its nodes.
@@ -88,5 +91,6 @@ pub struct Reading {
 
 /// Visits the id on each line that is not blank, with the line's number.
 pub fn visit_ids(path: &Path, visit: impl FnMut(&str, u64) -> Result<()>) -> Result<()> {
-    text::Blocks::open(path, None)?.for_each_line(visit)
+    let opener = opener::Opener { encoding: None, working: 16 * MIB, parts: 1 };
+    text::Blocks::open(path, opener)?.for_each_line(visit)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Table;
 
@@ -17,21 +17,33 @@ pub struct Inputs {
     pub folder: Option<PathBuf>,
     /// Edges: a file, folder or glob; may be repeated
     #[arg(long, value_name = "FILE")]
+    #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "OneOrMore")]
     pub edges: Vec<PathBuf>,
     /// Node features: long, wide, a list column or a matrix
     #[arg(long, value_name = "FILE")]
+    #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "OneOrMore")]
     pub features: Vec<PathBuf>,
     /// Node text: an id and one or more text columns
     #[arg(long, value_name = "FILE")]
+    #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "OneOrMore")]
     pub text: Vec<PathBuf>,
     /// Node labels
     #[arg(long, value_name = "FILE")]
+    #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "OneOrMore")]
     pub labels: Vec<PathBuf>,
     /// Each node's part: train, val or test
     #[arg(long, value_name = "FILE")]
+    #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "OneOrMore")]
     pub split: Vec<PathBuf>,
     /// Each node's year, unless the labels or text have a year column
     #[arg(long, value_name = "FILE")]
+    #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "OneOrMore")]
     pub years: Vec<PathBuf>,
     /// The ids of a matrix's rows, one a line
     #[arg(long, value_name = "FILE")]
@@ -78,11 +90,28 @@ pub struct Inputs {
     pub year_column: Option<String>,
     /// A column of text; may be repeated
     #[arg(long, value_name = "COLUMN")]
+    #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "OneOrMore")]
     pub text_column: Vec<String>,
     /// Whether a folder's text wins over its features
     #[arg(skip)]
     #[serde(skip)]
     pub prefer_text: bool,
+}
+
+/// One text, or a list of them.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a string or a list of strings")]
+enum OneOrMore {
+    One(String),
+    More(Vec<String>),
+}
+
+fn one_or_more<'de, D: Deserializer<'de>, T: From<String>>(from: D) -> Result<Vec<T>, D::Error> {
+    Ok(match OneOrMore::deserialize(from)? {
+        OneOrMore::One(text) => vec![text.into()],
+        OneOrMore::More(texts) => texts.into_iter().map(T::from).collect(),
+    })
 }
 
 /// How a text file lists edges.
@@ -112,7 +141,10 @@ impl Inputs {
                 let columns = [&self.source_column, &self.target_column, &self.weight_column];
                 format!("{:?}", (columns, self.directed, self.weighted, self.keep_cited))
             }
-            Table::Features => format!("{:?}", (id, label)),
+            Table::Features => {
+                let holds_labels = self.features.iter().any(|path| self.labels.contains(path));
+                format!("{:?}", (id, label, holds_labels))
+            }
             Table::Text => format!("{:?}", (id, label, &self.text_column)),
             Table::Labels => format!("{:?}", (id, label, self.multi_label)),
             Table::Split => format!("{id:?}"),

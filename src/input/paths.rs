@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-use super::text::InFile;
+use super::opener::InFile;
 use crate::error::{AtPath, Error, Result};
 
 /// Deep enough for any partitioning, and a stop for links that lead in a circle.
@@ -22,10 +22,14 @@ pub fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     if let Some(pattern) = pattern {
         for found in glob::glob(pattern).in_file(path)? {
             let found = found.in_file(path)?;
-            if !is_marker(&found) {
+            let mut matched = found.ancestors().take_while(|above| !path.starts_with(above));
+            if !matched.any(is_marker) {
                 collect(found, 0, &mut files)?;
             }
         }
+        // `**` matches both a folder and what it holds.
+        files.sort();
+        files.dedup();
     } else {
         collect(path.to_owned(), 0, &mut files)?;
     }
@@ -57,9 +61,10 @@ pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
 
 fn is_marker(path: &Path) -> bool {
     let name = plain_name(path);
-    (name.starts_with(['.', '_']) && !name.contains('='))
+    (name.starts_with(['.', '_', '~']) && !name.contains('='))
         || name.starts_with("readme")
         || matches!(name.as_str(), "manifest" | "manifest.json" | "license" | "license.txt")
+        || matches!(name.as_str(), "thumbs.db" | "desktop.ini")
         || [".crc", ".md5", ".sha1", ".sha256"].iter().any(|end| name.ends_with(end))
 }
 

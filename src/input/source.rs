@@ -1,14 +1,15 @@
 //! A file's format, and the adapter that reads it.
 
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::job::Job;
 use super::layout::{adjacency, linqs, musae, ogb, openalex, pubmed};
 use super::matrix::{market, matlab, numpy};
+use super::opener::{InFile, Opener};
 use super::paths::plain_name;
 use super::table::{self, Storage};
-use super::text::{InFile, decoded, decompressed};
 use crate::error::{Error, Result};
 
 /// Enough of a file to see the fields of its first record.
@@ -41,20 +42,22 @@ pub struct Source {
     /// Where its bytes are, which differs for a pipe.
     pub path: PathBuf,
     pub format: Format,
+    /// Whether nodes are known only by their row.
+    pub lacks_ids: bool,
 }
 
 impl Source {
     pub fn new(path: &Path, format: Format) -> Self {
-        Self { name: path.to_owned(), path: path.to_owned(), format }
+        Self { name: path.to_owned(), path: path.to_owned(), format, lacks_ids: format.is_matrix() }
     }
 }
 
 impl Format {
     /// Tells the format from the first bytes of the file at `path`, or else from its `name`.
-    pub fn detect(path: &Path, name: &Path, encoding: Option<&str>) -> Result<Self> {
-        let name = plain_name(name);
+    pub fn detect(path: &Path, name: &Path, opener: Opener) -> Result<Self> {
+        let (name, name_of_folder) = (plain_name(name), name.parent().and_then(Path::file_name));
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-        let bytes = head(decompressed(path)?, 8, path)?;
+        let bytes = head(opener.bytes(path)?, 8, path)?;
         let signatures: [(&[u8], _); 6] = [
             (b"PAR1\x15", Self::Table(Storage::Parquet)),
             (b"ARROW1\0", Self::Table(Storage::ArrowFile)),
@@ -64,22 +67,24 @@ impl Format {
             (b"MATLAB 5", Self::Matlab),
         ];
         if let Some((_, format)) = signatures.iter().find(|(start, _)| bytes.starts_with(start)) {
+            if *format != Self::Npy && head(File::open(path).in_file(path)?, 8, path)? != bytes {
+                return Err(Error::in_file(path, "unpack this file; it can't be read as a stream"));
+            }
             return Ok(*format);
         }
-        let text = head(decoded(path, encoding)?, HEAD_BYTES, path)?;
+        let text = head(opener.text(path)?, HEAD_BYTES, path)?;
         let text = String::from_utf8_lossy(&text);
         let text = text.trim_ascii_start();
         let uncommented = text.trim_start_matches('#');
+        if let Some(kind) = foreign(extension, &bytes, text) {
+            let advice = format!("{kind} is not read; give a table such as CSV or Parquet");
+            return Err(Error::in_file(path, advice));
+        }
         Ok(match extension {
             _ if bytes.is_empty() => Self::Table(Storage::Delimited),
             "parquet" => Self::Table(Storage::Parquet),
             "mat" if bytes.starts_with(b"MATLAB") => {
                 return Err(Error::in_file(path, "save this MATLAB 7.3 file again with -v7"));
-            }
-            "xls" | "pkl" | "pickle" | "pt" | "bz2" | "xz" | "tar" | "tgz" | "graphml" | "gexf"
-            | "gml" => {
-                let advice = format!(".{extension} files aren't read; unpack it or save it as CSV");
-                return Err(Error::in_file(path, advice));
             }
             _ if text.starts_with("%%MatrixMarket") => Self::MatrixMarket,
             "mtx" => Self::MatrixMarket,
@@ -92,8 +97,10 @@ impl Format {
             _ if text.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"')) => {
                 Self::of_json(text)
             }
-            "json" if text.starts_with('[') => {
-                return Err(Error::in_file(path, "save this JSON array as one object a line"));
+            _ if matches!(name.as_str(), "node-feat.csv" | "node-label.csv")
+                && name_of_folder == Some("raw".as_ref()) =>
+            {
+                Self::OgbRows
             }
             _ if name == "labels_maped.txt" => Self::Adjacency,
             _ => Self::Table(Storage::Delimited),
@@ -110,8 +117,13 @@ impl Format {
         }
     }
 
-    /// Whether nodes are known only by their row.
-    pub fn is_matrix(self) -> bool {
+    /// Whether the file is read in pieces that its writer chose, or needs an index.
+    pub fn is_bulky(self) -> bool {
+        use Storage::{ArrowFile, ArrowStream, Parquet};
+        matches!(self, Self::OpenAlex | Self::Table(Parquet | ArrowFile | ArrowStream))
+    }
+
+    fn is_matrix(self) -> bool {
         matches!(self, Self::MatrixMarket | Self::Npy | Self::Npz | Self::Matlab | Self::OgbRows)
     }
 
@@ -134,6 +146,29 @@ impl Format {
             Self::Matlab => matlab::read(job),
         }
     }
+}
+
+/// The name of a format that could be mistaken for one of ours.
+fn foreign(extension: &str, bytes: &[u8], text: &str) -> Option<&'static str> {
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| text.starts_with(prefix));
+    Some(match (extension, bytes) {
+        ("bz2" | "xz" | "lz4" | "tar" | "tgz" | "7z" | "rar", _) => "this kind of archive",
+        (_, [0xfd, b'7', b'z', ..] | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..]) => {
+            "this kind of archive"
+        }
+        ("pkl" | "pickle" | "gpickle" | "pt", _) | (_, [0x80, 2..=5, ..]) => "a pickle",
+        ("rds" | "rdata" | "rda", _) => "an R object",
+        (_, [0xd0, 0xcf, 0x11, 0xe0, ..]) => "a workbook",
+        _ if starts(&["<?xml", "<graphml", "<gexf", "<!DOCTYPE", "<html"]) => "XML or HTML",
+        _ if extension == "gml" || starts(&["graph [", "graph\n["]) => "GML",
+        _ if starts(&["*vertices ", "*Vertices ", "*network ", "*Network "]) => "Pajek",
+        _ if starts(&["nodedef>"]) => "GDF",
+        _ if starts(&["{"]) && text.contains("\"multigraph\":") => "node-link JSON",
+        _ if starts(&["[{", "[[", "[\n"]) || (extension.contains("json") && starts(&["["])) => {
+            "JSON that is not one object a line"
+        }
+        _ => return None,
+    })
 }
 
 fn head(reader: impl Read, length: u64, path: &Path) -> Result<Vec<u8>> {

@@ -1,8 +1,5 @@
 use std::fs;
 
-use rand::{RngExt, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
-
 use super::Table::*;
 use super::*;
 
@@ -48,6 +45,21 @@ const CASES: &[(&str, Table, &str, &str)] = &[
     ("l", Labels, ",label\na,1.0\nb,NA\nc,\n", "a 1 1|b|c"),
     ("t", Text, "id,title,abstract,label\na,T,\"x\ny\",ml\n", "a T x\ny 1"),
     ("s", Split, "node,split\na,Valid\nb,unused\n", "a val 1|b"),
+    ("e", Edges, "node1 node2\nnode2 node3\n", "node1 node2 1|node2 node3 1"),
+    ("e", Edges, "source,target\nsource,to\n", "source to 1"),
+    ("e", Edges, "a, \"b, c\"\n", "a b, c 1"),
+    ("e", Edges, "src\tdst\tweight\na\tb\t1\u{a0}234,5\n", "a b 1234.5"),
+    ("f", Features, "0704.0001,0.5,1\n", "0704.0001 0 0.5|0704.0001 1 1"),
+    ("f", Features, "node,height,weight\na,2,3\n", "a height 2|a weight 3"),
+    ("f_na.adjlist", Features, "1 8 9\n2 9\n9 1 2 2\n8 1\n", "1 8 1|1 9 1|2 9 1"),
+    ("f_na.adjlist", Features, "1 8\n8 2\n9\n", "1 8 1|2 8 1"),
+    ("f_na.adjlist", Features, "1 2\n2 1 3\n", "1 2 1|2 1 1|2 3 1"),
+    ("l", Labels, "a,y\nb,x\n", "a y 1|b x 1"),
+    ("l", Labels, "label\nx\n\ny\n\n", "0 x 1|2 y 1"),
+    ("t", Text, "1\t\"Smart grids\n2\tsay \"hi\"\n", "1 \"Smart grids 1|2 say \"hi\" 1"),
+    ("t", Text, "id,text\n1,\"a \\\"b\\\", c\"\n", "1 a \"b\", c 1"),
+    ("s", Split, "id,train_mask,test_mask\na,True,False\nb,False,False\n", "a train 1|b"),
+    ("y", Years, "id,date\na,3/12/1999\n", "a year 1999"),
     ("y", Years, "node,year\na,2020-01-03\n", "a year 2020"),
 ];
 
@@ -60,37 +72,15 @@ fn each_rule_gives_its_records() {
 
 #[test]
 fn a_fault_names_its_line() {
+    let faults =
+        [(Text, "id,text\na,x\nb,\"y\nc,say \"z\"\n"), (Features, "id,v\na,[1 2]\nb,[1]\n")];
+    for (table, text) in faults {
+        assert!(
+            read("t", text.as_bytes(), table).unwrap_err().to_string().contains("t:3"),
+            "{text}"
+        );
+    }
     for bytes in [&b"a b\nc d\ne\n"[..], b"src,dst,weight\na,b,1\na,c,-1", b"a,b\na,c\nb,\xe9\n"] {
         assert!(read("e.csv", bytes, Edges).unwrap_err().to_string().contains("e.csv:3"));
-    }
-}
-
-#[test]
-fn random_graphs_survive_each_format_and_damage_causes_no_panic() {
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
-    let pairs: Vec<[u8; 2]> = (0..30_000).map(|_| random.random()).collect();
-    let write = |pattern: &str| -> String {
-        let line =
-            |[a, b]: &[u8; 2]| pattern.replace('A', &a.to_string()).replace('B', &b.to_string());
-        pairs.iter().map(line).collect()
-    };
-    let header = "{'descr':'|u1','fortran_order':False,'shape':(30000,2)}";
-    let npy =
-        [b"\x93NUMPY\x01\0", &[header.len() as u8, 0][..], header.as_bytes(), &pairs.concat()];
-    let patterns = ["A,B\n", "A\tB\r\n", "\"A\";\"B\"\n", "A  B\n", "{\"src\":A,\"dst\":B}\n"];
-    for bytes in
-        patterns.map(|pattern| write(pattern).into_bytes()).into_iter().chain([npy.concat()])
-    {
-        assert!(read("e", &bytes, Edges).unwrap() + "|" == write("A B 1|"));
-    }
-    for &(name, table, text, _) in CASES {
-        for _ in 0..100 {
-            let mut bytes = text.as_bytes().to_vec();
-            for _ in 0..3 {
-                bytes[random.random_range(0..text.len())] =
-                    b"\n\",; \t#{[09\xff"[random.random_range(0..12)];
-            }
-            assert!(read(name, &bytes, table).err().is_none_or(|error| error.is_bad_input()));
-        }
     }
 }

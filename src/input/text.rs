@@ -1,66 +1,23 @@
-//! Bytes to lines: decompression, decoding, and blocks of whole lines.
+//! Text files as blocks of whole lines.
 
-use std::fmt::Display;
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use encoding_rs::Encoding;
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::bufread::MultiGzDecoder;
-
 use super::limits::LINE_BYTES;
+use super::opener::{InFile, Opener};
 use crate::budget::MIB;
 use crate::error::{Error, Result};
 
 const BLOCK_BYTES: usize = 128 << 10;
-
-/// Blames a failure on the user's file.
-pub trait InFile<T> {
-    fn in_file(self, path: &Path) -> Result<T>;
-}
-
-impl<T, E: Display> InFile<T> for Result<T, E> {
-    fn in_file(self, path: &Path) -> Result<T> {
-        self.map_err(|error| Error::in_file(path, format!("can't be read: {error}")))
-    }
-}
-
-/// The bytes of a plain, gzip or zstd file.
-pub fn decompressed(path: &Path) -> Result<Box<dyn Read>> {
-    let mut file = BufReader::with_capacity(32 << 10, File::open(path).in_file(path)?);
-    Ok(match file.fill_buf().in_file(path)? {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(file)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            let mut decoder = zstd::Decoder::with_buffer(file).in_file(path)?;
-            // 8 MiB serves every level up to 19; `--long` windows would break small budgets.
-            decoder.window_log_max(23).in_file(path)?;
-            Box::new(decoder)
-        }
-        _ => Box::new(file),
-    })
-}
-
-/// The text of a file as unchecked UTF-8. A byte-order mark overrides `encoding`.
-pub fn decoded(path: &Path, encoding: Option<&str>) -> Result<impl Read + use<>> {
-    let named = |name: &str| {
-        Encoding::for_label(name.replace("latin-1", "latin1").as_bytes()).ok_or_else(|| {
-            Error::invalid(format!("--encoding {name} is unknown; try windows-1252 or utf-16"))
-        })
-    };
-    // UTF-8 is left undecoded, so that a bad byte is refused and not replaced.
-    let encoding = encoding.map(named).transpose()?.filter(|&named| named != encoding_rs::UTF_8);
-    Ok(DecodeReaderBytesBuilder::new()
-        .encoding(encoding)
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .bom_override(true)
-        .build(decompressed(path)?))
-}
+/// The first block has a header and some rows to tell it by, even where lines are long.
+const FIRST_LINES: u64 = 3;
+/// How many times over a line may be held, with what is parsed from it.
+const LINE_COPIES: usize = 4;
 
 /// A text file, one block of whole lines at a time.
 pub struct Blocks<'a> {
     path: &'a Path,
+    opener: Opener<'a>,
     reader: Box<dyn Read>,
     block: String,
     /// The start of the line that follows the block.
@@ -72,10 +29,10 @@ pub struct Blocks<'a> {
 
 impl<'a> Blocks<'a> {
     /// Opens the file at its first block.
-    pub fn open(path: &'a Path, encoding: Option<&str>) -> Result<Self> {
-        let reader = Box::new(decoded(path, encoding)?);
-        let (block, rest) = Default::default();
-        let mut blocks = Self { path, reader, block, rest, lines_before: 0, bare_returns: None };
+    pub fn open(path: &'a Path, opener: Opener<'a>) -> Result<Self> {
+        let (reader, (block, rest)) = (Box::new(opener.text(path)?), Default::default());
+        let mut blocks =
+            Self { path, opener, reader, block, rest, lines_before: 0, bare_returns: None };
         blocks.advance()?;
         Ok(blocks)
     }
@@ -103,6 +60,14 @@ impl<'a> Blocks<'a> {
         bytes.clear();
         bytes.append(&mut self.rest);
         self.fill(&mut bytes)?;
+        let has_room = |bytes: &[u8]| 2 * LINE_COPIES * bytes.len() < self.opener.memory();
+        let wants_more = self.lines_before == 0 && has_room(&bytes);
+        for _ in 1..if wants_more { FIRST_LINES } else { 0 } {
+            if line_ends(&bytes) < FIRST_LINES {
+                bytes.append(&mut self.rest);
+                self.fill(&mut bytes)?;
+            }
+        }
         let (path, first_line) = (self.path, self.lines_before + 1);
         let not_text = |before: &[u8]| {
             let advice = "this is not UTF-8 text; name its encoding, as in --encoding windows-1252";
@@ -118,10 +83,14 @@ impl<'a> Blocks<'a> {
 
     /// Reads on until `bytes` ends with a line end, or is empty at the end of the file.
     fn fill(&mut self, bytes: &mut Vec<u8>) -> Result<()> {
+        let whole = memchr::memrchr(b'\n', bytes).map_or(0, |end| end + 1);
         loop {
             let start = bytes.len();
-            if start > LINE_BYTES {
-                return Err(too_long(self.path, self.lines_before + 1));
+            if start - whole > longest_line(self.opener) {
+                let rest = self.reader.by_ref().take(LINE_BYTES as u64);
+                let rest = BufReader::new(rest).skip_until(b'\n').in_file(self.path)?;
+                let line = self.lines_before + line_ends(bytes) + 1;
+                check_length(start - whole + rest, self.opener, self.path, line)?;
             }
             bytes.reserve(BLOCK_BYTES);
             let mut next = self.reader.by_ref().take(BLOCK_BYTES as u64);
@@ -159,15 +128,55 @@ fn line_ends(bytes: &[u8]) -> u64 {
     memchr::memchr_iter(b'\n', bytes).count() as u64
 }
 
-/// The refusal of a line past the limit.
-pub fn too_long(path: &Path, line: u64) -> Error {
+/// The longest line that is within both the limit and the budget.
+pub fn longest_line(opener: Opener) -> usize {
+    LINE_BYTES.min(opener.memory() / LINE_COPIES)
+}
+
+/// Refuses a line that is over the [longest](longest_line).
+pub fn check_length(bytes: usize, opener: Opener, path: &Path, line: u64) -> Result<()> {
+    if bytes <= LINE_BYTES {
+        return opener.require(&format!("line {line}"), path, LINE_COPIES * bytes);
+    }
     let limit = LINE_BYTES / MIB;
-    Error::at_line(path, line, format!("a line or quoted field is over the limit of {limit} MiB"))
+    let message = format!("a line or quoted field is too long: the limit is {limit} MiB");
+    Err(Error::at_line(path, line, message))
 }
 
 /// Whether the line starts as comments do.
 pub fn is_comment(line: &str) -> bool {
     line.starts_with(['#', '%'])
+}
+
+/// Whether it is a comment even where `#tag` would be an id.
+pub fn is_remark(line: &str) -> bool {
+    is_comment(line) && (line.len() == 1 || line[1..].starts_with(' '))
+}
+
+/// Passes `visit` the place of each `a` or `b`, until it returns false. Eight bytes are tested
+/// at once, which beats a call to `memchr` where they lie close together.
+#[inline(always)]
+pub fn find_each(text: &[u8], [a, b]: [u8; 2], mut visit: impl FnMut(usize) -> bool) {
+    const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
+    // The top bit of each byte of `word` that equals `byte`.
+    let matches = |word: u64, byte: u8| {
+        let difference = word ^ u64::from_le_bytes([byte; 8]);
+        !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS)
+    };
+    for start in (0..text.len()).step_by(8) {
+        let word = match (text[start..].first_chunk(), text.last_chunk()) {
+            (Some(word), _) => u64::from_le_bytes(*word),
+            (_, Some(last)) => u64::from_le_bytes(*last) >> (8 * (start + 8 - text.len())),
+            _ => text.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        };
+        let mut found = matches(word, a) | matches(word, b);
+        while found != 0 {
+            if !visit(start + found.trailing_zeros() as usize / 8) {
+                return;
+            }
+            found &= found - 1;
+        }
+    }
 }
 
 /// The start of a value, quoted for a message.

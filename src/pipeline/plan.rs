@@ -58,6 +58,7 @@ impl Sizes {
                 keys,
                 key_bytes: NAME_BYTES,
                 weighted,
+                ..Census::default()
             };
             (records > 0).then_some(Wanted { kind, files: Vec::new(), census })
         };

@@ -40,6 +40,11 @@ impl Cell {
         f32::from_bits(self.payload)
     }
 
+    /// This position with the sum of several values, kept finite.
+    pub fn summed(self, sum: f64) -> Self {
+        Self::new(self.row, self.column, (sum as f32).clamp(f32::MIN, f32::MAX))
+    }
+
     #[inline]
     fn key(&self) -> u64 {
         u64::from(self.row) << 32 | u64::from(self.column)
@@ -164,10 +169,7 @@ impl Sorter {
     pub fn finish_summed(self, mut visit: impl FnMut(Cell, usize) -> Result<()>) -> Result<()> {
         // In 64 bits, sums of 32-bit values of like size are exact, and so have no order.
         let mut open: Option<(Cell, f64, usize)> = None;
-        let mut close = |(cell, sum, count): (Cell, f64, usize)| {
-            let sum = (sum as f32).clamp(f32::MIN, f32::MAX);
-            visit(Cell::new(cell.row, cell.column, sum), count)
-        };
+        let mut close = |(cell, sum, count): (Cell, f64, usize)| visit(cell.summed(sum), count);
         self.finish(|cell| match &mut open {
             Some((first, sum, count)) if first.key() == cell.key() => {
                 *sum += f64::from(cell.value());

@@ -3,6 +3,7 @@
 mod cluster;
 mod evaluate;
 mod export;
+mod inputs;
 mod links;
 mod memory;
 mod predict;

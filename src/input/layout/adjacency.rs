@@ -1,29 +1,88 @@
 //! Lines of a node and then its neighbours, or, as in gat2vec, its attributes or labels.
 
+use std::hash::BuildHasher;
+
 use crate::error::Result;
 use crate::input::Table;
 use crate::input::job::Job;
-use crate::input::text::is_comment;
+use crate::input::text::{is_comment, is_remark};
 
-pub fn read(job: &mut Job) -> Result<()> {
-    if !matches!(job.table, Table::Edges | Table::Features | Table::Labels) {
-        return Err(job.unsuited("an adjacency list"));
-    }
-    job.reading.how = "adjacency list".into();
-    let (mut has_begun, mut commas) = (false, job.table == Table::Labels);
+type Fields<'a, 'f> = &'a mut dyn Iterator<Item = &'f str>;
+
+/// Visits the first field of each line, with the others.
+fn for_each_list(
+    job: &mut Job,
+    mut visit: impl FnMut(&mut Job, &str, Fields) -> Result<()>,
+) -> Result<()> {
+    let (mut has_begun, mut delimiter) = (false, None);
     job.for_each_line(|job, line| {
-        // Once data has begun, `#tag a` is a node while `# a remark` is still a comment.
-        if is_comment(line) && (!has_begun || line.len() == 1 || line[1..].starts_with(' ')) {
+        if is_remark(line) || (is_comment(line) && !has_begun) {
             return Ok(());
         }
-        // The first line with two fields shows whether commas separate them.
-        if !has_begun || job.reading.records == 0 {
-            commas |= line.contains(',') && !line.replace(", ", ",").contains([' ', '\t']);
-        }
         has_begun = true;
-        let separates = |letter| letter == ' ' || letter == '\t' || (commas && letter == ',');
+        // The first line with two fields shows what separates them, besides white space.
+        if delimiter.is_none() && line.contains([' ', '\t', ',', ';']) {
+            let is_alone = |&mark: &char| {
+                line.contains(mark)
+                    && !line.split(mark).any(|cell| cell.trim_ascii().contains([' ', '\t']))
+            };
+            delimiter = [',', ';'].into_iter().find(is_alone).or(Some(' '));
+        }
+        let in_labels = (job.table == Table::Labels).then_some(',');
+        let separates =
+            |letter| matches!(letter, ' ' | '\t') || [delimiter, in_labels].contains(&Some(letter));
         let mut fields = line.split(separates).filter(|field| !field.is_empty());
-        let Some(node) = fields.next() else { return Ok(()) };
-        job.row(node, |job| fields.try_for_each(|field| job.property(node, field)))
+        fields.next().map_or(Ok(()), |node| visit(job, node, &mut fields))
+    })
+}
+
+/// gat2vec numbers the attributes after the nodes, and gives them lines of their own.
+#[derive(Clone, Copy)]
+struct Bipartite {
+    first_attribute: u64,
+    /// Whether the attributes' lines only repeat what the nodes' lines say.
+    is_mirrored: bool,
+}
+
+impl Bipartite {
+    /// Finds out whether the file is such a graph.
+    fn of(job: &mut Job) -> Result<Option<Self>> {
+        let (mut last_node, mut first_attribute) = (0, u64::MAX);
+        // The same pairs have the same least hash, however often each is listed.
+        let (mut least_hashes, mut starts_low) = ([u64::MAX; 2], None);
+        for_each_list(job, |_, head, fields| {
+            for field in fields {
+                let (head, field) = head.parse().ok().zip(field.parse().ok()).unwrap_or((0u64, 0));
+                let (low, high) = (head.min(field), head.max(field));
+                (last_node, first_attribute) = (last_node.max(low), first_attribute.min(high));
+                let least = &mut least_hashes[usize::from(head == low)];
+                *least = foldhash::quality::FixedState::default().hash_one((low, high)).min(*least);
+                starts_low.get_or_insert(head == low);
+            }
+            Ok(())
+        })?;
+        let is_mirrored = least_hashes[0] == least_hashes[1];
+        let is_bipartite = starts_low == Some(true) && last_node < first_attribute;
+        Ok(is_bipartite.then_some(Self { first_attribute, is_mirrored }))
+    }
+}
+
+pub fn read(job: &mut Job) -> Result<()> {
+    let bipartite = match job.table {
+        Table::Edges | Table::Labels => None,
+        Table::Features => Bipartite::of(job)?,
+        _ => return Err(job.unsuited("an adjacency list")),
+    };
+    job.reading.how = "adjacency list".into();
+    for_each_list(job, |job, head, mut fields| {
+        let is_attribute =
+            |graph: &Bipartite| head.parse().is_ok_and(|id: u64| id >= graph.first_attribute);
+        let Some(Bipartite { first_attribute, is_mirrored }) = bipartite.filter(is_attribute)
+        else {
+            return job
+                .row(head, |job| (&mut fields).try_for_each(|field| job.property(head, field)));
+        };
+        job.notice(&format!("ids from {first_attribute} are attributes, not nodes"));
+        fields.filter(|_| !is_mirrored).try_for_each(|node| job.property(node, head))
     })
 }

@@ -3,17 +3,17 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::budget;
 use crate::error::{Error, Result};
 use crate::input::job::Job;
+use crate::input::opener::Opener;
 use crate::input::source::{Format, Source};
+use crate::input::table::Storage;
 use crate::input::text::{Blocks, excerpt};
-use crate::input::{Record, Table};
+use crate::input::{Record, Table, json};
 
 const URL: &str = "https://openalex.org/";
 
@@ -32,6 +32,7 @@ struct References {
 #[derive(Deserialize)]
 struct Words {
     title: Option<String>,
+    display_name: Option<String>,
     abstract_inverted_index: Option<BTreeMap<String, Vec<u32>>>,
 }
 
@@ -42,13 +43,28 @@ struct Facts {
     primary_topic: Value,
 }
 
-/// Whether the start of a JSON file is that of a work.
+/// Whether the start of a JSON file is that of works.
 pub fn recognises(head: &str) -> bool {
-    let first = head.lines().next().unwrap_or_default();
-    let has = |text: &str| first.contains(text);
-    has("\"referenced_works\"")
-        || has("\"abstract_inverted_index\"")
-        || (has("openalex.org/W") && has("\"publication_year\"") && has("\"primary_topic\""))
+    let has = |text: &str| head.contains(text);
+    let id = head.split("\"id\":").nth(1).and_then(|rest| rest.split('"').nth(1));
+    let has_works = has("openalex.org/W") || id.and_then(number).is_some();
+    // A long list of authors can fill the head.
+    let fields = ["referenced_works", "abstract_inverted_index", "primary_topic", "authorships"];
+    has_works && fields.iter().any(|field| has(&format!("\"{field}\"")))
+}
+
+/// Takes JSON Lines beside works for works, whatever fields their first records lack.
+pub fn adopt_parts(sources: &mut [Source]) {
+    let folder = |source: &Source| Some(source.name.parent()?.parent()?.to_owned());
+    let Some(home) = sources.iter().find(|source| source.format == Format::OpenAlex).map(folder)
+    else {
+        return;
+    };
+    for source in sources {
+        if source.format == Format::Table(Storage::JsonLines) && folder(source) == home {
+            source.format = Format::OpenAlex;
+        }
+    }
 }
 
 fn short(id: &str) -> &str {
@@ -65,9 +81,8 @@ fn number(id: &str) -> Option<u64> {
     short(id).strip_prefix('W')?.parse().ok()
 }
 
-fn parse<'a, T: Deserialize<'a>>(path: &Path, line: &'a str, number: u64) -> Result<T> {
-    let malformed = |error| Error::at_line(path, number, format!("not an OpenAlex work: {error}"));
-    serde_json::from_str(line).map_err(malformed)
+fn parse<'a, T: Deserialize<'a>>(job: &Job, line: &'a str) -> Result<T> {
+    json::parse(line, "an OpenAlex work", (job.path, job.line))
 }
 
 /// One copy of a work. The newest sorts first; of two equally new, the one read later.
@@ -83,19 +98,22 @@ pub struct Index {
     newest: Vec<Version>,
     /// The place of the next record, as the files are read again in the same order.
     next_place: u64,
+    older_copies: u64,
+    outside_citations: u64,
 }
 
 impl Index {
     /// Reads the OpenAlex files among `sources` once.
-    pub fn build(sources: &[Source], encoding: Option<&str>, working: usize) -> Result<Self> {
+    pub fn build(sources: &[Source], opener: Opener) -> Result<Self> {
         let (mut newest, mut place) = (Vec::new(), 0);
         for Source { path, .. } in sources.iter().filter(|s| s.format == Format::OpenAlex) {
-            Blocks::open(path, encoding)?.for_each_line(|line, at| {
-                let Stamp { id, updated_date } = parse(path, line, at)?;
+            Blocks::open(path, opener)?.for_each_line(|line, at| {
+                json::check_depth(line, (path, at))?;
+                let Stamp { id, updated_date } = json::parse(line, "an OpenAlex work", (path, at))?;
                 let unknown = || Error::at_line(path, at, format!("{} is no work", excerpt(&id)));
                 let work = number(&id).ok_or_else(unknown)?;
                 // Past the budget it only counts, so that the refusal can name the whole need.
-                if newest.len() < working / size_of::<Version>() {
+                if newest.len() < opener.memory() / size_of::<Version>() {
                     let updated = Reverse(timestamp(&updated_date.unwrap_or_default()));
                     newest.push(Version { work, updated, place: Reverse(place) });
                 }
@@ -104,10 +122,25 @@ impl Index {
             })?;
         }
         let needed = place as usize * size_of::<Version>();
-        budget::require("the index of OpenAlex works", needed, working)?;
+        if let Some(first) = sources.first() {
+            opener.require("the index of the works", &first.name, needed)?;
+        }
         newest.sort_unstable();
         newest.dedup_by_key(|version| version.work);
-        Ok(Self { newest, next_place: 0 })
+        Ok(Self { newest, next_place: 0, older_copies: 0, outside_citations: 0 })
+    }
+
+    /// What was left out of the files read so far.
+    pub fn notices(&self) -> impl Iterator<Item = String> {
+        let (older, outside) = (self.older_copies, self.outside_citations);
+        let notices = [
+            (older, format!("skipped {older} older copies of works")),
+            (
+                outside,
+                format!("dropped {outside} citations of other works; --keep-cited keeps them"),
+            ),
+        ];
+        notices.into_iter().filter_map(|(count, notice)| (count > 0).then_some(notice))
     }
 
     fn find(&self, id: &str) -> Option<&Version> {
@@ -124,43 +157,35 @@ fn timestamp(date: &str) -> u64 {
 
 pub fn read(job: &mut Job, index: &mut Index) -> Result<()> {
     job.reading.how = "OpenAlex works".into();
-    let (mut older, mut outside) = (0, 0);
     job.for_each_line(|job, line| {
-        let Stamp { id, .. } = parse(job.path, line, job.line)?;
+        let Stamp { id, .. } = parse(job, line)?;
         let place = Reverse(index.next_place);
         index.next_place += 1;
         if index.find(&id).is_none_or(|newest| newest.place != place) {
-            older += 1;
+            index.older_copies += 1;
             return Ok(());
         }
         if job.table != Table::Edges {
             return job.property(&id, &property(job, line)?);
         }
-        let References { referenced_works } = parse(job.path, line, job.line)?;
+        let References { referenced_works } = parse(job, line)?;
         job.row(&id, |job| {
             for cited in referenced_works.iter().flatten() {
                 if job.inputs.keep_cited || index.find(cited).is_some() {
                     job.edge(&id, cited, 1.0)?;
                 } else {
-                    outside += 1;
+                    index.outside_citations += 1;
                 }
             }
             Ok(())
         })
-    })?;
-    if older > 0 {
-        job.notice(&format!("skipped {older} older copies of works"));
-    }
-    if outside > 0 {
-        job.notice(&format!("dropped {outside} citations of other works; --keep-cited keeps them"));
-    }
-    Ok(())
+    })
 }
 
 fn property(job: &Job, line: &str) -> Result<String> {
-    let facts = || parse::<Facts>(job.path, line, job.line);
+    let facts = || parse::<Facts>(job, line);
     match job.table {
-        Table::Text => Ok(parse::<Words>(job.path, line, job.line)?.text(&job.inputs.text_column)),
+        Table::Text => Ok(parse::<Words>(job, line)?.text(&job.inputs.text_column)),
         Table::Years => Ok(facts()?.publication_year.map(|y| y.to_string()).unwrap_or_default()),
         Table::Labels => {
             let topic = facts()?.primary_topic;
@@ -188,7 +213,7 @@ impl Words {
         let mut words: Vec<_> =
             index.flat_map(|(word, places)| places.iter().map(move |at| (at, word))).collect();
         words.sort_unstable();
-        let title = self.title.iter().filter(|_| wants("title"));
+        let title = self.title.iter().chain(&self.display_name).take(1).filter(|_| wants("title"));
         let all = title.chain(words.into_iter().map(|(_, word)| word));
         all.map(String::as_str).collect::<Vec<_>>().join(" ")
     }

@@ -11,7 +11,7 @@ use super::numbers::{Kind, Numbers};
 use crate::error::{Error, Result};
 use crate::input::Table;
 use crate::input::job::Job;
-use crate::input::text::InFile;
+use crate::input::opener::InFile;
 
 const HEADER_BYTES: u64 = 128;
 const COMPRESSED: u32 = 15;

@@ -1,43 +1,16 @@
 //! Matrices, whose nodes are known by their row.
 
+mod ids;
 pub mod market;
 pub mod matlab;
 mod numbers;
 pub mod numpy;
 
-use std::path::Path;
-
+pub use self::ids::RowIds;
 use self::numbers::Numbers;
 use super::job::Job;
-use super::text::Blocks;
 use super::{Table, limits};
-use crate::budget;
 use crate::error::Result;
-
-/// The ids of a matrix's rows.
-pub enum RowIds {
-    /// Consecutive numbers.
-    Numbered { first: u64 },
-    /// The lines of an id file, end to end; id `i` runs from `bounds[i]` to `bounds[i + 1]`.
-    Listed { text: String, bounds: Vec<usize> },
-}
-
-impl RowIds {
-    pub fn load(path: &Path, encoding: Option<&str>, working: usize) -> Result<Self> {
-        let (mut text, mut bounds, mut needed) = (String::new(), vec![0], 0);
-        Blocks::open(path, encoding)?.for_each_line(|id, _| {
-            // Past the budget it only counts, so that the refusal can name the whole need.
-            needed += id.len() + size_of::<usize>();
-            if needed <= working {
-                text.push_str(id);
-                bounds.push(text.len());
-            }
-            Ok(())
-        })?;
-        budget::require(&format!("the id file {}", path.display()), needed, working)?;
-        Ok(Self::Listed { text, bounds })
-    }
-}
 
 /// Calls `emit` with the id of a row.
 #[inline]
@@ -172,7 +145,7 @@ impl Matrix {
 }
 
 /// The weight for a matrix's value, which counts only if the user asked for weights.
-fn weight(job: &mut Job, value: f64) -> f32 {
+pub fn weight(job: &mut Job, value: f64) -> f32 {
     job.reading.weighted = job.inputs.weighted;
     if job.inputs.weighted {
         return value as f32;

@@ -1,12 +1,12 @@
 //! A stream of binary values of one type.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use arrow::datatypes::{ArrowPrimitiveType, Float16Type};
 
 use crate::error::{Error, Result};
-use crate::input::text::InFile;
+use crate::input::opener::InFile;
 
 type Half = <Float16Type as ArrowPrimitiveType>::Native;
 
@@ -38,17 +38,31 @@ impl<'a> Numbers<'a> {
     }
 
     #[inline]
-    pub fn number(&mut self) -> Result<f64> {
-        let Kind { letter, bytes, big_endian } = self.kind;
+    fn bits(&mut self) -> Result<u64> {
         if !self.kind.is_number() {
             return Err(Error::in_file(self.path, "expected an array of numbers"));
         }
+        let unused = 64 - 8 * self.kind.bytes;
         let mut raw = [0; 8];
-        self.reader.read_exact(&mut raw[..bytes]).in_file(self.path)?;
-        if big_endian {
-            raw[..bytes].reverse();
+        // A copy of a fixed length is much the faster.
+        match self.reader.buffer().first_chunk() {
+            Some(next) => {
+                raw = *next;
+                self.reader.consume(self.kind.bytes);
+            }
+            None => self.reader.read_exact(&mut raw[..self.kind.bytes]).in_file(self.path)?,
         }
-        let (bits, unused) = (u64::from_le_bytes(raw), 64 - 8 * bytes);
+        Ok(if self.kind.big_endian {
+            u64::from_be_bytes(raw)
+        } else {
+            u64::from_le_bytes(raw) << unused
+        } >> unused)
+    }
+
+    #[inline]
+    pub fn number(&mut self) -> Result<f64> {
+        let Kind { letter, bytes, .. } = self.kind;
+        let (bits, unused) = (self.bits()?, 64 - 8 * bytes);
         Ok(match (letter, bytes) {
             (b'f', 2) => Half::from_bits(bits as u16).to_f64(),
             (b'f', 4) => f64::from(f32::from_bits(bits as u32)),
@@ -82,13 +96,23 @@ impl<'a> Numbers<'a> {
         Ok(text.trim_end_matches('\0').to_owned())
     }
 
+    /// The next value as an id: a string as it is, or the digits of an integer of any size.
+    pub fn id(&mut self) -> Result<String> {
+        Ok(match self.kind.letter {
+            b'U' | b'S' => self.text()?,
+            b'u' => self.bits()?.to_string(),
+            b'i' if self.kind.bytes == 8 => (self.bits()? as i64).to_string(),
+            _ => self.number()?.to_string(),
+        })
+    }
+
     pub fn skip(&mut self, values: u64) -> Result<()> {
         let mut skipped = self.reader.by_ref().take(values.saturating_mul(self.kind.bytes as u64));
         io::copy(&mut skipped, &mut io::sink()).map(drop).in_file(self.path)
     }
 
     /// Reads to the end, where an archive compares its checksum.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(&mut self) -> Result<()> {
         self.skip(u64::MAX)
     }
 }

@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::input::Table;
 use crate::input::job::Job;
 use crate::input::limits::ARRAY_TEXT_BYTES;
-use crate::input::text::{InFile, decompressed};
+use crate::input::opener::{InFile, Opener};
 
 type Archive = ZipArchive<BufReader<File>>;
 
@@ -80,16 +80,51 @@ fn shape(header: &str) -> Option<Vec<u64>> {
     sides.map(|side| side.trim_end_matches('L').parse().ok()).collect()
 }
 
-pub fn read_npy(job: &mut Job) -> Result<()> {
-    job.reading.how = "NumPy array".into();
-    let path = job.path;
-    let open = || Array::parse(path, decompressed(path)?);
-    read_array(job, open()?, open()?)
+/// Visits the values of an array as ids.
+pub fn visit_ids(path: &Path, opener: Opener, mut visit: impl FnMut(&str)) -> Result<()> {
+    let Array { shape, mut values, .. } = Array::parse(path, opener.bytes(path)?)?;
+    let ([count] | [count, 1]) = shape[..] else {
+        return Err(Error::in_file(path, "expected an array of one dimension"));
+    };
+    (0..count).try_for_each(|_| values.id().map(|id| visit(&id)))
 }
 
-/// Reads a dense array. `again` is the same array, for reading two rows of it side by side.
-fn read_array(job: &mut Job, array: Array, mut again: Array) -> Result<()> {
-    let Array { shape, by_column, mut values } = array;
+pub fn read_npy(job: &mut Job) -> Result<()> {
+    job.reading.how = "NumPy array".into();
+    let (path, opener) = (job.path, job.opener);
+    let open = || Array::parse(path, opener.bytes(path)?);
+    read_array(job, [open()?, open()?, open()?])
+}
+
+/// Reads edges of two or three `fields`. If these lie apart, each has its own stream.
+fn read_pairs(job: &mut Job, streams: &mut [Numbers], edges: u64, fields: u64) -> Result<()> {
+    job.reading.how += ", pairs of nodes";
+    (0..)
+        .zip(&mut *streams)
+        .try_for_each(|(field, stream)| stream.skip(edges.saturating_mul(field)))?;
+    let last = streams.len() - 1;
+    for _ in 0..edges {
+        let weight_in = |job: &mut Job, stream: &mut Numbers| match fields {
+            3 => stream.number().map(|value| weight(job, value)),
+            _ => Ok(1.0),
+        };
+        if streams[0].kind.is_number() {
+            let (source, target) = (streams[0].index()?, streams[last.min(1)].index()?);
+            let weight = weight_in(job, &mut streams[last])?;
+            edge(job, source, target, weight)?;
+        } else {
+            let (source, target) = (streams[0].text()?, streams[last.min(1)].text()?);
+            let weight = weight_in(job, &mut streams[last])?;
+            job.edge(&source, &target, weight)?;
+        }
+    }
+    streams[last].finish()
+}
+
+/// Reads a dense array, which is opened three times for reading its rows side by side.
+fn read_array(job: &mut Job, copies: [Array; 3]) -> Result<()> {
+    let (shape, by_column) = (copies[0].shape.clone(), copies[0].by_column);
+    let mut streams = copies.map(|copy| copy.values);
     let (rows, columns) = match shape[..] {
         [rows] => (rows, 1),
         [rows, columns] => (rows, columns),
@@ -97,21 +132,12 @@ fn read_array(job: &mut Job, array: Array, mut again: Array) -> Result<()> {
     };
     // A square array is an adjacency matrix, but 2 x 2 is likelier two edges.
     if job.table == Table::Edges && (rows == 2 || columns == 2 || (columns == 3 && rows > 3)) {
-        job.reading.how += ", pairs of nodes";
         let (edges, fields) = if rows == 2 { (columns, 2) } else { (rows, columns) };
         let is_interleaved = (rows == 2) == by_column;
-        if !is_interleaved && fields == 3 {
-            return Err(job.fault("save weighted edges in C order"));
-        }
-        again.values.skip(if is_interleaved { 0 } else { edges })?;
-        for _ in 0..edges {
-            let source = values.index()?;
-            let target = if is_interleaved { values.index()? } else { again.values.index()? };
-            let weight = if fields == 3 { weight(job, values.number()?) } else { 1.0 };
-            edge(job, source, target, weight)?;
-        }
-        return if is_interleaved { values.finish() } else { again.values.finish() };
+        let count = if is_interleaved { 1 } else { fields as usize };
+        return read_pairs(job, &mut streams[..count], edges, fields);
     }
+    let [mut values, ..] = streams;
     let matrix = Matrix::new(job, rows, columns)?;
     if values.kind.is_number() || columns != 1 {
         matrix.read_dense(job, &mut values, by_column)?;
@@ -147,9 +173,11 @@ pub fn tables(path: &Path) -> Result<Vec<Table>> {
 
 pub fn read_npz(job: &mut Job) -> Result<()> {
     let path = job.path;
-    let (mut first, mut second) = (archive(path)?, archive(path)?);
-    let unnamed = || ["", "arr_0"].into_iter().find(|k| is_sparse(&first, k) || has(&first, k));
-    let Some(key) = key_of(&first, job.table).or_else(unnamed) else {
+    let [mut first, mut second, mut third] = [archive(path)?, archive(path)?, archive(path)?];
+    let only = first.by_index_raw(0).ok().and_then(|entry| entry.enclosed_name());
+    let only = only.as_ref().and_then(|name| name.to_str()?.strip_suffix(".npy"));
+    let unnamed = if is_sparse(&first, "") { Some("") } else { only.filter(|_| first.len() == 1) };
+    let Some(key) = key_of(&first, job.table).or(unnamed) else {
         let (table, keys) = (job.table.name(), keys(job.table).join(", "));
         return Err(job.fault(format!(
             "found no NumPy array of {table} ({keys}); unpack a zip file, and save a workbook as CSV"
@@ -159,8 +187,8 @@ pub fn read_npz(job: &mut Job) -> Result<()> {
     if is_sparse(&first, key) {
         return read_sparse(job, key);
     }
-    let array = Array::in_archive(path, &mut first, key)?;
-    read_array(job, array, Array::in_archive(path, &mut second, key)?)?;
+    let open = |archive| Array::in_archive(path, archive, key);
+    read_array(job, [open(&mut first)?, open(&mut second)?, open(&mut third)?])?;
     if job.table == Table::Edges && has(&first, "num_nodes_list") {
         let nodes = Array::in_archive(path, &mut first, "num_nodes_list")?.values.index()?;
         declare_rows(job, nodes, job.reading.records)?;
@@ -203,5 +231,5 @@ fn read_sparse(job: &mut Job, prefix: &str) -> Result<()> {
             format == "csc",
         )?;
     }
-    [outer, inner, values].into_iter().try_for_each(Numbers::finish)
+    [outer, inner, values].iter_mut().try_for_each(Numbers::finish)
 }

@@ -2,113 +2,217 @@
 
 use std::path::Path;
 
-use super::Head;
 use super::dialect::{self, Dialect};
+use super::head::Head;
 use super::names::Names;
 use super::splitter::{Quoted, SPACES};
 use crate::error::{Error, Result};
 use crate::input::Table;
-use crate::input::limits::{COLUMNS, LINE_BYTES};
-use crate::input::text::{Blocks, is_comment, too_long};
+use crate::input::limits::COLUMNS;
+use crate::input::opener::Opener;
+use crate::input::text::{Blocks, check_length, is_comment, is_remark, longest_line};
+
+/// What a column takes in the header, the sample and the mapping.
+const COLUMN_BYTES: usize = 400;
 
 /// A delimited file whose dialect is known.
 pub struct Delimited<'a> {
-    path: &'a Path,
     blocks: Blocks<'a>,
+    rows: Rows<'a>,
+}
+
+/// Decides which rows are data.
+struct Rows<'a> {
+    path: &'a Path,
+    opener: Opener<'a>,
+    table: Table,
     dialect: Dialect,
     width: usize,
-    /// Between spaces an empty last cell can't be seen, so a lone id stands for one.
-    allows_lone_ids: bool,
+    has_begun: bool,
+    repeats_its_header: bool,
 }
 
 impl<'a> Delimited<'a> {
-    pub fn open(path: &'a Path, names: Names) -> Result<(Head, Self)> {
-        let mut blocks = Blocks::open(path, names.inputs.encoding.as_deref())?;
-        let (mut head, mut dialect) = dialect::sniff(&blocks, names);
+    pub fn open(path: &'a Path, names: Names, opener: Opener<'a>) -> Result<(Head, Self)> {
+        let mut blocks = Blocks::open(path, opener)?;
+        let most_cells = COLUMNS.min(opener.memory() / COLUMN_BYTES);
+        let (mut head, mut dialect) = dialect::sniff(&blocks, names, most_cells);
         while head.width == 0 && !blocks.text().is_empty() {
             let opens_a_quote = |(line, _): &(&str, u64)| line.contains('"') && !is_comment(line);
             if let Some((_, line)) = blocks.lines().find(opens_a_quote) {
                 return Err(unclosed(path, line));
             }
             blocks.advance()?;
-            (head, dialect) = dialect::sniff(&blocks, names);
+            (head, dialect) = dialect::sniff(&blocks, names, most_cells);
         }
-        if head.width > COLUMNS {
-            return Err(Error::in_file(path, format!("is over the limit of {COLUMNS} columns")));
+        if head.width > most_cells {
+            let cells = |(line, _): (&str, u64)| {
+                1 + line.matches(char::from(dialect.splitter.delimiter)).count()
+            };
+            let width = blocks.lines().map(cells).fold(head.width, usize::max);
+            if width > COLUMNS {
+                return Err(Error::in_file(
+                    path,
+                    format!("is over the limit of {COLUMNS} columns"),
+                ));
+            }
+            opener.require(&format!("reading {width} columns"), path, width * COLUMN_BYTES)?;
         }
-        let allows_lone_ids = dialect.splitter.delimiter == SPACES
-            && head.width == 2
-            && matches!(names.table, Table::Labels | Table::Text);
-        let width = head.width;
-        Ok((head, Self { path, blocks, dialect, width, allows_lone_ids }))
+        let (table, width) = (names.table, head.width);
+        let rows = Rows {
+            path,
+            opener,
+            table,
+            dialect,
+            width,
+            has_begun: false,
+            repeats_its_header: false,
+        };
+        Ok((head, Self { blocks, rows }))
     }
 
-    /// Visits each row of data, which has a cell for every column, with its line number.
-    pub fn for_each(mut self, mut visit: impl FnMut(&[&str], u64) -> Result<()>) -> Result<()> {
-        let Dialect { splitter, last_skipped_line } = self.dialect;
-        let mut quoted = Quoted::new(splitter.delimiter);
-        let mut first_line = 0;
-        let mut has_begun = false;
-        while !self.blocks.text().is_empty() {
-            let has_quotes = memchr::memchr(b'"', self.blocks.text().as_bytes()).is_some();
-            let mut cells = Vec::with_capacity(self.width);
-            for (line, number) in self.blocks.lines() {
+    /// Visits each row of data, which has a cell for every column, with its line number. Returns
+    /// whether the header came again, as it does in files that were joined end to end.
+    pub fn for_each(self, mut visit: impl FnMut(&[&str], u64) -> Result<()>) -> Result<bool> {
+        let Self { mut blocks, mut rows } = self;
+        let Dialect { splitter, last_skipped_line, .. } = rows.dialect;
+        // Room for the padding of a spreadsheet, and to say how many cells a long row has.
+        let most = rows.width + (1 << 14);
+        let (mut quoted, mut first_line) = (Quoted::new(splitter.delimiter), 0);
+        // A line of tabs that would be a whole row if the quote that it opens were just text.
+        let mut doubtful: Option<String> = None;
+        while !blocks.text().is_empty() {
+            let has_quotes = blocks.text().contains('"');
+            let mut cells = Vec::with_capacity(rows.width);
+            for (line, number) in blocks.lines() {
+                if quoted.is_open() {
+                    match doubtful.take().filter(|_| rows.is_whole(line)) {
+                        Some(earlier) => {
+                            quoted.abandon();
+                            rows.offer_plain(&earlier, first_line, &mut visit)?;
+                        }
+                        None if quoted.is_misclosed_by(line) => {
+                            return Err(unclosed(rows.path, first_line));
+                        }
+                        None => {}
+                    }
+                }
                 if !quoted.is_open() {
-                    if !has_begun && (number <= last_skipped_line || is_remark(line)) {
+                    if !rows.has_begun && (number <= last_skipped_line || is_remark(line)) {
+                        continue;
+                    }
+                    if !has_quotes {
+                        splitter.split_plain(line, &mut cells, most);
+                    }
+                    if !has_quotes || splitter.split(line, &mut cells, most) {
+                        rows.offer(&mut cells, number, &mut visit)?;
                         continue;
                     }
                     first_line = number;
-                    if !(has_quotes && splitter.needs_quotes(line)) {
-                        splitter.split(line, &mut cells);
-                        if self.is_data(&mut cells, number)? {
-                            has_begun = true;
-                            visit(&cells, number)?;
-                        }
-                        continue;
-                    }
                 }
                 if quoted.push(line) {
-                    let mut cells = quoted.cells().collect();
-                    if self.is_data(&mut cells, first_line)? {
-                        has_begun = true;
-                        visit(&cells, first_line)?;
-                    }
-                } else if quoted.bytes() > LINE_BYTES {
-                    return Err(too_long(self.path, first_line));
+                    rows.offer(&mut quoted.cells().take(most).collect(), first_line, &mut visit)?;
+                } else if number == first_line && is_remark(line) {
+                    quoted.abandon();
+                } else if number == first_line {
+                    doubtful = rows.is_whole(line).then(|| line.to_owned());
+                } else if quoted.bytes() > longest_line(rows.opener) {
+                    check_length(quoted.bytes(), rows.opener, rows.path, first_line).map_err(
+                        |error| {
+                            if let Error::Memory { .. } = error {
+                                unclosed(rows.path, first_line)
+                            } else {
+                                error
+                            }
+                        },
+                    )?;
                 }
             }
-            self.blocks.advance()?;
+            blocks.advance()?;
         }
-        if quoted.is_open() { Err(unclosed(self.path, first_line)) } else { Ok(()) }
+        match doubtful {
+            Some(last) if last.matches('"').count() == 1 && !last.starts_with('"') => {
+                rows.offer_plain(&last, first_line, &mut visit)?
+            }
+            _ if quoted.is_open() => return Err(unclosed(rows.path, first_line)),
+            _ => {}
+        }
+        Ok(rows.repeats_its_header)
+    }
+}
+
+impl Rows<'_> {
+    /// Whether the line has the tabs of a whole row, which text in quotes hardly ever has.
+    fn is_whole(&self, line: &str) -> bool {
+        self.dialect.splitter.delimiter == b'\t' && line.matches('\t').count() + 1 == self.width
     }
 
-    /// Whether the row is data and not blank or a comment. Brings data to the table's width.
+    fn offer_plain(
+        &mut self,
+        line: &str,
+        number: u64,
+        visit: &mut impl FnMut(&[&str], u64) -> Result<()>,
+    ) -> Result<()> {
+        let mut cells = Vec::new();
+        self.dialect.splitter.split_plain(line, &mut cells, self.width);
+        self.offer(&mut cells, number, visit)
+    }
+
+    /// Visits the row at the table's width, unless it is blank, a comment or the header.
     #[inline]
-    fn is_data(&self, cells: &mut Vec<&str>, line: u64) -> Result<bool> {
-        if cells.iter().all(|cell| cell.is_empty()) {
+    fn offer(
+        &mut self,
+        cells: &mut Vec<&str>,
+        line: u64,
+        visit: &mut impl FnMut(&[&str], u64) -> Result<()>,
+    ) -> Result<()> {
+        // In a single column, a blank line is a row without a value.
+        if (cells.iter().all(|cell| cell.is_empty()) && self.width > 1)
+            || (cells.len() != self.width && !self.fit(cells, line)?)
+        {
+            return Ok(());
+        }
+        if let Some(header @ [_, second, ..]) = self.dialect.known_header.as_deref()
+            && cells[1].as_bytes().first() == second.as_bytes().first()
+            && cells
+                .iter()
+                .zip(header)
+                .all(|(cell, name)| cell.trim_start_matches('\u{feff}') == name)
+        {
+            self.repeats_its_header = true;
+            return Ok(());
+        }
+        self.has_begun = true;
+        visit(cells, line)
+    }
+
+    /// Brings a row to the table's width. False for a comment.
+    #[cold]
+    fn fit(&self, cells: &mut Vec<&str>, line: u64) -> Result<bool> {
+        if cells.first().is_some_and(|first| is_comment(first)) {
             return Ok(false);
         }
-        if cells.len() == self.width {
-            return Ok(true);
-        }
-        if is_comment(cells[0]) {
-            return Ok(false);
-        }
+        let delimiter = self.dialect.splitter.delimiter;
         let is_padded = cells.get(self.width..).is_some_and(|extra| extra.concat().is_empty());
-        if is_padded || (self.allows_lone_ids && cells.len() == 1) {
+        // Between spaces an empty last cell can't be seen, so a lone id stands for one.
+        let is_lone_id = (delimiter, self.width) == (SPACES, 2)
+            && cells.len() == 1
+            && matches!(self.table, Table::Labels | Table::Text);
+        if is_padded || is_lone_id || cells.is_empty() {
             cells.resize(self.width, "");
             return Ok(true);
         }
-        let message = format!("expected {} fields but found {}", self.width, cells.len());
+        let advice = match self.table {
+            Table::Edges if cells.len() > self.width => {
+                "; for lists of neighbours use --edge-format adjlist"
+            }
+            _ => "",
+        };
+        let message = format!("expected {} fields but found {}{advice}", self.width, cells.len());
         Err(Error::at_line(self.path, line, message))
     }
 }
 
 fn unclosed(path: &Path, line: u64) -> Error {
     Error::at_line(path, line, "a quote opens here and is not closed")
-}
-
-/// Under a header, `#tag,b` is already data, while `# a remark` is not.
-fn is_remark(line: &str) -> bool {
-    is_comment(line) && line[1..].starts_with(' ')
 }

@@ -1,37 +1,111 @@
-//! Streams JSON Lines as rows of text.
+//! Streams JSON Lines as rows.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::fmt;
 use std::path::Path;
 
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
-use super::Head;
+use super::Cell;
+use super::head::{Head, SAMPLE_ROWS};
+use super::names::{NEIGHBOURS, Names, VECTORS, is_among};
 use crate::error::{Error, Result};
-use crate::input::limits::COLUMNS;
+use crate::input::opener::Opener;
 use crate::input::text::{Blocks, excerpt};
+use crate::input::{Table, json};
+
+/// Objects with more kinds of field than this are no table; sparse features go in one field.
+const MOST_FIELDS: usize = 10_000;
+
+/// The fields of an object, in order.
+struct Fields<'a>(Vec<(&'a RawValue, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Fields<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Fields<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(field) = map.next_entry()? {
+            self.0.push(field);
+        }
+        Ok(self)
+    }
+}
+
+/// Visits the name and the value of each field, and whether that is a list or an object.
+fn visit_fields<'a>(
+    line: &'a str,
+    place @ (path, number): (&Path, u64),
+    mut visit: impl FnMut(&str, Cow<'a, str>, bool) -> Result<()>,
+) -> Result<()> {
+    json::check_depth(line, place)?;
+    let Fields(fields) = json::parse(line, "one JSON object a line", place)?;
+    let text = |value| json::text(value).map_err(|error| Error::at_line(path, number, error));
+    fields.into_iter().try_for_each(|(name, value)| {
+        visit(&text(name)?, text(value)?, value.get().starts_with(['[', '{']))
+    })
+}
 
 /// A file of one JSON object a line.
 pub struct JsonLines<'a> {
     path: &'a Path,
-    blocks: Blocks<'a>,
+    opener: Opener<'a>,
 }
 
 impl<'a> JsonLines<'a> {
-    /// Takes the columns from the whole first block, since Spark leaves out null fields.
-    pub fn open(path: &'a Path, encoding: Option<&str>) -> Result<(Head, Self)> {
-        let blocks = Blocks::open(path, encoding)?;
-        let mut keys = Map::new();
-        for (line, number) in blocks.lines().filter(|(line, _)| !line.trim_ascii().is_empty()) {
-            let object: Map<_, _> =
-                serde_json::from_str(line).map_err(|error| malformed(path, number, error))?;
-            keys.extend(object.into_iter().map(|(key, _)| (key, Value::Null)));
+    /// Spark leaves out null fields, so the columns come from a whole block, and from more until
+    /// the one that the table needs has been seen.
+    pub fn open(path: &'a Path, names: Names, opener: Opener<'a>) -> Result<(Head, Self)> {
+        let (mut blocks, mut head) =
+            (Blocks::open(path, opener)?, Head::named("JSON Lines", Vec::new()));
+        let mut columns = HashMap::new();
+        let is_needed = |name: &String| {
+            names.is_value(name) || is_among(name, NEIGHBOURS) || is_among(name, VECTORS)
+        };
+        while !blocks.text().is_empty() {
+            for (line, number) in blocks.lines().filter(|(line, _)| !line.trim_ascii().is_empty()) {
+                let mut row = Vec::new();
+                visit_fields(line, (path, number), |name, value, _| {
+                    if !columns.contains_key(name) {
+                        columns.insert(name.to_owned(), head.names.len());
+                        head.names.push(name.to_owned());
+                    }
+                    if head.names.len() > MOST_FIELDS {
+                        return Err(Error::at_line(
+                            path,
+                            number,
+                            format!("is over the limit of {MOST_FIELDS} fields"),
+                        ));
+                    }
+                    if head.sample.len() < SAMPLE_ROWS {
+                        row.resize(head.names.len(), String::new());
+                        row[columns[name]] = value[..value.floor_char_boundary(200)].into();
+                    }
+                    Ok(())
+                })?;
+                head.sample.extend((!row.is_empty()).then_some(row));
+            }
+            // Every run looks for years, and most tables have none.
+            if head.names.iter().any(is_needed)
+                || matches!(names.table, Table::Years | Table::Features)
+            {
+                break;
+            }
+            blocks.advance()?;
         }
-        if keys.len() > COLUMNS {
-            return Err(Error::in_file(path, format!("is over the limit of {COLUMNS} fields")));
-        }
-        Ok((Head::named("JSON Lines", keys.keys().cloned().collect()), Self { path, blocks }))
+        head.width = head.names.len();
+        Ok((head, Self { path, opener }))
     }
 
     /// Visits the fields `names` of each line. If `takes_every_key`, any other field is an error.
@@ -39,32 +113,27 @@ impl<'a> JsonLines<'a> {
         self,
         names: &[String],
         takes_every_key: bool,
-        visit: &mut dyn FnMut(&[&str], u64) -> Result<()>,
+        mut visit: impl FnMut(&[Cell], u64) -> Result<()>,
     ) -> Result<()> {
-        self.blocks.for_each_line(|line, number| {
-            let fault = |error| malformed(self.path, number, error);
-            let mut object: HashMap<String, &RawValue> =
-                serde_json::from_str(line).map_err(fault)?;
-            let cell = |name| object.remove(name).map_or(Ok(Cow::Borrowed("")), text);
-            let cells: Vec<_> = names.iter().map(cell).collect::<Result<_, _>>().map_err(fault)?;
-            if let Some(key) = object.keys().min().filter(|_| takes_every_key) {
-                let message = format!("the first lines have no field {}", excerpt(key));
-                return Err(Error::at_line(self.path, number, message));
-            }
-            visit(&cells.iter().map(|cell| cell.trim_ascii()).collect::<Vec<_>>(), number)
+        let columns: foldhash::HashMap<&str, usize> =
+            names.iter().map(String::as_str).zip(0..).collect();
+        Blocks::open(self.path, self.opener)?.for_each_line(|line, number| {
+            let mut values = vec![(Cow::Borrowed(""), false); names.len()];
+            visit_fields(line, (self.path, number), |name, value, is_nested| {
+                match columns.get(name) {
+                    Some(&column) => values[column] = (value, is_nested),
+                    None if takes_every_key => {
+                        let message = format!("the first lines have no field {}", excerpt(name));
+                        return Err(Error::at_line(self.path, number, message));
+                    }
+                    None => {}
+                }
+                Ok(())
+            })?;
+            let cells = values.iter().map(|(text, is_nested)| {
+                if *is_nested { Cell::Json(text) } else { Cell::Text(text.trim_ascii()) }
+            });
+            visit(&cells.collect::<Vec<_>>(), number)
         })
     }
-}
-
-/// A string's content, or any other value as it is spelled, so that long numbers keep their digits.
-pub fn text(value: &RawValue) -> serde_json::Result<Cow<'_, str>> {
-    match value.get() {
-        "null" => Ok(Cow::Borrowed("")),
-        string if string.starts_with('"') => serde_json::from_str(string).map(Cow::Owned),
-        other => Ok(Cow::Borrowed(other)),
-    }
-}
-
-fn malformed(path: &Path, line: u64, error: serde_json::Error) -> Error {
-    Error::at_line(path, line, format!("expected one JSON object a line: {error}"))
 }

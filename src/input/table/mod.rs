@@ -1,25 +1,35 @@
 //! Tables with rows and columns, however they are stored.
 
+mod arrays;
 mod columnar;
 mod delimited;
 mod dialect;
+mod edge_shape;
+mod feature_shape;
+mod features;
+mod head;
+mod header;
+mod ipc;
 mod json_lines;
 mod mapping;
 mod names;
+mod pages;
+mod printed;
 mod shape;
 mod splitter;
 
 use std::path::Path;
 
-use self::columnar::{Columnar, Need};
+use self::columnar::Columnar;
 use self::delimited::Delimited;
+use self::head::{Added, Head};
 use self::json_lines::JsonLines;
 use self::mapping::Mapping;
-use self::names::Names;
+pub use self::names::{Names, is_column_name};
 use super::job::Job;
-use super::source::Format;
+use super::opener::Opener;
 use super::{Inputs, Table, paths};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// How a table's rows are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,34 +45,20 @@ pub enum Storage {
 #[derive(Clone, Copy)]
 enum Cell<'a> {
     Text(&'a str),
+    /// A list or an object, as JSON spells it.
+    Json(&'a str),
     Number(f32),
     Numbers(&'a [f32]),
     Words(&'a [&'a str]),
+    /// A map from names to numbers.
+    Named(&'a [&'a str], &'a [f32]),
 }
 
 impl<'a> Cell<'a> {
+    /// The text of a single value.
     #[inline]
     fn text(self) -> &'a str {
         if let Self::Text(text) = self { text } else { "" }
-    }
-}
-
-/// What is known of a table before its rows are read.
-#[derive(Default)]
-struct Head {
-    how: String,
-    /// Empty if the table has no header.
-    names: Vec<String>,
-    /// 0 for a file with nothing in it.
-    width: usize,
-    /// The first rows of a delimited file.
-    sample: Vec<Vec<String>>,
-    decimal_commas: bool,
-}
-
-impl Head {
-    fn named(how: &str, names: Vec<String>) -> Self {
-        Self { how: how.into(), width: names.len(), names, ..Self::default() }
     }
 }
 
@@ -72,91 +68,115 @@ enum Rows<'a> {
     Columnar(Columnar<'a>),
 }
 
-fn open<'a>(path: &'a Path, storage: Storage, names: Names) -> Result<(Head, Rows<'a>)> {
+/// Opens a table. Its sample may still be missing.
+fn open<'a>(
+    path: &'a Path,
+    storage: Storage,
+    names: Names,
+    opener: Opener<'a>,
+) -> Result<(Head, Rows<'a>)> {
     Ok(match storage {
         Storage::Delimited => {
-            let (head, rows) = Delimited::open(path, names)?;
+            let (head, rows) = Delimited::open(path, names, opener)?;
             (head, Rows::Delimited(Box::new(rows)))
         }
         Storage::JsonLines => {
-            let (head, rows) = JsonLines::open(path, names.inputs.encoding.as_deref())?;
+            let (head, rows) = JsonLines::open(path, names, opener)?;
             (head, Rows::JsonLines(rows))
         }
         _ => {
-            let (head, rows) = Columnar::open(path, storage)?;
+            let (head, rows) = Columnar::open(path, storage, opener)?;
             (head, Rows::Columnar(rows))
         }
     })
 }
 
+/// Opens a table with all that tells its columns apart.
+fn examine<'a>(
+    path: &'a Path,
+    storage: Storage,
+    names: Names,
+    opener: Opener<'a>,
+) -> Result<(Head, Rows<'a>)> {
+    let (mut head, rows) = open(path, storage, names, opener)?;
+    if let Rows::Columnar(columnar) = &rows {
+        columnar.describe(&mut head);
+    }
+    for (name, value) in partitions(path, names.table, names.inputs) {
+        if head.width > 0 && !head.names.contains(&name) {
+            head.add(name, Added::Constant(value));
+        }
+    }
+    Ok((head, rows))
+}
+
 /// Reads the job's table.
 pub fn read(job: &mut Job, storage: Storage) -> Result<()> {
-    let (head, rows) = open(job.path, storage, Names { table: job.table, inputs: job.inputs })?;
+    let names = Names { table: job.table, inputs: job.inputs };
+    let (head, rows) = examine(job.path, storage, names, job.opener)?;
     if head.width == 0 {
         job.reading.how = "empty".into();
         return Ok(());
     }
-    let mapping = Mapping::choose(job, &head)?;
+    let mut mapping = Mapping::choose(job, &head)?;
     job.reading.how = format!("{}; {}", head.how, mapping.describe());
-    let working = job.working;
-    let takes_every_key = mapping.is_wide();
-    let mut text_row = |cells: &[&str], line| {
+    let emit = |mapping: &mut Mapping, job: &mut Job, cells: &[Cell], line| {
         job.line = line;
-        mapping.emit(job, |column| Cell::Text(cells[column]))
+        mapping.emit(job, |column| cells[column])
     };
     match rows {
-        Rows::Delimited(rows) => rows.for_each(text_row),
-        Rows::JsonLines(rows) => rows.for_each(&head.names, takes_every_key, &mut text_row),
-        Rows::Columnar(rows) => rows.for_each(&mapping.needs(), working, &mut |cells, row| {
-            job.line = row;
-            mapping.emit(job, |column| cells[column])
-        }),
-    }
-}
-
-/// Calls `row(header, cells, line)` for each row of a table that has a header.
-#[expect(clippy::type_complexity, reason = "an alias would hide the arguments from the caller")]
-pub fn read_cells(
-    path: &Path,
-    row: &mut dyn FnMut(&[String], &[&str], u64) -> Result<()>,
-) -> Result<()> {
-    let Format::Table(storage) = Format::detect(path, path, None)? else {
-        return Err(Error::in_file(path, "this is not a table"));
-    };
-    let inputs = Inputs { header: Some(true), ..Inputs::default() };
-    let (head, rows) = open(path, storage, Names { table: Table::Split, inputs: &inputs })?;
-    let mut text_row = |cells: &[&str], line| row(&head.names, cells, line);
-    match rows {
-        Rows::Delimited(rows) => rows.for_each(text_row),
-        Rows::JsonLines(rows) => rows.for_each(&head.names, false, &mut text_row),
-        Rows::Columnar(rows) => {
-            rows.for_each(&vec![Need::Text; head.width], usize::MAX, &mut |cells, line| {
-                text_row(&cells.iter().map(|cell| cell.text()).collect::<Vec<_>>(), line)
+        Rows::Delimited(rows) => {
+            let repeats_its_header = rows.for_each(|cells, line| {
+                job.line = line;
+                mapping.emit(job, |column| Cell::Text(cells[column]))
+            })?;
+            if repeats_its_header {
+                job.notice("lines that repeat the header were skipped");
+            }
+            Ok(())
+        }
+        Rows::JsonLines(rows) => {
+            let (names, takes_every_key) = (&head.names[..head.stored()], mapping.is_wide());
+            rows.for_each(names, takes_every_key, |cells, line| {
+                emit(&mut mapping, job, cells, line)
             })
+        }
+        Rows::Columnar(rows) => {
+            let pages = rows.pages(&mapping.needs())?;
+            mapping.in_passes(&pages, job.opener.memory() / 2).into_iter().try_for_each(
+                |mut pass| {
+                    rows.for_each(&pass.needs(), usize::MAX, &mut |cells, row| {
+                        emit(&mut pass, job, cells, row)
+                    })
+                },
+            )
         }
     }
 }
 
-/// Whether the table has a column of years. A fault in it is left for its reading to report.
-pub fn has_years(path: &Path, storage: Storage, inputs: &Inputs) -> bool {
-    let names = Names { table: Table::Years, inputs };
-    let has_column = |head: &Head| match &inputs.year_column {
-        Some(flag) => names::flagged(head, flag).is_some(),
+/// Whether the file has a column for that table. A fault in it is left for its reading to report.
+pub fn has_values(path: &Path, storage: Storage, names: Names, opener: Opener) -> bool {
+    let has_column = |head: &Head| match names.value_flags().first() {
+        Some(flag) => head.flagged(flag).is_some(),
         None => names::find(&head.names, names.usual_values()).is_some(),
     };
-    partition(path, Table::Years, inputs).is_some()
-        || open(path, storage, names).is_ok_and(|(head, _)| has_column(&head))
+    paths::partitions(path).any(|(key, _)| names.is_value(key))
+        || open(path, storage, names, opener).is_ok_and(|(head, _)| has_column(&head))
 }
 
-/// The value of a column that the writer moved into a folder's name, as in `split=train/`.
-pub fn partition(path: &Path, table: Table, inputs: &Inputs) -> Option<String> {
-    if !matches!(table, Table::Labels | Table::Split | Table::Years) {
-        return None;
-    }
+/// Whether the table has no column of ids, so that a node is known by its row.
+pub fn lacks_ids(path: &Path, storage: Storage, names: Names, opener: Opener) -> bool {
+    examine(path, storage, names, opener)
+        .is_ok_and(|(head, _)| head.width > 0 && shape::id_column(&head, names).is_none())
+}
+
+/// The table's columns that the writer moved into the names of folders, as in `split=train/`.
+pub fn partitions(path: &Path, table: Table, inputs: &Inputs) -> Vec<(String, String)> {
     let names = Names { table, inputs };
-    let (_, value) = paths::partitions(path).filter(|(key, _)| names.is_value(key)).last()?;
-    if matches!(value, "__HIVE_DEFAULT_PARTITION__" | "NULL") {
-        return Some(String::new());
-    }
-    Some(percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned())
+    let column = |(key, value): (&str, &str)| {
+        let is_null = matches!(value, "__HIVE_DEFAULT_PARTITION__" | "NULL");
+        let value = percent_encoding::percent_decode_str(if is_null { "" } else { value });
+        (key.to_owned(), value.decode_utf8_lossy().into_owned())
+    };
+    paths::partitions(path).filter(|(key, _)| names.is_used(key)).map(column).collect()
 }

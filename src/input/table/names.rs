@@ -1,9 +1,8 @@
 //! The usual names of columns, in lower case without punctuation, the likeliest first.
 
-use super::Head;
 use crate::input::{Inputs, Table};
 
-type List = &'static [&'static str];
+pub type List = &'static [&'static str];
 
 #[rustfmt::skip]
 pub const SOURCES: List = &[
@@ -15,24 +14,36 @@ pub const TARGETS: List = &[
     "target", "dst", "to", "cited", "endid", "targetid", "dstid", "toid", "citedid", "citedpaper",
     "citedpaperid", "tonodeid", "targetnode", "tonode", "id2", "node2", "dest", "destination",
 ];
+/// Columns that hold all the targets of a node.
+pub const NEIGHBOURS: List = &["targets", "neighbours", "neighbors", "references", "cites"];
+/// Words in which the names of an edge's ends may differ, as in `citing_doi` and `cited_doi`.
+#[rustfmt::skip]
+const ENDS: [(&str, &str); 7] = [
+    ("source", "target"), ("src", "dst"), ("src", "tgt"), ("citing", "cited"), ("citer", "citee"),
+    ("from", "to"), ("start", "end"),
+];
 pub const WEIGHTS: List = &["weight", "weights", "edgeweight"];
 /// Names that mean an id wherever they stand. In MUSAE's Twitch tables, edges use `new_id`.
 pub const SURE_IDS: List = &["newid", "node", "nodeid", "id", "paperid", "vertexid", "docid"];
 /// Names that mean an id in the first column, but could be a word or a property elsewhere.
 const LIKELY_IDS: List = &["paper", "vertex", "name", "doi", "pmid", "key", "index", "user"];
-pub const FEATURES: List = &["feature", "featureid", "attribute", "word", "term", "token"];
+#[rustfmt::skip]
+pub const FEATURES: List = &[
+    "feature", "featureid", "featurename", "attribute", "variable", "word", "term", "token",
+];
 pub const VALUES: List = &["value", "values", "val", "weight", "count", "tfidf"];
 pub const VECTORS: List = &["features", "vector", "embedding", "embeddings"];
-const TEXTS: List = &["text", "title", "abstract", "body", "content", "description", "summary"];
+pub const TEXTS: List = &["text", "title", "abstract", "body", "content", "description", "summary"];
 #[rustfmt::skip]
 pub const LABELS: List = &[
     "label", "labels", "class", "classes", "classlabel", "category", "target", "y", "subject",
-    "topic", "group", "community", "pagetype", "mltarget", "mature",
+    "topic", "group", "community", "pagetype", "mltarget", "mature", "modularityclass",
 ];
-pub const SPLITS: List = &["split", "set", "part", "partition", "subset"];
-pub const YEARS: List = &["year", "publicationyear", "pubyear", "nodeyear"];
+const SPLITS: List = &["split", "set", "part", "partition", "subset"];
+const YEARS: List = &["year", "publicationyear", "pubyear", "nodeyear", "publicationdate", "date"];
 
-/// A name without case, punctuation or Neo4j's annotations (`:START_ID(Paper)`, `weight:float`).
+/// A name without case, punctuation or Neo4j's additions (`:START_ID(Paper)`, `weight:float`,
+/// `n.title`).
 fn plain(name: &str) -> String {
     let name = name.split('(').next().unwrap_or_default().to_lowercase();
     let name = match name.split_once(':') {
@@ -40,7 +51,9 @@ fn plain(name: &str) -> String {
         Some((name, "int" | "long" | "float" | "double" | "string" | "string[]" | "float[]")) => {
             name
         }
-        _ => &name,
+        _ => {
+            name.split_once('.').filter(|(node, _)| node.len() == 1).map_or(&*name, |(_, key)| key)
+        }
     };
     name.chars().filter(|letter| letter.is_alphanumeric()).collect()
 }
@@ -50,32 +63,58 @@ pub fn is_among(name: &str, list: List) -> bool {
     list.contains(&plain(name).as_str())
 }
 
-/// The column with the likeliest name. Neo4j's `:LABEL` loses to a property of the same name.
-pub fn find(names: &[String], list: List) -> Option<usize> {
-    let rank = |name: &String| {
+/// The columns with a name on the list, the likeliest first. Neo4j's `:LABEL` comes last.
+pub fn ranked(names: &[String], list: List) -> Vec<usize> {
+    let rank = |(column, name): (usize, &String)| {
         let plain = plain(name);
-        Some((name.starts_with(":L"), list.iter().position(|usual| *usual == plain)?))
+        let is_kind = name.starts_with(":L") || name == "_labels";
+        Some((is_kind, list.iter().position(|usual| *usual == plain)?, column))
     };
-    let ranked = names.iter().enumerate().filter_map(|(column, name)| Some((rank(name)?, column)));
-    ranked.min().map(|(_, column)| column)
+    let mut ranked: Vec<_> = names.iter().enumerate().filter_map(rank).collect();
+    ranked.sort_unstable();
+    ranked.into_iter().map(|(.., column)| column).collect()
 }
 
-/// The column that a flag names, or numbers from 1.
-pub fn flagged(head: &Head, flag: &str) -> Option<usize> {
-    let exact = head.names.iter().position(|name| name == flag);
-    let any_case = || head.names.iter().position(|name| name.eq_ignore_ascii_case(flag));
-    let numbered = || flag.parse::<usize>().ok()?.checked_sub(1).filter(|&at| at < head.width);
-    exact.or_else(any_case).or_else(numbered)
+/// The column with the likeliest name.
+pub fn find(names: &[String], list: List) -> Option<usize> {
+    ranked(names, list).first().copied()
+}
+
+/// The columns of an edge's source and target, if both have telling names.
+pub fn ends(names: &[String]) -> Option<(usize, usize)> {
+    let plain: Vec<_> = names.iter().take(64).map(|name| plain(name)).collect();
+    let twins = |&(source, target): &(&str, &str)| {
+        let is_source = |name: &str| name.contains(source) && !name.contains(char::is_numeric);
+        plain.iter().enumerate().filter(|(_, name)| is_source(name)).find_map(|(column, name)| {
+            let twin = name.replacen(source, target, 1);
+            Some((column, plain.iter().position(|name| *name == twin)?))
+        })
+    };
+    find(names, SOURCES).zip(find(names, TARGETS)).or_else(|| ENDS.iter().find_map(twins))
 }
 
 /// Whether the name is what pandas or R gives to the index of a data frame.
 pub fn is_index(name: &str) -> bool {
-    matches!(name, "" | "Unnamed: 0" | "__index_level_0__")
+    matches!(name, "" | "...1")
+        || name.starts_with("Unnamed: ")
+        || name.starts_with("__index_level_")
 }
 
 /// Whether the name, in a first column, means the node's id.
 pub fn is_id(name: &str) -> bool {
     is_among(name, SURE_IDS) || is_among(name, LIKELY_IDS)
+}
+
+/// Whether the name is usual for something that is said of a node.
+pub fn is_property(name: &str) -> bool {
+    [TEXTS, LABELS, SPLITS, YEARS, VECTORS].iter().any(|list| is_among(name, list))
+}
+
+/// Whether a table's first column could well have this name.
+pub fn is_column_name(name: &str) -> bool {
+    name.len() > 1
+        && [SOURCES, SURE_IDS, NEIGHBOURS, VECTORS].iter().any(|list| is_among(name, list))
+        && !name.ends_with(char::is_numeric)
 }
 
 /// The names to expect in the header of one table.
@@ -102,36 +141,39 @@ impl<'a> Names<'a> {
         }
     }
 
+    /// Whether the name is that column's.
     pub fn is_value(self, name: &str) -> bool {
         match self.value_flags() {
             [] => is_among(name, self.usual_values()),
-            flags => is_flag(name, flags),
+            _ => self.is_flagged_value(name),
         }
     }
 
-    /// Whether these cells are a header by their words alone.
-    pub fn is_header(self, cells: &[String]) -> bool {
-        let [first, _, others @ ..] = cells else { return false };
-        let any = |test: &dyn Fn(&str) -> bool| cells.iter().any(|cell| test(cell));
-        if any(&|cell| is_flag(cell, self.value_flags())) {
-            return true;
-        }
-        let has_value = any(&|cell| is_among(cell, self.usual_values()));
-        if self.table == Table::Edges {
-            let flags = [&self.inputs.source_column, &self.inputs.weight_column];
-            return (has_value && any(&|cell| is_among(cell, SOURCES)))
-                || others.iter().any(|cell| is_among(cell, WEIGHTS))
-                || flags.iter().any(|flag| any(&|cell| is_flag(cell, flag.as_slice())));
-        }
-        let has_id = any(&|cell| is_among(cell, SURE_IDS));
-        let could_be_an_id = first.contains(|letter: char| letter.is_ascii_digit());
-        is_id(first)
-            || any(&|cell| is_flag(cell, self.inputs.id_column.as_slice()))
-            || (has_value && (has_id || !could_be_an_id))
+    fn is_flagged_value(self, name: &str) -> bool {
+        self.value_flags().iter().any(|flag| is_flag(name, flag))
+    }
+
+    /// Whether the user gave this name for any of the table's columns.
+    pub fn is_flagged(self, name: &str) -> bool {
+        let Inputs { source_column, weight_column, id_column, .. } = self.inputs;
+        let flags = if self.table == Table::Edges {
+            [source_column, weight_column]
+        } else {
+            [id_column; 2]
+        };
+        self.is_flagged_value(name) || flags.into_iter().flatten().any(|flag| is_flag(name, flag))
+    }
+
+    /// Whether the table would use a column of this name.
+    pub fn is_used(self, name: &str) -> bool {
+        let lists = if self.table == Table::Edges { [SOURCES, WEIGHTS] } else { [SURE_IDS; 2] };
+        self.is_value(name)
+            || self.is_flagged(name)
+            || lists.iter().any(|list| is_among(name, list))
     }
 }
 
-/// Whether one of the flags gives this name; a number gives a position instead.
-fn is_flag(name: &str, flags: &[String]) -> bool {
-    flags.iter().any(|flag| flag.eq_ignore_ascii_case(name) && flag.parse::<usize>().is_err())
+/// Whether the flag gives this name; a number gives a position instead.
+fn is_flag(name: &str, flag: &str) -> bool {
+    flag.eq_ignore_ascii_case(name) && flag.parse::<usize>().is_err()
 }

@@ -1,6 +1,10 @@
 //! Cuts lines into cells.
 
+use std::borrow::Cow;
+
 use csv_core::{ReadRecordResult, ReaderBuilder, Terminator};
+
+use crate::input::text::find_each;
 
 /// The delimiter that stands for any run of spaces and tabs.
 pub const SPACES: u8 = b' ';
@@ -14,42 +18,68 @@ pub struct Splitter {
 }
 
 impl Splitter {
-    /// Cuts a line in which quotes mean nothing.
+    /// Cuts a line in which quotes mean nothing, into `most` cells and one for the rest.
     #[inline]
-    pub fn split<'a>(self, line: &'a str, cells: &mut Vec<&'a str>) {
+    pub fn split_plain<'a>(self, line: &'a str, cells: &mut Vec<&'a str>, most: usize) {
         cells.clear();
-        let most = self.rest_after.unwrap_or(usize::MAX);
+        let most = self.rest_after.unwrap_or(most);
         let spaces = self.delimiter == SPACES;
-        let other = if spaces { b'\t' } else { self.delimiter };
         let mut start = 0;
-        // Cells are mostly too short for a vectorised search to pay.
-        for (at, byte) in line.bytes().enumerate() {
-            if byte == self.delimiter || byte == other {
-                if !spaces || at > start {
-                    cells.push(line[start..at].trim_ascii());
-                }
-                start = at + 1;
-                if cells.len() == most {
-                    break;
-                }
+        find_each(line.as_bytes(), self.delimiters(), |at| {
+            if !spaces || at > start {
+                cells.push(line[start..at].trim_ascii());
             }
-        }
-        if !spaces || start < line.len() {
-            cells.push(line[start..].trim_ascii());
+            start = at + 1;
+            cells.len() < most
+        });
+        let last = line[start..].trim_ascii();
+        if !spaces || !last.is_empty() {
+            cells.push(last);
         }
     }
 
-    /// Whether the line must go through [`Quoted`].
+    /// Cuts a line whose quotes, if it has any, just enclose cells. Any other needs [`Quoted`].
+    pub fn split<'a>(self, line: &'a str, cells: &mut Vec<&'a str>, most: usize) -> bool {
+        if !line.contains('"') || (self.rest_after.is_some() && !line.starts_with('"')) {
+            self.split_plain(line, cells, most);
+            return true;
+        }
+        cells.clear();
+        let is_delimiter = |byte: u8| self.delimiters().contains(&byte);
+        let mut rest = if self.delimiter == SPACES { line.trim_ascii() } else { line };
+        loop {
+            let padded = rest.trim_start_matches(|letter| {
+                letter == ' ' || (letter == '\t' && self.delimiter != b'\t')
+            });
+            let (cell, after) = match padded.strip_prefix('"').map(|inside| inside.split_once('"'))
+            {
+                Some(None) => return false,
+                Some(Some((cell, after))) => (Some(cell), after),
+                None => (None, padded),
+            };
+            let (outside, next) =
+                after.split_at(after.bytes().position(is_delimiter).unwrap_or(after.len()));
+            if cell.is_some_and(|cell| cell.ends_with('\\') || !outside.trim_ascii().is_empty()) {
+                return false;
+            }
+            cells.push(cell.unwrap_or(outside).trim_ascii());
+            if next.is_empty() || cells.len() > most {
+                return true;
+            }
+            rest = &next[1..];
+        }
+    }
+
     #[inline]
-    pub fn needs_quotes(self, line: &str) -> bool {
-        line.contains('"') && (self.rest_after.is_none() || line.starts_with('"'))
+    fn delimiters(self) -> [u8; 2] {
+        [self.delimiter, if self.delimiter == SPACES { b'\t' } else { self.delimiter }]
     }
 }
 
 /// Gathers a record with quotes, which may run over several lines.
 pub struct Quoted {
     reader: csv_core::Reader,
-    spaces: bool,
+    delimiter: u8,
     bytes: Vec<u8>,
     ends: Vec<usize>,
     bytes_used: usize,
@@ -61,8 +91,8 @@ impl Quoted {
     pub fn new(delimiter: u8) -> Self {
         let reader =
             ReaderBuilder::new().delimiter(delimiter).terminator(Terminator::Any(b'\n')).build();
-        let (spaces, bytes, ends) = (delimiter == SPACES, vec![0; 256], vec![0; 16]);
-        Self { reader, spaces, bytes, ends, bytes_used: 0, ends_used: 0, open: false }
+        let (bytes, ends) = (vec![0; 256], vec![0; 16]);
+        Self { reader, delimiter, bytes, ends, bytes_used: 0, ends_used: 0, open: false }
     }
 
     /// Whether the last line ended inside quotes.
@@ -72,7 +102,35 @@ impl Quoted {
 
     /// The size of the record so far.
     pub fn bytes(&self) -> usize {
-        self.bytes_used + self.ends_used
+        self.bytes_used + size_of::<usize>() * self.ends_used
+    }
+
+    /// Forgets the open record.
+    pub fn abandon(&mut self) {
+        self.reader.reset();
+        self.open = false;
+    }
+
+    /// Whether `line` would close the open quote in the middle of a cell. That quote was then a
+    /// stray one, and has swallowed rows.
+    pub fn is_misclosed_by(&self, line: &str) -> bool {
+        let line = self.doubled(line).replace("\"\"", "");
+        let after = line.split_once('"').map_or("", |(_, after)| after);
+        let next =
+            after.bytes().find(|&byte| byte == self.delimiter || !byte.is_ascii_whitespace());
+        next.is_some_and(|byte| byte != self.delimiter)
+    }
+
+    /// The line with `""` for `\"`, if it escapes its quotes as Spark and R do.
+    fn doubled<'a>(&self, line: &'a str) -> Cow<'a, str> {
+        // Standard CSV has a second quote or the cell's end there.
+        let is_escape = |(at, _)| {
+            line.as_bytes().get(at + 2).is_some_and(|&next| next != b'"' && next != self.delimiter)
+        };
+        match line.match_indices("\\\"").any(is_escape) {
+            true => line.replace("\\\\", "\0").replace("\\\"", "\"\"").replace('\0', "\\").into(),
+            false => line.into(),
+        }
     }
 
     /// Takes a line, and says whether it ends the record.
@@ -80,6 +138,7 @@ impl Quoted {
         if !self.open {
             (self.bytes_used, self.ends_used, self.open) = (0, 0, true);
         }
+        let line = self.doubled(line);
         for mut input in [line.as_bytes(), b"\n"] {
             while !input.is_empty() {
                 let (bytes, ends) =
@@ -111,6 +170,6 @@ impl Quoted {
             let unquoted = padded.and_then(|cell| cell.strip_prefix('"')?.strip_suffix('"'));
             unquoted.unwrap_or(cell).trim_ascii()
         });
-        cells.filter(|cell| !(self.spaces && cell.is_empty()))
+        cells.filter(|cell| !(self.delimiter == SPACES && cell.is_empty()))
     }
 }

@@ -1,0 +1,103 @@
+//! Tells a header from a row of data.
+
+use super::names::{self, Names, is_among, is_id, is_index};
+use super::printed::is_number;
+use crate::input::Table;
+
+/// So many ids with digits under a word without make that word a heading.
+const TELLING_ROWS: usize = 5;
+
+/// The cells of a row.
+pub type Row = Vec<String>;
+
+/// `node` for `node12`.
+fn stem(cell: &str) -> Option<&str> {
+    Some(cell.trim_end_matches(|letter: char| letter.is_ascii_digit()))
+        .filter(|stem| stem.len() < cell.len())
+}
+
+/// Whether the cell, or its like with another number, is also among the data.
+fn recurs(cell: &str, below: &[Row]) -> bool {
+    let is_like =
+        |other: &String| other == cell || (stem(cell).is_some() && stem(other) == stem(cell));
+    below.iter().flatten().any(is_like)
+}
+
+/// Whether these are the names that R, Spark, DuckDB and Polars give to columns without any.
+fn is_made_up(cells: &[String], below: &[Row]) -> bool {
+    let mut named = cells.iter().skip_while(|cell| is_index(cell));
+    let Some((first, second)) = named.next().zip(named.next()) else { return false };
+    let stems = ["V", "X", "_c", "col", "column", "column_", "Column", "Column "];
+    let fits = |stem: &&str| {
+        let numbers = (first.strip_prefix(stem), second.strip_prefix(stem));
+        matches!(numbers, (Some("0"), Some("1")) | (Some("1"), Some("2")))
+    };
+    stems.iter().any(fits) && !below.is_empty() && !recurs(first, below)
+}
+
+/// Whether these cells are a header by their words.
+pub fn is_known(cells: &[String], below: &[Row], names: Names) -> bool {
+    let any = |test: &dyn Fn(&str) -> bool| cells.iter().any(|cell| test(cell));
+    let is_value = |cell: &str| is_among(cell, names.usual_values());
+    let [first, second, others @ ..] = cells else {
+        return names.table != Table::Edges
+            && any(&|cell| names.is_value(cell))
+            && below.iter().all(|row| row.len() == 1);
+    };
+    if cells[1..].iter().all(String::is_empty) {
+        return false;
+    }
+    if any(&|cell| names.is_flagged(cell)) || is_made_up(cells, below) {
+        return true;
+    }
+    if names.table == Table::Edges {
+        // `node1 node2` and `start end` may be ids.
+        let is_sure = |cell: &str| stem(cell).is_none() && is_among(cell, names::SOURCES);
+        let ends = names::ends(cells).map(|(source, target)| (&cells[source], &cells[target]));
+        let is_target = |cell: &str| is_value(cell) || is_among(cell, names::NEIGHBOURS);
+        return ends.is_some_and(|(source, target)| {
+            is_sure(source) || !(recurs(source, below) || recurs(target, below))
+        }) || others.iter().any(|cell| is_among(cell, names::WEIGHTS))
+            || (is_among(second, names::WEIGHTS) && (is_sure(first) || is_value(first)))
+            || (is_id(first) && (any(&is_target) || (is_id(second) && !recurs(first, below))));
+    }
+    // A label may well be called `y` or `topic`.
+    let is_heading = |cell: &str| is_value(cell) && cell.len() > 1 && !recurs(cell, below);
+    let could_be_an_id = first.contains(|letter: char| letter.is_ascii_digit());
+    is_id(first)
+        || (any(&is_value) && any(&|cell| is_among(cell, names::SURE_IDS)))
+        || (any(&is_heading) && !could_be_an_id)
+}
+
+/// Whether the first row differs from the rest as a header of unknown words would.
+pub fn stands_out(rows: &[Row], table: Table) -> bool {
+    let [first, rest @ ..] = rows else { return false };
+    let has_digit = |cell: &str| cell.contains(|letter: char| letter.is_ascii_digit());
+    let all = |column: usize, test: &dyn Fn(&str) -> bool| {
+        !rest.is_empty() && rest.iter().all(|row| row.get(column).is_some_and(|cell| test(cell)))
+    };
+    let heads = |column: usize| {
+        let is_numeric = |cell: &str| has_digit(cell) && is_number(cell);
+        let Some(cell) = first.get(column) else { return false };
+        (!is_numeric(cell) && all(column, &is_numeric))
+            || (rest.len() >= TELLING_ROWS
+                && !has_digit(cell)
+                && all(column, &has_digit)
+                && !recurs(cell, rest))
+    };
+    let has_index = is_index(&first[0]) && all(0, &|cell| !cell.is_empty());
+    match table {
+        Table::Edges if has_index => first.len() > 2,
+        Table::Edges => heads(0) && heads(1),
+        _ if has_index => true,
+        // pandas numbers the columns of a frame that has no names.
+        Table::Features
+            if first.len() > 3
+                && first.iter().zip(0..).all(|(cell, at)| *cell == u32::to_string(&at)) =>
+        {
+            !rest.iter().zip(1..).all(|(row, at)| row[0] == u32::to_string(&at))
+        }
+        Table::Features | Table::Years => heads(0) || heads(first.len() - 1),
+        _ => first.len() > 1 && heads(0),
+    }
+}
