@@ -72,6 +72,6 @@ def call(
 
             options |= _tables.write_all(held, Path(folder))
         if client is not None:
-            options["scheduler"] = client.scheduler.address
+            options["scheduler"] = "the client"
         arguments = [command, *_flags(options), "--", *(os.fspath(item) for item in positional)]
         return json.loads(_native.call(arguments, progress, connect) or "null")
