@@ -5,4 +5,4 @@ pub mod features;
 pub mod ids;
 pub mod labels;
 #[cfg(test)]
-pub mod testing;
+pub(crate) mod testing;

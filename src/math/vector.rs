@@ -46,7 +46,7 @@ pub fn exp(x: f32) -> f32 {
     let rounded = power + ROUND;
     let f = power - (rounded - ROUND);
     let high = 0.055_503_3 + f * (0.009_671_3 + f * 0.001_339_1);
-    let fraction = 1.0 + f * (0.693_147_2 + f * (0.240_222_4 + f * high));
+    let fraction = 1.0 + f * (std::f32::consts::LN_2 + f * (0.240_222_4 + f * high));
     f32::from_bits(fraction.to_bits().wrapping_add(rounded.to_bits() << 23))
 }
 

@@ -5,6 +5,8 @@
 //! `v` by `g u`. The rate is folded into `a` and `b`. Rows are reached through pointers because a
 //! step may name one row twice, and because threads train disjoint rows of one table.
 #![allow(unsafe_code)]
+// Indexed loops of fixed length are what the compiler unrolls into registers.
+#![allow(clippy::needless_range_loop)]
 
 use std::slice;
 

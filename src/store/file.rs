@@ -292,6 +292,7 @@ impl Reader {
     }
 
     /// How many items of type `T` it holds.
+    #[allow(clippy::len_without_is_empty)]
     pub fn len<T>(&self) -> Result<usize> {
         Ok(self.file.metadata().at(&self.path)?.len() as usize / size_of::<T>())
     }
@@ -351,6 +352,7 @@ impl<T: Pod> Cursor<'_, T> {
 
     /// The next item.
     #[inline]
+    #[allow(clippy::should_implement_trait, reason = "reading can fail")]
     pub fn next(&mut self) -> Result<Option<T>> {
         Ok(self.take(1)?.map(|items| items[0]))
     }

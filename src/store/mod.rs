@@ -13,4 +13,4 @@ pub mod sort;
 pub mod stage;
 pub mod strings;
 #[cfg(test)]
-pub mod testing;
+pub(crate) mod testing;

@@ -64,7 +64,7 @@ impl Grid {
     /// can make a cell, and with it the negatives, follow a community.
     #[inline]
     fn turn(&self, row: u32) -> u32 {
-        ((mix(row.into()) >> 32) * self.cells() as u64 >> 32) as u32
+        (((mix(row.into()) >> 32) * self.cells() as u64) >> 32) as u32
     }
 
     /// The cell of a context, and its row there.
