@@ -4,6 +4,7 @@ mod cluster;
 mod evaluate;
 mod export;
 mod inputs;
+mod layers;
 mod links;
 mod memory;
 mod predict;
