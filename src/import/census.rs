@@ -13,8 +13,6 @@ use crate::graph::features::Profile;
 use crate::progress::Progress;
 
 const KEPT_HASHES: usize = 1 << 14;
-/// How many times its size a file may take in memory.
-const MOST_PACKED: usize = 200;
 
 /// Counts distinct texts from their smallest hashes: exactly up to [`KEPT_HASHES`], and beyond
 /// that within 1%.
@@ -90,9 +88,7 @@ impl Census {
         })?;
         let ((nodes, id_bytes), (keys, key_bytes)) = (nodes.estimate(), keys.estimate());
         let weighted = readings.iter().any(|reading| reading.weighted);
-        let files = source.tables(kind).flat_map(|table| source.dataset.files(table));
-        let largest = files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).max();
-        let reader_bytes = source.memory(kind).min(MOST_PACKED * largest.unwrap_or(0) as usize);
+        let reader_bytes = source.dataset.take_most_held();
         let reading_seconds = started.elapsed().as_secs_f64();
         Ok(Self {
             records,

@@ -7,10 +7,7 @@ use crate::math::pages::Pages;
 use crate::math::vector::prefetch;
 use crate::store::file::Writer;
 
-/// The longest id, feature name or label.
-pub const LONGEST_TEXT: usize = u16::MAX as usize;
-
-/// An entry, in memory and in a run, is the text's number (4 bytes), its length (2) and the text.
+/// An entry, in memory and in a run, is the text's number (4 bytes), its length (2, which the readers limit it to) and the text.
 pub const HEADER: usize = 6;
 
 const FIRST_SLOTS: usize = 1 << 12;

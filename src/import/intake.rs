@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::dictionary::{Dictionary, LONGEST_TEXT, Texts, same};
+use super::dictionary::{Dictionary, Texts, same};
 use super::source::Source;
 use super::{Kind, NO_KEY, TITLES, words};
 use crate::budget::MIB;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::flow::{self, Emit};
 use crate::input::{Reading, Record};
 use crate::store::file::Writer;
@@ -60,17 +60,6 @@ struct Batch {
     last_node: Option<u32>,
 }
 
-#[inline]
-fn checked(text: &str) -> Result<&[u8]> {
-    if text.len() <= LONGEST_TEXT {
-        return Ok(text.as_bytes());
-    }
-    let start: String = text.chars().take(40).collect();
-    Err(Error::invalid(format!(
-        "{start:?}... is over the limit of {LONGEST_TEXT} bytes for an id or a name"
-    )))
-}
-
 impl Batch {
     fn new() -> Self {
         let texts = || Texts::with_room(2 * BATCH_RECORDS, BATCH_BYTES);
@@ -83,28 +72,27 @@ impl Batch {
     }
 
     #[inline]
-    fn row(&mut self, node: &str) -> Result<u32> {
+    fn row(&mut self, node: &str) -> u32 {
         // Most files list a node's records together.
         if let Some(last) = self.last_node
             && same(self.nodes.get(last as usize), node.as_bytes())
         {
-            return Ok(last);
+            return last;
         }
-        self.nodes.push(checked(node)?);
-        Ok(*self.last_node.insert(self.nodes.count() as u32 - 1))
+        self.nodes.push(node.as_bytes());
+        *self.last_node.insert(self.nodes.count() as u32 - 1)
     }
 
     #[inline]
-    fn push(&mut self, row: u32, key: &str, value: f32, keys_are_nodes: bool) -> Result<()> {
+    fn push(&mut self, row: u32, key: &str, value: f32, keys_are_nodes: bool) {
         let keys = if keys_are_nodes { &mut self.nodes } else { &mut self.keys };
         let column = if key.is_empty() {
             NO_KEY
         } else {
-            keys.push(checked(key)?);
+            keys.push(key.as_bytes());
             keys.count() as u32 - 1
         };
         self.cells.push(Cell::new(row, column, value));
-        Ok(())
     }
 
     /// Sends it on if it is full, and says whether it was.
@@ -162,7 +150,7 @@ pub fn renumber(cells: &mut [Cell], rows: &[u32], columns: &[u32]) {
 /// Reads the table, and writes [`CELLS`], [`DICTIONARIES`] and [`INDEX`].
 pub fn read(source: &Source, kind: Kind, desk: &Desk) -> Result<()> {
     // The rest is the reader's, and room for rounding up to huge pages.
-    let memory = (desk.memory - source.memory(kind).min(desk.memory)).saturating_sub(6 * MIB);
+    let memory = (desk.memory - source.memory(kind).min(desk.memory)).saturating_sub(8 * MIB);
     let memory = memory.clamp(2 * MIB, Dictionary::MOST_MEMORY);
     let mut spiller = Spiller {
         nodes: Dictionary::new(memory)?,
@@ -178,12 +166,12 @@ pub fn read(source: &Source, kind: Kind, desk: &Desk) -> Result<()> {
     let parse = |emit: Emit<Batch>| {
         let (mut batch, mut lowered) = (Batch::new(), String::new());
         readings = source.read_texts_whole(kind, |Record { node, key, value }, has_words| {
-            let mut row = batch.row(node)?;
+            let mut row = batch.row(node);
             if has_words {
                 words::visit(key, &mut lowered, |word| {
-                    batch.push(row, word, value, false)?;
+                    batch.push(row, word, value, false);
                     if batch.send_if_full(emit)? {
-                        row = batch.row(node)?;
+                        row = batch.row(node);
                     }
                     Ok(())
                 })?;
@@ -192,7 +180,7 @@ pub fn read(source: &Source, kind: Kind, desk: &Desk) -> Result<()> {
                 let payload = titles.push(key.as_bytes())? as u32;
                 batch.cells.push(Cell { row, column: NO_KEY, payload });
             } else {
-                batch.push(row, key, value, keys_are_nodes)?;
+                batch.push(row, key, value, keys_are_nodes);
             }
             batch.send_if_full(emit).map(drop)
         })?;

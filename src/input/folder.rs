@@ -15,6 +15,9 @@ use Table::{Edges, Features, Labels, Text, Years};
 /// The files of each table, indexed by [`Table`].
 pub type Tables = [Vec<Source>; 6];
 
+/// A way to tell which tables an entry of a folder holds.
+type Rule<'a> = &'a dyn Fn(&Path) -> Vec<Table>;
+
 /// The endings of file names in published layouts, and the tables in such files.
 const ENDINGS: [(&str, &[Table]); 13] = [
     (".cites", &[Edges]),
@@ -45,8 +48,7 @@ pub fn recognise(folder: &Path, inputs: &Inputs, opener: Opener) -> Result<Table
     entries.extend(works);
     let mut tables = Tables::default();
     // A file named after its table wins over one that only fits a published layout.
-    let rules: [&dyn Fn(&Path) -> Vec<Table>; 3] =
-        [&by_table_name, &by_ending, &|entry| by_content(entry, inputs, opener)];
+    let rules: [Rule; 3] = [&by_table_name, &by_ending, &|entry| by_content(entry, inputs, opener)];
     for rule in rules {
         let mut found: [Option<&PathBuf>; 6] = Default::default();
         let taken = tables.each_ref().map(|sources| !sources.is_empty());

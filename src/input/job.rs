@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
+use super::limits::NAME_BYTES;
 use super::matrix::RowIds;
 use super::opener::Opener;
 use super::text::{Blocks, excerpt};
@@ -16,6 +17,8 @@ pub struct Job<'a> {
     pub inputs: &'a Inputs,
     pub row_ids: &'a RowIds,
     pub opener: Opener<'a>,
+    /// Whether the labels are read from this file too.
+    pub holds_labels: bool,
     /// The line or row being read; 0 where the format has none.
     pub line: u64,
     pub reading: Reading,
@@ -80,6 +83,11 @@ impl<'a> Job<'a> {
     fn emit(&mut self, node: &str, key: &str, value: f32) -> Result<()> {
         if node.is_empty() {
             return Err(self.fault("a node id is empty or null"));
+        }
+        if node.len() > NAME_BYTES || (key.len() > NAME_BYTES && self.table != Table::Text) {
+            return Err(
+                self.fault(format!("an id or a name is over the limit of {NAME_BYTES} bytes"))
+            );
         }
         self.reading.records += u64::from(!key.is_empty());
         (self.sink)(Record { node, key, value })

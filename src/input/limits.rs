@@ -5,6 +5,9 @@ use crate::budget::MIB;
 /// The bytes in a line, or in a quoted record of several lines.
 pub const LINE_BYTES: usize = 32 * MIB;
 
+/// The bytes in an id, a label or a feature's name.
+pub const NAME_BYTES: usize = u16::MAX as usize;
+
 /// The columns of a table.
 pub const COLUMNS: usize = 2_000_000;
 

@@ -91,6 +91,6 @@ pub struct Reading {
 
 /// Visits the id on each line that is not blank, with the line's number.
 pub fn visit_ids(path: &Path, visit: impl FnMut(&str, u64) -> Result<()>) -> Result<()> {
-    let opener = opener::Opener { encoding: None, working: 16 * MIB, parts: 1 };
+    let opener = opener::Opener { encoding: None, working: 16 * MIB, parts: 1, held: &0.into() };
     text::Blocks::open(path, opener)?.for_each_line(visit)
 }

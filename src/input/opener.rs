@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -31,6 +32,8 @@ pub struct Opener<'a> {
     pub working: usize,
     /// Reading gets one such part of it.
     pub parts: usize,
+    /// The most that was held so far.
+    pub held: &'a AtomicUsize,
 }
 
 impl Opener<'_> {
@@ -39,8 +42,14 @@ impl Opener<'_> {
         self.working / self.parts
     }
 
+    /// Notes that so many bytes are held.
+    pub fn hold(self, bytes: usize) {
+        self.held.fetch_max(bytes, Relaxed);
+    }
+
     /// Refuses to hold `bytes` of the file unless they fit.
     pub fn require(self, what: &str, path: &Path, bytes: usize) -> Result<()> {
+        self.hold(bytes);
         let needed = bytes.saturating_mul(self.parts);
         budget::require(&format!("{what} of {}", path.display()), needed, self.working)
     }

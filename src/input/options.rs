@@ -141,10 +141,7 @@ impl Inputs {
                 let columns = [&self.source_column, &self.target_column, &self.weight_column];
                 format!("{:?}", (columns, self.directed, self.weighted, self.keep_cited))
             }
-            Table::Features => {
-                let holds_labels = self.features.iter().any(|path| self.labels.contains(path));
-                format!("{:?}", (id, label, holds_labels))
-            }
+            Table::Features => format!("{:?}", (id, label)),
             Table::Text => format!("{:?}", (id, label, &self.text_column)),
             Table::Labels => format!("{:?}", (id, label, self.multi_label)),
             Table::Split => format!("{id:?}"),

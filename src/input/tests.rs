@@ -59,6 +59,9 @@ const CASES: &[(&str, Table, &str, &str)] = &[
     ("t", Text, "1\t\"Smart grids\n2\tsay \"hi\"\n", "1 \"Smart grids 1|2 say \"hi\" 1"),
     ("t", Text, "id,text\n1,\"a \\\"b\\\", c\"\n", "1 a \"b\", c 1"),
     ("s", Split, "id,train_mask,test_mask\na,True,False\nb,False,False\n", "a train 1|b"),
+    ("e", Edges, "0,1\na,b\nb,c\nc,d\nd,e\ne,f\n", "a b 1|b c 1|c d 1|d e 1|e f 1"),
+    ("e", Edges, "0,1\na,b\n", "0 1 1|a b 1"),
+    ("l", Labels, "who,kind\na,1\nb,1\nc,1\nd,1\ne,2\n", "a 1 1|b 1 1|c 1 1|d 1 1|e 2 1"),
     ("y", Years, "id,date\na,3/12/1999\n", "a year 1999"),
     ("y", Years, "node,year\na,2020-01-03\n", "a year 2020"),
 ];
@@ -72,6 +75,7 @@ fn each_rule_gives_its_records() {
 
 #[test]
 fn a_fault_names_its_line() {
+    assert!(read("t", b"a,x,nan\nb,x,1\n", Features).unwrap_err().to_string().contains("t:1"));
     let faults =
         [(Text, "id,text\na,x\nb,\"y\nc,say \"z\"\n"), (Features, "id,v\na,[1 2]\nb,[1]\n")];
     for (table, text) in faults {

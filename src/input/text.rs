@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use super::limits::LINE_BYTES;
+use super::limits::{COLUMNS, LINE_BYTES};
 use super::opener::{InFile, Opener};
 use crate::budget::MIB;
 use crate::error::{Error, Result};
@@ -13,6 +13,8 @@ const BLOCK_BYTES: usize = 128 << 10;
 const FIRST_LINES: u64 = 3;
 /// How many times over a line may be held, with what is parsed from it.
 const LINE_COPIES: usize = 4;
+/// What a column takes in a table's header, sample and mapping.
+pub const COLUMN_BYTES: usize = 400;
 
 /// A text file, one block of whole lines at a time.
 pub struct Blocks<'a> {
@@ -68,6 +70,7 @@ impl<'a> Blocks<'a> {
                 self.fill(&mut bytes)?;
             }
         }
+        self.opener.hold(LINE_COPIES * bytes.len());
         let (path, first_line) = (self.path, self.lines_before + 1);
         let not_text = |before: &[u8]| {
             let advice = "this is not UTF-8 text; name its encoding, as in --encoding windows-1252";
@@ -90,7 +93,18 @@ impl<'a> Blocks<'a> {
                 let rest = self.reader.by_ref().take(LINE_BYTES as u64);
                 let rest = BufReader::new(rest).skip_until(b'\n').in_file(self.path)?;
                 let line = self.lines_before + line_ends(bytes) + 1;
-                check_length(start - whole + rest, self.opener, self.path, line)?;
+                let (seen, length) = (start - whole, start - whole + rest);
+                // A header of many columns needs more than its length, and the refusal should say so.
+                let columns =
+                    memchr::memchr3_iter(b',', b';', b'\t', bytes).count() * length / seen;
+                if line == 1 && length <= LINE_BYTES && columns <= COLUMNS {
+                    self.opener.require(
+                        "the first line",
+                        self.path,
+                        (columns * COLUMN_BYTES).max(length * LINE_COPIES),
+                    )?;
+                }
+                check_length(length, self.opener, self.path, line)?;
             }
             bytes.reserve(BLOCK_BYTES);
             let mut next = self.reader.by_ref().take(BLOCK_BYTES as u64);

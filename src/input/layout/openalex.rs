@@ -13,7 +13,7 @@ use crate::input::opener::Opener;
 use crate::input::source::{Format, Source};
 use crate::input::table::Storage;
 use crate::input::text::{Blocks, excerpt};
-use crate::input::{Record, Table, json};
+use crate::input::{Record, Table, json, paths};
 
 const URL: &str = "https://openalex.org/";
 
@@ -107,6 +107,8 @@ impl Index {
     pub fn build(sources: &[Source], opener: Opener) -> Result<Self> {
         let (mut newest, mut place) = (Vec::new(), 0);
         for Source { path, .. } in sources.iter().filter(|s| s.format == Format::OpenAlex) {
+            let dated = paths::partitions(path).filter(|(key, _)| *key == "updated_date");
+            let folder_date = dated.last().map_or("", |(_, date)| date);
             Blocks::open(path, opener)?.for_each_line(|line, at| {
                 json::check_depth(line, (path, at))?;
                 let Stamp { id, updated_date } = json::parse(line, "an OpenAlex work", (path, at))?;
@@ -114,7 +116,8 @@ impl Index {
                 let work = number(&id).ok_or_else(unknown)?;
                 // Past the budget it only counts, so that the refusal can name the whole need.
                 if newest.len() < opener.memory() / size_of::<Version>() {
-                    let updated = Reverse(timestamp(&updated_date.unwrap_or_default()));
+                    let updated =
+                        Reverse(timestamp(updated_date.as_deref().unwrap_or(folder_date)));
                     newest.push(Version { work, updated, place: Reverse(place) });
                 }
                 place += 1;

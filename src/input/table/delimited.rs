@@ -10,10 +10,7 @@ use crate::error::{Error, Result};
 use crate::input::Table;
 use crate::input::limits::COLUMNS;
 use crate::input::opener::Opener;
-use crate::input::text::{Blocks, check_length, is_comment, is_remark, longest_line};
-
-/// What a column takes in the header, the sample and the mapping.
-const COLUMN_BYTES: usize = 400;
+use crate::input::text::{Blocks, COLUMN_BYTES, check_length, is_comment, is_remark, longest_line};
 
 /// A delimited file whose dialect is known.
 pub struct Delimited<'a> {
@@ -58,6 +55,7 @@ impl<'a> Delimited<'a> {
             }
             opener.require(&format!("reading {width} columns"), path, width * COLUMN_BYTES)?;
         }
+        opener.hold(head.width * COLUMN_BYTES);
         let (table, width) = (names.table, head.width);
         let rows = Rows {
             path,

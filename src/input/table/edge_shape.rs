@@ -23,7 +23,7 @@ fn is_matrix(head: &Head) -> bool {
 
 /// The column of the source, and the shape of the rest.
 pub fn choose(job: &mut Job, head: &Head) -> Result<(usize, Shape)> {
-    if head.names.is_empty() && head.holds_only(2, |cell| cell.starts_with('{')) {
+    if head.names.is_empty() && head.width > 2 && head.holds_only(2, |cell| cell.starts_with('{')) {
         return Ok((0, Shape::EdgeWithData));
     }
     if is_matrix(head) {

@@ -2,7 +2,7 @@
 
 use super::head::Head;
 use super::names::{self, find, is_among};
-use super::printed::{is_compound, is_number};
+use super::printed::{is_compound, is_word};
 use super::shape::{Shape, no_column};
 use crate::error::Result;
 use crate::input::job::Job;
@@ -11,10 +11,6 @@ use crate::input::job::Job;
 const ANSWERS: names::List = &["label", "labels", "class", "target", "split"];
 /// So many rows of words make a column one of text, and not of numbers with a fault.
 const TELLING_ROWS: usize = 3;
-
-fn is_word(cell: &str) -> bool {
-    !is_number(cell) && !is_compound(cell) && !matches!(cell, "NA" | "<NA>" | "#N/A" | "NULL")
-}
 
 /// Whether the cell is a measure or a list, which neither an id nor a feature's name would be.
 pub fn is_measure(cell: &str) -> bool {
@@ -72,9 +68,9 @@ pub fn choose(
     let inputs = job.inputs;
     let label = match &inputs.label_column {
         Some(flag) => {
-            head.flagged(flag).filter(|_| flag.parse::<usize>().is_err() || holds_labels(job))
+            head.flagged(flag).filter(|_| flag.parse::<usize>().is_err() || job.holds_labels)
         }
-        None => find(&head.names, names::LABELS).filter(|_| holds_labels(job)),
+        None => find(&head.names, names::LABELS).filter(|_| job.holds_labels),
     };
     let is_text = |column: usize| {
         let is_telling =
@@ -97,11 +93,4 @@ pub fn choose(
         (column, head.names.get(column).cloned().unwrap_or_else(|| place.to_string()))
     };
     Ok(Shape::Wide(others.into_iter().enumerate().map(with_name).collect()))
-}
-
-/// Whether the file is also the table of labels.
-fn holds_labels(job: &Job) -> bool {
-    let inputs = job.inputs;
-    inputs.features.iter().any(|path| inputs.labels.contains(path))
-        || (inputs.labels.is_empty() && inputs.label_column.is_some() && inputs.folder.is_none())
 }

@@ -1,7 +1,7 @@
 //! Tells a header from a row of data.
 
 use super::names::{self, Names, is_among, is_id, is_index};
-use super::printed::is_number;
+use super::printed::{is_number, is_word};
 use crate::input::Table;
 
 /// So many ids with digits under a word without make that word a heading.
@@ -85,19 +85,26 @@ pub fn stands_out(rows: &[Row], table: Table) -> bool {
                 && all(column, &has_digit)
                 && !recurs(cell, rest))
     };
-    let has_index = is_index(&first[0]) && all(0, &|cell| !cell.is_empty());
+    // A bad value in the first row of data must stay an error.
+    let last = first.len() - 1;
+    let heads_values =
+        last > 0 && is_word(&first[last]) && !recurs(&first[0], rest) && all(last, &is_number);
+    // pandas numbers the columns of a frame that has no names.
+    let counts_up = last > 0 && first.iter().zip(0u32..).all(|(cell, at)| *cell == at.to_string());
+    let is_telling = rest.len() >= TELLING_ROWS;
     match table {
-        Table::Edges if has_index => first.len() > 2,
-        Table::Edges => heads(0) && heads(1),
-        _ if has_index => true,
-        // pandas numbers the columns of a frame that has no names.
-        Table::Features
-            if first.len() > 3
-                && first.iter().zip(0..).all(|(cell, at)| *cell == u32::to_string(&at)) =>
-        {
-            !rest.iter().zip(1..).all(|(row, at)| row[0] == u32::to_string(&at))
+        _ if is_index(&first[0]) && all(0, &|cell| !cell.is_empty()) => {
+            table != Table::Edges || last > 1
         }
-        Table::Features | Table::Years => heads(0) || heads(first.len() - 1),
-        _ => first.len() > 1 && heads(0),
+        _ if counts_up && is_telling && all(0, &is_word) => true,
+        Table::Edges => {
+            (heads(0) && heads(1))
+                || (last > 1 && heads_values && is_telling && !recurs(&first[1], rest))
+        }
+        Table::Features if counts_up && last > 2 => {
+            !rest.iter().zip(1u32..).all(|(row, at)| row[0] == at.to_string())
+        }
+        Table::Features | Table::Years => heads(0) || heads_values,
+        _ => last > 0 && (heads(0) || (heads_values && is_telling)),
     }
 }

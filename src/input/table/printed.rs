@@ -95,3 +95,9 @@ pub fn is_compound(cell: &str) -> bool {
         || (cell.contains(',') && inside(cell).is_some())
         || bare_vector(cell).is_some()
 }
+
+/// Whether the cell is text, and not a number, a list or a mark for a missing value.
+pub fn is_word(cell: &str) -> bool {
+    let is_missing = matches!(cell, "" | "NA" | "<NA>" | "#N/A" | "n/a" | "NULL" | "null" | "None");
+    !is_missing && !is_number(cell) && !is_compound(cell)
+}
