@@ -3,6 +3,7 @@
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
+use super::fillable;
 use crate::budget::{MIB, require};
 use crate::combine::parts::Parts;
 use crate::error::Result;
@@ -16,6 +17,8 @@ use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
 
 /// Larger stripes would make long tasks.
 const LARGEST_STRIPE: usize = 1024 * MIB;
+/// Each stripe is a file that its readers hold open.
+const MOST_STRIPES: usize = 256;
 
 /// The classes of the labelled nodes at `positions`.
 pub fn targets(
@@ -68,13 +71,11 @@ impl Stage for Gather {
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let (count, fixed) = (self.labels.count, self.labels.bytes());
-        require(
-            "the training labels",
-            fixed + count.div_ceil(256) * self.row_bytes(),
-            limits.memory,
-        )?;
-        let rows = (limits.memory - fixed).min(LARGEST_STRIPE) / self.row_bytes();
-        Ok(count.div_ceil(rows))
+        let fewest = count.div_ceil(MOST_STRIPES);
+        require("the training labels", fixed + fewest * self.row_bytes(), limits.memory)?;
+        let rows =
+            fillable(limits.memory).saturating_sub(fixed).min(LARGEST_STRIPE) / self.row_bytes();
+        Ok(count.div_ceil(rows.max(fewest)))
     }
 
     fn cost(&self, &stripes: &usize) -> Cost {

@@ -17,6 +17,7 @@ pub use self::auto::FitKernels;
 pub use self::predict::Predict;
 use self::predict::Predictor;
 use self::{gather::Gather, train::Train};
+use crate::budget::MIB;
 pub use crate::combine::arrivals::{Neighbour, neighbour_means};
 use crate::combine::parts::{Part, Parts};
 use crate::content::Embedded;
@@ -26,6 +27,12 @@ use crate::graph::labels::Labels;
 use crate::math::sparse::SparseRows;
 use crate::store::matrix::Matrix;
 use crate::store::stage::Driver;
+
+/// How much of the working `memory` a stage may choose to fill. These stages come late in a run,
+/// when more of the program's own code is resident than the budget sets aside for it.
+fn fillable(memory: usize) -> usize {
+    memory - (memory / 6).min(6 * MIB)
+}
 
 /// How nodes are classified.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]

@@ -3,7 +3,6 @@
 use ndarray::s;
 
 use super::*;
-use crate::budget::MIB;
 use crate::learn::metrics::{Reliability, Tally, decide};
 use crate::learn::testing::{assert_close, blobs, on_threads};
 use crate::math::dense::row;

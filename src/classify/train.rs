@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fitted::Fitted;
 use super::gather::targets;
-use super::{Classifier, Summary};
+use super::{Classifier, Summary, fillable};
 use crate::budget::require;
 use crate::error::Result;
 use crate::flow::part;
@@ -102,7 +102,7 @@ impl Train {
     /// The rows, in memory if this process has the room.
     fn open_rows(&self, plan: &Plan, memory: usize) -> Result<Box<dyn Rows>> {
         let (cost, reader) = (self.cost(plan), self.rows.open()?);
-        let is_resident = cost.memory + cost.elastic <= memory;
+        let is_resident = cost.memory + cost.elastic <= fillable(memory);
         Ok(if is_resident {
             Box::new(reader.rows(0..self.labels.count)?)
         } else {
@@ -144,7 +144,8 @@ impl Stage for Train {
 
     fn plan(&self, limits: Limits) -> Result<Plan> {
         let candidates = self.candidates().into_iter();
-        let method = candidates.min_by_key(|method| self.memory(method).max(limits.memory));
+        let method =
+            candidates.min_by_key(|method| self.memory(method).max(fillable(limits.memory)));
         let method = method.expect("every classifier has a learner");
         require("the classifier", self.memory(&method), limits.memory)?;
         let needs = self.needs(&method);

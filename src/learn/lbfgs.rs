@@ -30,6 +30,8 @@ pub struct Lbfgs {
     gradient: Vec<f32>,
     direction: Vec<f32>,
     step: f32,
+    /// One over a guess at the second derivative by each parameter, up to a common factor.
+    ease: Vec<f32>,
     history: VecDeque<Move>,
     /// How many moves in a row gained less than the tolerance.
     stalls: usize,
@@ -38,14 +40,16 @@ pub struct Lbfgs {
 impl Lbfgs {
     /// The most memory that a search over so many parameters takes.
     pub fn bytes(parameters: usize) -> usize {
-        4 * (parameters + 4) * (2 * HISTORY + 7)
+        4 * (parameters + 4) * (2 * HISTORY + 8)
     }
 
-    /// A search from `start`.
-    pub fn new(start: Vec<f32>) -> Self {
+    /// A search from `start`. The nearer `curvatures` are to the second derivatives by each
+    /// parameter, the fewer steps it takes.
+    pub fn new(start: Vec<f32>, curvatures: impl IntoIterator<Item = f32>) -> Self {
         let (gradient, direction) = (vec![0.0; start.len()], vec![0.0; start.len()]);
+        let ease = curvatures.into_iter().take(start.len()).map(f32::recip).collect();
         let history = VecDeque::new();
-        Self { best: start, loss: None, gradient, direction, step: 0.0, history, stalls: 0 }
+        Self { best: start, loss: None, gradient, direction, step: 0.0, ease, history, stalls: 0 }
     }
 
     /// Goes on from the best point with a function of similar curvature.
@@ -107,8 +111,11 @@ impl Lbfgs {
             add_scaled(&mut direction, -share, &past.change);
             shares.push(share);
         }
+        let eased =
+            |values: &[f32]| Vec::from_iter(values.iter().zip(&self.ease).map(|(a, b)| a * b));
+        direction = eased(&direction);
         let scale = match self.history.front() {
-            Some(last) => last.curvature / dot(&last.change, &last.change).max(1e-30),
+            Some(last) => last.curvature / dot(&last.change, &eased(&last.change)).max(1e-30),
             None => 1.0 / dot(&direction, &direction).sqrt().max(1.0),
         };
         direction.iter_mut().for_each(|along| *along *= scale);
@@ -125,7 +132,7 @@ impl Lbfgs {
         (evaluations, tolerance): (usize, f64),
         mut objective: impl FnMut(&[f32]) -> Result<(f64, Vec<f32>)>,
     ) -> Result<Self> {
-        let mut search = Self::new(start);
+        let mut search = Self::new(start, std::iter::repeat(1.0));
         for _ in 0..evaluations {
             let (loss, gradient) = objective(&search.trial())?;
             if !search.tell(loss, gradient, tolerance) {

@@ -1,5 +1,6 @@
 //! Logistic regression by L-BFGS: multinomial, or one-vs-rest when rows have several classes.
 
+use ndarray::Axis;
 use serde::{Deserialize, Serialize};
 
 use super::examples::{Examples, Size, rows_per_tile};
@@ -11,6 +12,8 @@ use crate::error::Result;
 use crate::flow::{part, pieces};
 use crate::progress::Progress;
 
+/// A usual sum of `p (1 - p)` over a row's classes.
+const DOUBT: f32 = 0.2;
 const LANES: usize = 16;
 /// The passes and tolerance of the fit that is calibrated, without the spare rows.
 const TRIAL: (usize, f64) = (80, 1e-3);
@@ -41,6 +44,17 @@ pub struct Descent {
 }
 
 impl Logistic {
+    /// About the second derivative by each parameter. A bias's is far above a weight's, and those
+    /// of principal components differ widely.
+    fn curvatures(&self, examples: Examples) -> Result<Vec<f32>> {
+        let size = examples.size();
+        let rows = examples.rows.read(0..size.rows.min(2 * rows_per_tile(size.width)))?;
+        let doubt = DOUBT * size.rows as f32 / size.classes as f32;
+        let squares = rows.pow2().sum_axis(Axis(0)) / rows.nrows() as f32;
+        let weights = (squares * doubt + 1.0 / self.c).to_vec().repeat(size.classes);
+        Ok([weights, vec![doubt; size.classes]].concat())
+    }
+
     /// The penalised loss of the first `rows` examples, and its gradient.
     fn objective(
         &self,
@@ -71,7 +85,7 @@ impl Learner for Logistic {
         let (count, model) = (Network::count(&widths), Network::footprint(&widths));
         Needs {
             most_steps: FINAL.0,
-            usual_steps: 60,
+            usual_steps: 35,
             // With few classes, reading the rows takes longer than the products.
             step_flops: size.rows * size.width * (4 * size.classes + 80),
             state: Lbfgs::bytes(count) + model.bytes + 4 * FINAL.0,
@@ -84,7 +98,7 @@ impl Learner for Logistic {
         let size = examples.size();
         let prior = examples.targets.prior(0..size.rows);
         let network = Network::constant(vec![size.width, size.classes], &prior);
-        let search = Lbfgs::new(network.parameters.clone());
+        let search = Lbfgs::new(network.parameters.clone(), self.curvatures(examples)?);
         Ok(Descent { network, search, verdict: None, losses: Vec::new() })
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::source::{self, Source};
 use super::views::Grouping;
 use crate::budget::require;
+use crate::classify::fillable;
 use crate::error::Result;
 use crate::flow::{map_in_order, pieces};
 use crate::graph::labels::Labels;
@@ -137,7 +138,7 @@ impl Stage for FitKernels {
         };
         let best = choices
             .filter(|&points| points <= most)
-            .min_by_key(|points| needed(points).max(limits.memory));
+            .min_by_key(|points| needed(points).max(fillable(limits.memory)));
         let points = best.expect("few rows are exact, and more have landmarks");
         require("the classifier", needed(&points), limits.memory).map(|()| points)
     }

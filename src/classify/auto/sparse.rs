@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::inputs::{Input, InputReader};
 use super::source::{self, Source};
 use crate::budget::require;
+use crate::classify::fillable;
 use crate::error::Result;
 use crate::flow::map_in_order;
 use crate::graph::labels::Labels;
@@ -172,12 +173,13 @@ impl Stage for FitSparse<'_> {
         let mut rows =
             self.labels.count.min(FEWEST_ROWS.max((MOST_SECONDS / self.row_seconds()) as usize));
         let needed = |rows, slack| self.cost(&self.with_room(rows, slots, slack)).memory;
-        while rows > FEWEST_ROWS && needed(rows, 1) > limits.memory {
+        while rows > FEWEST_ROWS && needed(rows, 1) > fillable(limits.memory) {
             rows = rows * 15 / 16;
         }
         require("the classifier", needed(rows, 1), limits.memory)?;
         // The labelled nodes are often those with the most words and links.
-        let slack = [16, 8, 4].into_iter().find(|&slack| needed(rows, slack) <= limits.memory);
+        let slack =
+            [16, 8, 4].into_iter().find(|&slack| needed(rows, slack) <= fillable(limits.memory));
         Ok(self.with_room(rows, slots, slack.unwrap_or(1)))
     }
 

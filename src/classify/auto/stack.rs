@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::source::{self, Source};
 use crate::budget::require;
-use crate::classify::Summary;
+use crate::classify::{Summary, fillable};
 use crate::error::Result;
 use crate::flow::map_in_order;
 use crate::graph::labels::Labels;
@@ -101,7 +101,7 @@ impl Stage for Stack<'_> {
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let (fixed, row) = (self.cost(&0).memory, self.cost(&1).memory - self.cost(&0).memory);
-        let rows = (limits.memory.saturating_sub(fixed) / row)
+        let rows = (fillable(limits.memory).saturating_sub(fixed) / row)
             .min((MOST_SECONDS / self.row_seconds()) as usize);
         let rows = rows.clamp(FEWEST_ROWS, MOST_ROWS).min(self.labels.count);
         require("the classifier", self.cost(&rows).memory, limits.memory).map(|()| rows)
@@ -115,7 +115,7 @@ impl Stage for Stack<'_> {
     }
 
     fn tasks(&self, _: &usize) -> Vec<Task> {
-        let task = Source::task(0, FOLDS + 1, self.footprint(), self.labels);
+        let task = Source::task(0, FOLDS, self.footprint(), self.labels);
         vec![task.writes(SUMMARY, Life::Kept, 4 << 10)]
     }
 
