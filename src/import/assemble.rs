@@ -163,7 +163,7 @@ impl Assembly<'_> {
         self.desk.write(TABLE, |file| {
             buckets.finish(|cell, repeats| {
                 counts.cells += 1;
-                counts.repeats += repeats - 1;
+                counts.repeats += if cell.column == NO_KEY { 0 } else { repeats - 1 };
                 // A repeated year or rank is still that year or rank.
                 file.put(&[Cell::new(cell.row, cell.column, cell.value() / repeats as f32)])
             })

@@ -100,7 +100,7 @@ pub fn number<'a>(
     }
 
     let mut fresh = StringsWriter::create(desk, name)?;
-    let mut sorter = desk.sorter(desk.memory / 4 + 2 * MIB);
+    let mut sorter = desk.sorter(desk.memory / 4 + 8 * MIB);
     let (mut found, mut last, mut index) = (Numbered::default(), Vec::new(), 0);
     while let Some(mut least) = heap.peek_mut() {
         let head = &mut least.0;

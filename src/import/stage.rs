@@ -15,6 +15,7 @@ use crate::budget::MIB;
 use crate::error::{Error, Result};
 use crate::graph::csr::Graph;
 use crate::graph::ids::Ids;
+use crate::math::pages;
 use crate::store::sort::Cell;
 use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
 use crate::store::strings::Strings;
@@ -164,6 +165,8 @@ impl Stage for Import<'_> {
                 self.source.ok_or_else(|| Error::failed("there are no files to import"))?;
             return intake::read(source, self.kind, desk);
         }
+        // What the reader's thread freed would otherwise stay resident beside this task.
+        pages::trim();
         let intake: &Intake = &desk.file(INDEX).value()?;
         if index == 1 {
             return self.number(intake, desk);

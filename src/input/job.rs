@@ -21,6 +21,8 @@ pub struct Job<'a> {
     pub holds_labels: bool,
     /// The line or row being read; 0 where the format has none.
     pub line: u64,
+    /// Whether the current [row](Self::row) gave a record.
+    pub has_emitted: bool,
     pub reading: Reading,
     pub sink: Sink<'a>,
 }
@@ -89,6 +91,7 @@ impl<'a> Job<'a> {
                 self.fault(format!("an id or a name is over the limit of {NAME_BYTES} bytes"))
             );
         }
+        self.has_emitted = true;
         self.reading.records += u64::from(!key.is_empty());
         (self.sink)(Record { node, key, value })
     }
@@ -144,9 +147,9 @@ impl<'a> Job<'a> {
     /// Passes on what `fill` says of the node, and declares the node if that is nothing.
     #[inline]
     pub fn row(&mut self, node: &str, fill: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let before = self.reading.records;
+        self.has_emitted = false;
         fill(self)?;
-        if self.reading.records == before { self.declare(node) } else { Ok(()) }
+        if self.has_emitted { Ok(()) } else { self.declare(node) }
     }
 
     /// Passes on a word about a node: a neighbour, feature name, text, label, part or year.

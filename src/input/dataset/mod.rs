@@ -124,6 +124,7 @@ impl Dataset {
             opener,
             holds_labels: self.holds_labels(source),
             line: 0,
+            has_emitted: false,
             reading,
             sink,
         }
