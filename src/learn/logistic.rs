@@ -16,9 +16,9 @@ use crate::progress::Progress;
 const DOUBT: f32 = 0.2;
 const LANES: usize = 16;
 /// The passes and tolerance of the fit that is calibrated, without the spare rows.
-const TRIAL: (usize, f64) = (80, 1e-3);
+const TRIAL: (usize, f64) = (80, 2e-3);
 /// The same for the whole fit, which goes on from there with every row.
-const FINAL: (usize, f64) = (200, 3e-5);
+const FINAL: (usize, f64) = (200, 1e-4);
 
 /// The settings of logistic regression.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -136,7 +136,7 @@ mod tests {
     fn probabilities_match_scikit_learn() {
         let rows =
             Array2::from_shape_fn((24, 2), |(at, column)| (at as f32 * [0.7, 1.9][column]).sin());
-        let class = |at: usize| u32::from(rows[[at, 0]] > 0.0) + u32::from(at % 3 == 0);
+        let class = |at: usize| u32::from(rows[[at, 0]] > 0.0) + u32::from(at.is_multiple_of(3));
         let targets = Targets::single((0..24).map(class).collect(), 3);
         let trained = Logistic::default().fit(rows.view(), &targets, &Progress::default()).unwrap();
         let found = trained.model.predict(array![[0.5, -0.5], [-1.0, 0.2]].view());

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView1, ArrayViewMut2};
+use ndarray::{Array2, ArrayViewMut2};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -12,8 +12,11 @@ use super::link::Link;
 use crate::error::Result;
 use crate::math::dense::{View, add_product, flat, flat_mut, product, rows_mut};
 use crate::math::random::Random;
-use crate::math::vector::{add_scaled, dot};
+use crate::math::vector::{add_scaled, dot, dot_inline, vectorised};
 use crate::store::matrix::shaped;
+
+/// A matrix product with so few columns would leave most of each vector register empty.
+const FEW_OUTPUTS: usize = 4;
 
 /// Where one layer lies among the parameters: a row of weights for each output, then the biases.
 struct Layer {
@@ -71,14 +74,31 @@ impl Network {
         shaped(&self.parameters[layer.weights.clone()], layer.inputs)
     }
 
+    /// One layer's outputs, before they are rectified.
+    fn sums(&self, layer: &Layer, input: View) -> Array2<f32> {
+        let (biases, weights) = (&self.parameters[layer.biases.clone()], self.weights(layer));
+        let mut sums = Array2::zeros((input.nrows(), biases.len()));
+        rows_mut(sums.view_mut()).for_each(|sums| sums.copy_from_slice(biases));
+        match input.as_slice().zip(weights.as_slice()).filter(|_| biases.len() <= FEW_OUTPUTS) {
+            Some((input, weights)) => vectorised!(_ => {
+                let rows = input.chunks_exact(layer.inputs);
+                for (sums, row) in flat_mut(&mut sums).chunks_exact_mut(biases.len()).zip(rows) {
+                    for (sum, weights) in sums.iter_mut().zip(weights.chunks_exact(layer.inputs)) {
+                        *sum += dot_inline(row, weights);
+                    }
+                }
+            }),
+            None => add_product(sums.view_mut(), 1.0, input, weights.t()),
+        }
+        sums
+    }
+
     /// The outputs of every layer.
     fn forward(&self, rows: View) -> Vec<Array2<f32>> {
         let mut outputs: Vec<Array2<f32>> = Vec::new();
         for layer in layers(&self.widths) {
-            let mut output = Array2::zeros((rows.nrows(), layer.biases.len()));
-            output.assign(&ArrayView1::from(&self.parameters[layer.biases.clone()]));
             let input = outputs.last().map_or(rows.reborrow(), |rows| rows.view());
-            add_product(output.view_mut(), 1.0, input, self.weights(&layer).t());
+            let mut output = self.sums(&layer, input);
             if layer.biases.end < self.parameters.len() {
                 flat_mut(&mut output).iter_mut().for_each(|value| *value = value.max(0.0));
             }
