@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -41,6 +42,8 @@ class Workers:
         """Runs every order, and yields the positions of the finished ones now and then."""
         from distributed import wait
 
+        if not self.count():
+            print("waiting for workers", file=sys.stderr)
         futures = self._client.map(run_order, [os.fspath(order) for order in orders], pure=False)
         waiting = dict(enumerate(futures))
         try:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 _VALUE_COLUMNS = {"labels": "label", "years": "year"}
+_VALUE_NAMES = {"label", "class", "text", "title", "abstract", "split", "year"}
 # Small row groups let the importer stream them under any budget.
 _GROUP_BYTES = 2 << 20
 
@@ -46,7 +47,11 @@ def _graph_tables(graph: Any) -> list[pa.Table]:
 def _edge_table(edges: Any) -> pa.Table:
     """Rows of a source, a target and perhaps a weight; or an array of sources above targets."""
     if isinstance(edges, np.ndarray):
+        if edges.shape == (2, 3):
+            raise ValueError("a 2 x 3 array may be two edges or three: give a list of pairs")
         columns = list(edges if edges.shape[0] == 2 and edges.shape[-1] > 3 else edges.T)
+    elif any(isinstance(edge, str) for edge in edges):
+        raise ValueError(f"some of these files do not exist: {edges}")
     else:
         columns = list(zip(*edges, strict=True))
         columns[:2] = [[str(node) for node in ends] for ends in columns[:2]]
@@ -55,11 +60,21 @@ def _edge_table(edges: Any) -> pa.Table:
     return pa.table(dict(zip(("source", "target", "weight"), columns, strict=False)))
 
 
+def _has_ids_in_index(name: str, frame: Any) -> bool:
+    """Unnamed numbers may be left from a sort or a filter, so a first column of ids beats them."""
+    if frame.index.name is not None or frame.index.dtype.kind not in "iu":
+        return True
+    first, heading = frame.iloc[:, 0], frame.columns[0]
+    if frame.shape[1] == 1 or first.dtype.kind in "fb" or str(heading).lower() in _VALUE_NAMES:
+        return True
+    if name != "features" or first.dtype.kind not in "iu":
+        return False
+    is_long = frame.shape[1] == 3
+    return not isinstance(heading, str) or not (first.is_unique or is_long)
+
+
 def _frame_table(name: str, frame: Any) -> pa.Table:
-    """A data frame's index holds the ids if it was set, or if no column could."""
-    has_own_index = type(frame.index).__name__ != "RangeIndex" or frame.index.name is not None
-    has_no_ids = frame.shape[1] == 1 or all(kind.kind == "f" for kind in frame.dtypes)
-    keeps_index = name != "edges" and (has_own_index or has_no_ids)
+    keeps_index = name != "edges" and _has_ids_in_index(name, frame)
     return pa.Table.from_pandas(frame.rename(columns=str), preserve_index=keeps_index)
 
 
@@ -71,7 +86,7 @@ def _tables(name: str, value: Any, row_ids: Any) -> list[pa.Table]:
     if hasattr(value, "column_names") or hasattr(value, "columns"):
         return [pa.table(value)]
     if name == "edges":
-        return [_edge_table(value)]
+        return [_edge_table(value if isinstance(value, np.ndarray) else list(value))]
     column = _VALUE_COLUMNS.get(name, name)
     if isinstance(value, Mapping) or _is_from(value, "pandas"):
         ids, values = zip(*value.items(), strict=True)

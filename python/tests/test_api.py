@@ -60,6 +60,17 @@ def test_matrices_join_by_position_or_by_ids():
     assert run.predictions.to_pandas().set_index("node")["label"]["paper 79"] == "1"
 
 
+def test_a_frame_s_ids_survive_sorting_and_slicing():
+    graph = nx.cycle_graph(12)
+    counts = pd.DataFrame(np.random.default_rng(0).integers(0, 4, (12, 5))).add_prefix("word")
+    labels = pd.DataFrame({"paper_no": range(11, -1, -1), "topic": ["late"] * 6 + ["early"] * 6})
+    run = djcane.run(graph, features=counts, labels=labels)
+    shuffled = djcane.run(graph, features=counts.iloc[::-1], labels=labels.sample(frac=1))
+    assert run.imported["features"] == 5
+    assert np.array_equal(shuffled.vectors, run.vectors)
+    assert shuffled.predictions == run.predictions
+
+
 def test_a_networkx_graph_keeps_its_weights_and_isolated_nodes():
     graph = nx.karate_club_graph()
     graph.add_node("all alone")

@@ -163,6 +163,11 @@ impl Text for Status {
         });
         lines([format!("djcane {}: {state}", self.command)])
             + &table(&["stage", "tasks", "time"], self.stages.iter().map(stage))
+            + &lines(
+                self.outdated.iter().map(|command| {
+                    format!("the results of `djcane {command}` come from other files")
+                }),
+            )
             + &lines(score.chain([format!("files: {}", self.files.join(", "))]))
     }
 }

@@ -92,6 +92,12 @@ fn cells_of(cursor: &mut Cursor<Cell>, node: u32, found: &mut Vec<Cell>) -> Resu
     Ok(())
 }
 
+/// A node's place in one shuffle, if the table has the node. A zero has no cell.
+fn rank(cells: &[Cell], column: u32) -> Option<f32> {
+    let cell = cells.iter().find(|cell| cell.column == column);
+    cells.first().map(|_| cell.map_or(0.0, |cell| cell.value()))
+}
+
 /// The number of training nodes. The margin keeps 0.29 of 100 from rounding down to 28.
 fn training_count(ratio: f64, labelled: usize) -> usize {
     (ratio * labelled as f64 + 1e-9) as usize
@@ -117,6 +123,18 @@ impl Deal {
         Ok(count)
     }
 
+    /// A shuffle may list unlabelled nodes too, so its labelled ones are ranked again.
+    fn first_test_rank(&self) -> Result<f32> {
+        let Rule::Order { table, column, ratio } = &self.split else { return Ok(0.0) };
+        let file = table.cells.open()?;
+        let (mut cursor, mut cells, mut ranks) = (file.scan()?, Vec::new(), Vec::new());
+        self.scan(|_, node, _| {
+            cells_of(&mut cursor, node, &mut cells).map(|()| ranks.extend(rank(&cells, *column)))
+        })?;
+        ranks.sort_unstable_by(f32::total_cmp);
+        Ok(ranks.get(training_count(*ratio, ranks.len())).copied().unwrap_or(f32::INFINITY))
+    }
+
     fn deal(&self, desk: &Desk) -> Result<([LabelledBuilder; 3], usize)> {
         let labelled = self.scan(|_, _, _| desk.progress.check())?;
         let (table, shuffle) = match &self.split {
@@ -126,6 +144,7 @@ impl Deal {
             Rule::Ratio { seed, .. } => (None, *seed),
             Rule::All => (None, 0),
         };
+        let first_test_rank = self.first_test_rank()?;
         let shuffle = Permutation::new(labelled, &[shuffle]);
         let names = table.map_or(Ok(Vec::new()), |table| table.keys.load())?;
         let file = table.map(|table| table.cells.open()).transpose()?;
@@ -143,11 +162,8 @@ impl Deal {
                 Rule::Year { year, .. } => {
                     keyed.next().and_then(|cell| train_if(cell.value() < *year as f32))
                 }
-                Rule::Order { .. } if cells.is_empty() => None,
-                Rule::Order { column, ratio, .. } => {
-                    let rank =
-                        keyed.find(|cell| cell.column == *column).map_or(0.0, |cell| cell.value());
-                    train_if((rank as usize) < training_count(*ratio, labelled))
+                Rule::Order { column, .. } => {
+                    rank(&cells, *column).and_then(|rank| train_if(rank < first_test_rank))
                 }
                 Rule::Table(_) => {
                     let mut named = keyed.map(|cell| names[cell.column as usize].as_str());

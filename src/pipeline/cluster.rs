@@ -83,7 +83,7 @@ impl Job<'_> {
 /// The pending tasks that can run at once. Those that read nothing would all be ready from the
 /// start, and fill the disk, so they wait for their turn.
 pub(super) fn round(tasks: &[Task], schedule: &Schedule, pending: &[usize]) -> Vec<usize> {
-    let reads_nothing = |task: usize| tasks[task].reads.is_empty();
+    let reads_nothing = |task: usize| tasks[task].inputs().next().is_none();
     let joins =
         |&task: &usize| schedule.is_ready(task) && reads_nothing(task) == reads_nothing(pending[0]);
     pending.iter().copied().take_while(joins).collect()

@@ -10,6 +10,7 @@ use super::document::Document;
 use super::folder::names_in;
 use super::job::{Job, Session};
 use super::publish::{EVALUATION, Public};
+use super::run::Until;
 use super::runner::Within;
 use super::settings::check_share;
 use super::steps::Steps;
@@ -251,9 +252,14 @@ impl Job<'_> {
         } else {
             ""
         };
+        let own = if tables.get(Kind::Split).is_some() {
+            " The data set's own split was not used."
+        } else {
+            ""
+        };
         Ok(Evaluation {
             protocol: format!(
-                "{repeats} {kind} splits of all labelled nodes for each ratio.{walks}"
+                "{repeats} {kind} splits of all labelled nodes for each ratio.{walks}{own}"
             ),
             results,
         })
@@ -267,7 +273,7 @@ impl Job<'_> {
                 "evaluate draws its own splits: use --ratios, or `djcane run` for one split",
             ));
         }
-        self.session("evaluate", &[EVALUATION], |session, tables| {
+        self.session(("evaluate", Until::Embed), &[EVALUATION], |session, tables| {
             let evaluation = self.score_splits(session, tables, protocol)?;
             let file = Document::new(EVALUATION, &evaluation)?.write(&mut session.runner)?;
             session.runner.publisher().publish(&Public::from([file]))?;

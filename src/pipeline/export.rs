@@ -20,6 +20,9 @@ impl Model {
 impl Finished {
     /// Writes `output` in `format`, and returns its path and that of any side file.
     pub fn export(&self, format: Format, output: &Path) -> Result<Vec<PathBuf>> {
+        if format != Format::Walks {
+            self.require_vectors()?;
+        }
         self.check_output(output, &[])?;
         self.resources.run(|budget| {
             let (run, working) = (&self.outcome, budget.working());

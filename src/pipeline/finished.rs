@@ -10,12 +10,15 @@ use serde::{Deserialize, Serialize};
 use super::folder::RunFolder;
 use super::ledger::Ledger;
 use super::outcome::Outcome;
+use super::publish::WALKS;
 use super::resources::Resources;
 use super::saved::Charter;
 use crate::error::{Error, Result};
 use crate::progress::Progress;
 use crate::store::file::{Check, Seal, folder_of};
 use crate::store::record;
+
+const UNFINISHED: &str = "this run has no embeddings yet; finish `djcane run` first";
 
 /// The vectors and the model of a run. Using them takes no lock, and changes nothing.
 pub struct Finished {
@@ -34,16 +37,11 @@ fn place_of(path: &Path) -> [String; 2] {
 }
 
 impl Finished {
-    /// Opens the run in `run`, which must have come as far as its embeddings.
+    /// Opens the run in `run`, which must have come as far as its walks.
     pub fn open(run: impl AsRef<Path>) -> Result<Self> {
         let folder = RunFolder::new(run.as_ref(), None)?;
         let ledger = Ledger::existing(&folder)?;
-        let unfinished = || {
-            Error::in_file(
-                &folder.root,
-                "this run has no embeddings yet; finish `djcane run` first",
-            )
-        };
+        let unfinished = || Error::in_file(&folder.root, UNFINISHED);
         let mut outcome = record::to_json(ledger.outcome.as_ref().ok_or_else(unfinished)?)?;
         record::visit_files(&mut outcome, &mut |file| {
             let [key, name] = place_of(&file.path);
@@ -62,6 +60,14 @@ impl Finished {
     /// The run's folder.
     pub fn path(&self) -> &Path {
         &self.folder.root
+    }
+
+    /// Refuses a run that stopped after its walks.
+    pub(super) fn require_vectors(&self) -> Result<()> {
+        self.outcome
+            .has_vectors()
+            .then_some(())
+            .ok_or_else(|| Error::in_file(self.path(), UNFINISHED))
     }
 
     fn seals(&self, key: &str) -> Result<BTreeMap<String, Seal>> {
@@ -96,12 +102,15 @@ impl Finished {
 
     /// Refuses an `output` that would replace a file of the run, or one of `inputs`.
     pub(super) fn check_output(&self, output: &Path, inputs: &[PathBuf]) -> Result<()> {
-        let Ok(target) = fs::canonicalize(output) else { return Ok(()) };
+        let Ok(target) = fs::canonicalize(output).or_else(|_| fs::canonicalize(folder_of(output)))
+        else {
+            return Ok(());
+        };
         let own = self
             .published
             .iter()
             .map(|name| self.folder.root.join(name))
-            .chain([self.folder.state()]);
+            .chain([self.folder.state(), self.folder.root.join(WALKS)]);
         let mut kept =
             own.chain(inputs.iter().cloned()).filter_map(|path| fs::canonicalize(path).ok());
         if kept.any(|path| target.starts_with(path)) {

@@ -1,7 +1,6 @@
 //! Where things lie in a run folder.
 
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
 
 use crate::error::{AtPath, Error, Result};
@@ -21,11 +20,16 @@ pub struct RunFolder {
 impl RunFolder {
     pub fn new(root: &Path, scratch: Option<&Path>) -> Result<Self> {
         let root = path::absolute(root).at(root)?;
-        if root.to_str().is_none() || root.is_file() {
-            return Err(Error::in_file(&root, "a run needs a folder whose name is valid UTF-8"));
+        for folder in [&*root].into_iter().chain(scratch) {
+            if folder.is_file() {
+                return Err(Error::in_file(folder, "this is a file, where a folder is needed"));
+            }
+            if folder.to_str().is_none() {
+                return Err(Error::in_file(folder, "the folder's name must be valid UTF-8"));
+            }
         }
         // Runs may share a scratch folder, so each gets a part of its own.
-        let own = digest_of(&String::from_utf8_lossy(root.as_os_str().as_bytes()));
+        let own = digest_of(&root.to_string_lossy());
         let scratch = match scratch {
             Some(shared) => path::absolute(shared).at(shared)?.join(format!("djcane-{own}")),
             None => root.join(STATE).join("scratch"),

@@ -10,18 +10,25 @@ use indicatif::HumanDuration;
 use super::cluster::Workers;
 use super::folder::{self, RunFolder};
 use super::forecast::Forecaster;
-use super::ledger::{Attempt, Ledger};
+use super::ledger::{Basis, Ledger};
+use super::method::MOST_PARTITIONS;
+use super::run::Until;
 use super::runner::{Planner, Runner};
 use super::settings::Settings;
 use super::tables::{Tables, Wanted};
 use crate::budget::Budget;
 use crate::error::{AtPath, Error, Result};
+use crate::import::Kind;
 use crate::import::source::Source;
 use crate::progress::Progress;
 use crate::store::file::Check;
 use crate::store::lock::Lock;
 use crate::store::record;
 use crate::store::stage::Limits;
+
+/// From this many records on, an import is long work, and the files are counted first so that a
+/// run which can't fit is refused before it.
+const LONG_IMPORT: usize = 200_000_000;
 
 /// Settings and the folder that they are to fill.
 ///
@@ -83,23 +90,26 @@ impl Job<'_> {
     pub(super) fn planner(
         &self,
         budget: Budget,
-        ledger: &Ledger,
+        unfinished: Option<&Basis>,
         fingerprint: &str,
     ) -> Result<Planner> {
-        let workers = self.workers.map(|workers| workers.count().max(2));
+        let workers = self.workers.map(|workers| workers.count().clamp(2, MOST_PARTITIONS));
         let now = Limits {
             memory: budget.working(),
             task_seconds: self.settings.resources.task_seconds()?,
             spread: self.settings.method.partitions.or(workers).unwrap_or(1),
         };
-        let earlier = ledger.attempt.plan.as_ref().filter(|(planned, _)| planned == fingerprint);
+        let earlier = unfinished
+            .and_then(|basis| basis.plan.as_ref())
+            .filter(|(planned, _)| planned == fingerprint);
         Ok(Planner { now, earlier: earlier.map(|&(_, limits)| limits) })
     }
 
-    /// Takes the folder for `command`, which will publish `names`, imports, and runs `work`.
+    /// Takes the folder for `command`, which will publish `names` and go about as far as `until`.
+    /// Then it imports, and runs `work`.
     pub(super) fn session<T: Send>(
         &self,
-        command: &str,
+        (command, until): (&str, Until),
         names: &[&str],
         work: impl FnOnce(&mut Session, &Tables) -> Result<T> + Send,
     ) -> Result<T> {
@@ -107,18 +117,29 @@ impl Job<'_> {
         self.settings.resources.run(|budget| {
             let (folder, progress) = (self.folder()?, &self.progress);
             let source = Source::open(&self.settings.inputs, &folder.scratch, budget.working())?;
-            Wanted::check(&source, &self.settings)?;
+            Wanted::check(&source, &self.settings, until)?;
             fs::create_dir_all(folder.stages()).at(&folder.root)?;
             let lock = Lock::take(&folder.lock(), progress)?;
             folder::remove_partial_files(&folder.state())?;
             folder::remove_folder(&folder.orders())?;
 
             let mut ledger = Ledger::read(&folder)?;
-            let wanted = Wanted::all(&source, &self.settings, &mut ledger, progress)?;
+            let mut wanted = Wanted::all(&source, &self.settings, &mut ledger, progress)?;
             let fingerprint = self.fingerprint(&wanted)?;
-            let planner = self.planner(budget, &ledger, &fingerprint)?;
-            let plan = ledger.attempt.plan.take();
-            ledger.attempt = Attempt { command: command.into(), plan, ..Attempt::default() };
+            let planner = self.planner(budget, ledger.unfinished.get(command), &fingerprint)?;
+            if planner.earlier.is_some_and(|earlier| earlier.memory != planner.now.memory) {
+                progress.note("keeping the plan that the run began with, wherever it fits");
+            }
+            let records: usize = wanted.iter().map(|table| table.census.records).sum();
+            if records > LONG_IMPORT && self.count(&source, &mut wanted, (budget, planner))? {
+                self.forecast(&wanted, until, (budget, planner))?.check_disk(&folder)?;
+            }
+            // Labels and splits are left out, since some commands rightly go without them.
+            let graph = wanted
+                .iter()
+                .filter(|table| matches!(table.kind, Kind::Edges { .. } | Kind::Content));
+            let inputs = record::fingerprint(&Vec::from_iter(graph.map(|table| &table.files)))?;
+            ledger.begin(command);
             let is_detached = self.workers.is_some_and(Workers::is_detached);
             let mut runner = Runner {
                 folder,
@@ -140,7 +161,7 @@ impl Job<'_> {
             drop(source);
             let result = tables.and_then(|tables| work(&mut session, &tables));
             lock.check()?;
-            session.close(result)
+            session.close(result, inputs)
         })
     }
 }
@@ -163,7 +184,7 @@ impl Session<'_> {
             ));
         }
         ledger.attempt.expected = forecast.stages.into_iter().map(|stage| stage.name).collect();
-        ledger.attempt.plan =
+        ledger.unfinished.entry(ledger.attempt.command.clone()).or_default().plan =
             Some((self.fingerprint.clone(), planner.earlier.unwrap_or(planner.now)));
         Ok(())
     }
@@ -173,9 +194,9 @@ impl Session<'_> {
         self.runner.ledger.attempt.stages.iter().map(|(_, key)| key.clone()).collect()
     }
 
-    fn close<T>(mut self, result: Result<T>) -> Result<T> {
+    fn close<T>(mut self, result: Result<T>, inputs: String) -> Result<T> {
         let reached: BTreeSet<_> = self.keys().into_iter().collect();
-        let Runner { folder, ledger, .. } = &mut self.runner;
+        let Runner { folder, ledger, progress, .. } = &mut self.runner;
         if let Err(error) = &result {
             ledger.attempt.error =
                 (!matches!(error, Error::Interrupted)).then(|| error.to_string());
@@ -184,15 +205,23 @@ impl Session<'_> {
             return result;
         }
         let command = ledger.attempt.command.clone();
-        if !["import", "walk"].contains(&command.as_str()) {
-            ledger.attempt.plan = None;
-        }
+        let has_passed = |other: &str| {
+            other == command || (command == "run" && !["evaluate", "links"].contains(&other))
+        };
+        ledger.unfinished.retain(|other, _| !has_passed(other));
         ledger.attempt.finished = true;
-        ledger.holds.insert(command.clone(), reached.clone());
+        ledger
+            .finished
+            .insert(command.clone(), Basis { inputs, stages: reached.clone(), plan: None });
+        for other in ledger.outdated() {
+            progress.note(format!(
+                "the results of `djcane {other}` in this folder come from other files"
+            ));
+        }
         ledger.forget_lost_inputs();
         ledger.write(folder)?;
 
-        // A shorter command spares the later stages of an unfinished longer one.
+        // Only a whole run knows that a stage which no command claims is of no use.
         let family = |key: &str| key.rsplit_once('.').map(|(family, _)| family.to_owned());
         let families: BTreeSet<_> = reached.iter().map(|key| family(key)).collect();
         let is_spare = |key: &String| {

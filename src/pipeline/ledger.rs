@@ -25,16 +25,27 @@ pub struct Ledger {
     pub attempt: Attempt,
     /// The latest embeddings, and what was made from them.
     pub outcome: Option<Outcome>,
-    /// The stages behind each finished command, which must stay.
-    pub holds: BTreeMap<String, BTreeSet<String>>,
+    /// What stands behind the results of each finished command.
+    pub finished: BTreeMap<String, Basis>,
+    /// What each command that was stopped halfway will go on from.
+    pub unfinished: BTreeMap<String, Basis>,
+}
+
+/// What a command rests on.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Basis {
+    /// The fingerprint of its input files.
+    pub inputs: String,
+    /// The keys of its stages, which must stay.
+    pub stages: BTreeSet<String>,
+    /// The fingerprint of its inputs and method, and the limits that it was planned for.
+    pub plan: Option<(String, Limits)>,
 }
 
 /// A command that began.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Attempt {
     pub command: String,
-    /// The fingerprint of its inputs and method, and the limits that it was planned for.
-    pub plan: Option<(String, Limits)>,
     /// The name and key of each stage that it has reached.
     pub stages: Vec<(String, String)>,
     /// The names of the stages that it expects.
@@ -89,8 +100,34 @@ impl Ledger {
         self.published.keys().map(name).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    /// Whether a finished command rests on the stage.
+    /// Begins `command`. The stages of an attempt that was cut off stay until it finishes.
+    pub fn begin(&mut self, command: &str) {
+        let last = std::mem::replace(
+            &mut self.attempt,
+            Attempt { command: command.into(), ..Attempt::default() },
+        );
+        if !last.finished && !last.stages.is_empty() {
+            let keys = last.stages.into_iter().map(|(_, key)| key);
+            self.unfinished.entry(last.command).or_default().stages.extend(keys);
+        }
+    }
+
+    /// Whether any command rests on the stage.
     pub fn holds(&self, key: &str) -> bool {
-        self.holds.values().any(|keys| keys.contains(key))
+        self.finished
+            .values()
+            .chain(self.unfinished.values())
+            .any(|basis| basis.stages.contains(key))
+    }
+
+    /// The finished commands that read other files than the latest command did.
+    pub fn outdated(&self) -> Vec<String> {
+        let latest = self.finished.get(&self.attempt.command).filter(|_| self.attempt.finished);
+        let differs = |basis: &Basis| latest.is_some_and(|latest| latest.inputs != basis.inputs);
+        self.finished
+            .iter()
+            .filter(|(_, basis)| differs(basis))
+            .map(|(command, _)| command.clone())
+            .collect()
     }
 }

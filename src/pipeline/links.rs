@@ -3,6 +3,7 @@
 use super::document::Document;
 use super::job::Job;
 use super::publish::{LINKS, Public};
+use super::run::Until;
 use super::runner::Within;
 use super::settings::check_share;
 use super::steps::Steps;
@@ -35,7 +36,7 @@ impl Job<'_> {
     /// told from non-edges, and writes links.json.
     pub fn links(&self, share: f64) -> Result<LinkScores> {
         check_share("--hold-out", share)?;
-        self.session("links", &[LINKS], |session, tables| {
+        self.session(("links", Until::Embed), &[LINKS], |session, tables| {
             let steps = Steps::new(&self.settings, tables);
             session.admit(|driver| score(driver, &steps, share).map(drop))?;
             let scores = score(&mut session.runner, &steps, share)?;

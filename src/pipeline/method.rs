@@ -9,6 +9,9 @@ use crate::error::{Error, Result};
 use crate::walk::Guidance;
 use crate::walk::corpus::GROUP_TOKENS;
 
+/// Skip-gram has a task for each pair of partitions, and lists them all.
+pub(super) const MOST_PARTITIONS: usize = 64;
+
 /// How walks are made.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -161,7 +164,7 @@ impl Method {
             ("--dimensions", self.dimensions, 1..=4096),
             ("--epochs", self.epochs, 1..=10_000),
             ("--negatives", self.negatives, 1..=100),
-            ("--partitions", self.partitions, 1..=256),
+            ("--partitions", self.partitions, 1..=MOST_PARTITIONS),
             ("--content-dimensions", self.content_dimensions, 1..=4096),
         ] {
             if value.is_some_and(|value| !range.contains(&value)) {

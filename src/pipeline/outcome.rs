@@ -23,6 +23,13 @@ pub struct Outcome {
     pub model: Option<Model>,
 }
 
+impl Outcome {
+    /// Whether the run went past its walks.
+    pub fn has_vectors(&self) -> bool {
+        self.evidence.structure.is_some() || self.evidence.content.is_some()
+    }
+}
+
 /// A classifier with the labels that it learned.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Model {

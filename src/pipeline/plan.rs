@@ -6,10 +6,11 @@ use super::forecast::{Forecast, Forecaster};
 use super::job::Job;
 use super::ledger::Ledger;
 use super::run::{Made, Until};
+use super::runner::Planner;
 use super::steps::Steps;
 use super::tables::{Tables, Wanted};
 use crate::budget::Budget;
-use crate::error::{AtPath, Error, Result};
+use crate::error::{Error, Result};
 use crate::import::census::Census;
 use crate::import::source::Source;
 use crate::import::{Kind, MOST_NODES};
@@ -76,17 +77,15 @@ impl Sizes {
 }
 
 impl Job<'_> {
-    fn forecast(
+    fn foresee(
         &self,
-        budget: Budget,
-        ledger: &Ledger,
         wanted: &[Wanted],
+        planning: (Budget, Planner),
         then: impl Fn(&mut Forecaster, &Tables) -> Result<()>,
     ) -> Result<Forecast> {
-        let planner = self.planner(budget, ledger, &self.fingerprint(wanted)?)?;
         Forecaster::run(
             (&self.folder()?, &self.progress),
-            (budget, planner),
+            planning,
             rayon::current_num_threads(),
             |driver| {
                 let tables = Tables::import(driver, wanted, None)?;
@@ -95,17 +94,30 @@ impl Job<'_> {
         )
     }
 
-    /// Counts the tables in the user's files, unless they are imported already.
-    fn measure(&self, budget: Budget, ledger: &mut Ledger) -> Result<Vec<Wanted>> {
-        let scratch = tempfile::tempdir().at(&std::env::temp_dir())?;
-        let source = Source::open(&self.settings.inputs, scratch.path(), budget.working())?;
-        Wanted::check(&source, &self.settings)?;
-        let mut wanted = Wanted::all(&source, &self.settings, ledger, &self.progress)?;
-        let imports = self.forecast(budget, ledger, &wanted, |_, _| Ok(()));
-        if !imports.is_ok_and(|imports| imports.stages.iter().all(|stage| stage.done)) {
-            Wanted::count(&mut wanted, &source, &self.progress)?;
+    /// Forecasts the import of `wanted`, and the steps after it.
+    pub(super) fn forecast(
+        &self,
+        wanted: &[Wanted],
+        until: Until,
+        planning: (Budget, Planner),
+    ) -> Result<Forecast> {
+        self.foresee(wanted, planning, |driver, tables| {
+            Made::forecast(driver, &Steps::new(&self.settings, tables), until)
+        })
+    }
+
+    /// Counts the tables in the user's files unless they are imported already, and says if it did.
+    pub(super) fn count(
+        &self,
+        source: &Source,
+        wanted: &mut [Wanted],
+        planning: (Budget, Planner),
+    ) -> Result<bool> {
+        let imports = self.foresee(wanted, planning, |_, _| Ok(()));
+        if imports.is_ok_and(|imports| imports.stages.iter().all(|stage| stage.done)) {
+            return Ok(false);
         }
-        Ok(wanted)
+        Wanted::count(wanted, source, &self.progress).map(|()| true)
     }
 
     /// What [`run`](Self::run) would take, on the input files or on a graph of these `sizes`.
@@ -114,14 +126,22 @@ impl Job<'_> {
         self.settings.check()?;
         self.settings.resources.run(|budget| {
             let (mut ledger, inputs) = (Ledger::read(&self.folder()?)?, &self.settings.inputs);
-            let wanted = match sizes {
-                Some(sizes) => sizes.tables(inputs.directed, inputs.weighted)?,
-                None => self.measure(budget, &mut ledger)?,
-            };
-            self.forecast(budget, &ledger, &wanted, |driver, tables| {
-                let steps = Steps::new(&self.settings, tables);
-                Made::forecast(driver, &steps, until)
-            })
+            if let Some(sizes) = sizes {
+                let wanted = sizes.tables(inputs.directed, inputs.weighted)?;
+                return self.forecast(&wanted, until, (budget, self.planner(budget, None, "")?));
+            }
+            let scratch =
+                self.settings.resources.scratch.clone().unwrap_or_else(std::env::temp_dir);
+            let source = Source::open(inputs, &scratch, budget.working())?;
+            Wanted::check(&source, &self.settings, until)?;
+            let mut wanted = Wanted::all(&source, &self.settings, &mut ledger, &self.progress)?;
+            let planner = self.planner(
+                budget,
+                ledger.unfinished.get(until.command()),
+                &self.fingerprint(&wanted)?,
+            )?;
+            self.count(&source, &mut wanted, (budget, planner))?;
+            self.forecast(&wanted, until, (budget, planner))
         })
     }
 }

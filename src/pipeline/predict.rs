@@ -133,6 +133,7 @@ impl Finished {
         inputs: &Inputs,
         output: Option<&Path>,
     ) -> Result<Predicted> {
+        self.require_vectors()?;
         self.resources.run(|budget| {
             let run = &self.outcome;
             self.verify(&(&run.ids, &run.vocabulary, &run.evidence, &run.model))?;

@@ -74,10 +74,30 @@ impl Publisher<'_> {
         Ok(())
     }
 
+    /// A published file with other content may be damaged, or the user's own work. It is moved
+    /// out of the way, and not lost.
+    fn spare_if_changed(&self, name: &str) -> Result<()> {
+        let path = self.folder.root.join(name);
+        let Some(ours) = self.ledger.published.get(name).filter(|_| path.is_file()) else {
+            return Ok(());
+        };
+        let found = Seal::of(&path, self.progress)?.digest;
+        if found == *ours {
+            return Ok(());
+        }
+        let spared = self.folder.state().join("displaced").join(found).join(name);
+        fs::create_dir_all(folder_of(&spared))
+            .and_then(|()| fs::rename(&path, &spared))
+            .at(&path)?;
+        self.progress.note(format!("{name} was changed, and is kept as {}", spared.display()));
+        Ok(())
+    }
+
     /// Removes the published files that `is_stale` picks by name and digest.
     pub fn withdraw(&mut self, is_stale: impl Fn(&str, &str) -> bool) -> Result<()> {
         let stale = self.ledger.published.iter().filter(|(name, digest)| is_stale(name, digest));
         for name in stale.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            self.spare_if_changed(&name)?;
             file::remove(&self.folder.root.join(&name))?;
             self.ledger.published.remove(&name);
         }
@@ -104,6 +124,9 @@ impl Publisher<'_> {
             let path = self.folder.root.join(name);
             let is_current = is_same_file(&path, &file.path)
                 || Seal::of(&path, self.progress).is_ok_and(|seal| seal.digest == file.digest);
+            if !is_current {
+                self.spare_if_changed(name)?;
+            }
             self.ledger.published.insert(name.clone(), file.digest.clone());
             due.extend((!is_current).then_some((path, file)));
         }

@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
@@ -48,8 +49,8 @@ fn usable_memory() -> Result<u64> {
     let limits = [
         container.map(|limits| limits.total_memory),
         slurm.map(|mebibytes| mebibytes * MIB as u64),
-        rustix::process::getrlimit(rustix::process::Resource::Data).current,
-        rustix::process::getrlimit(rustix::process::Resource::As).current,
+        getrlimit(Resource::Data).current,
+        getrlimit(Resource::As).current,
     ];
     Ok(limits.into_iter().flatten().fold(system.total_memory(), u64::min))
 }
@@ -78,6 +79,9 @@ impl Resources {
     /// Runs `work` with the budget, on a pool of as many threads as it allows.
     pub fn run<T: Send>(&self, work: impl FnOnce(Budget) -> Result<T> + Send) -> Result<T> {
         let budget = self.budget()?;
+        // A large run has a file open for each of its hundreds of stripes. The old limit may do.
+        let files = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
         pages::return_freed_blocks_above(budget.total() / 256);
         let pool = rayon::ThreadPoolBuilder::new().num_threads(self.thread_count(budget));
         pool.build().map_err(Error::failed)?.install(|| work(budget))

@@ -12,6 +12,7 @@ use super::page::Report;
 use super::publish::{EMBEDDINGS, IMPORT, METRICS, NODES, PREDICTIONS, Public, REPORT, WALKS};
 use super::sheets::{Columns, Sheet};
 use super::steps::Steps;
+use crate::classify::Evidence;
 use crate::error::Result;
 use crate::import::Kind;
 use crate::import::roles::Roles;
@@ -34,7 +35,7 @@ pub enum Until {
 }
 
 impl Until {
-    fn command(self) -> &'static str {
+    pub(super) fn command(self) -> &'static str {
         ["import", "walk", "embed", "run"][self as usize]
     }
 
@@ -99,14 +100,26 @@ impl Made {
         let shards = corpus.iter().flat_map(|corpus| &corpus.shards);
         self.files
             .extend(shards.map(|shard| (format!("{WALKS}{}", shard.name), shard.file.clone())));
+        let (ids, titles) = (
+            steps.tables.ids.clone(),
+            steps.tables.get(Kind::Titles).map(|titles| titles.titles()),
+        );
+        let mut outcome = Outcome {
+            evidence: Evidence { nodes: ids.count(), graph: None, structure: None, content: None },
+            ids,
+            reads_text: titles.is_some(),
+            titles,
+            vocabulary: steps.tables.content().map(|content| content.keys()),
+            corpus: corpus.clone(),
+            model: None,
+        };
         if until == Until::Walk {
-            return Ok(self);
+            return Ok(Self { outcome: Some(outcome), ..self });
         }
         let evidence = steps.embed(driver, corpus.as_ref())?;
         self.write(driver, steps, Columns::Vector(evidence.concatenated()))?;
-        let mut model = None;
         if let Some(roles) = roles.filter(|_| until == Until::Run) {
-            let fitted = model.insert(steps.fit(driver, &evidence, &roles.train)?);
+            let fitted = outcome.model.insert(steps.fit(driver, &evidence, &roles.train)?);
             let (probabilities, threshold) =
                 (fitted.classified.probabilities.clone(), fitted.classified.summary.threshold);
             self.write(
@@ -119,17 +132,7 @@ impl Made {
         }
         self.metrics.structure = corpus.as_ref().map(|corpus| steps.describe(corpus));
         self.metrics.content = evidence.content.as_ref().map(|content| content.summary.clone());
-        let titles = steps.tables.get(Kind::Titles).map(|titles| titles.titles());
-        self.outcome = Some(Outcome {
-            ids: steps.tables.ids.clone(),
-            reads_text: titles.is_some(),
-            titles,
-            vocabulary: steps.tables.content().map(|content| content.keys()),
-            corpus,
-            evidence,
-            model,
-        });
-        Ok(self)
+        Ok(Self { outcome: Some(Outcome { evidence, ..outcome }), ..self })
     }
 
     /// Writes the report of a whole run.
@@ -151,8 +154,8 @@ impl Made {
 impl Session<'_> {
     /// With no finished walks to protect, shards can appear as they are made.
     fn show_early(&mut self, made: &Made) -> Result<()> {
-        let holds = &self.runner.ledger.holds;
-        if ["walk", "embed", "run"].iter().any(|&command| holds.contains_key(command)) {
+        let finished = &self.runner.ledger.finished;
+        if ["walk", "embed", "run"].iter().any(|&command| finished.contains_key(command)) {
             return Ok(());
         }
         let (mut publisher, continues) = (self.runner.publisher(), self.continues);
@@ -166,12 +169,13 @@ impl Session<'_> {
     fn holds_more_than(&self, made: &Made, until: Until) -> Result<bool> {
         let vectors = |outcome: &Outcome| fingerprint(&(&outcome.ids, &outcome.evidence));
         Ok(match (&self.runner.ledger.outcome, &made.outcome) {
+            (None, _) => false,
+            (Some(_), None) => true,
+            (Some(old), Some(_)) if until == Until::Walk => old.has_vectors(),
             (Some(old), Some(new)) => {
-                until < Until::Run
-                    && self.runner.ledger.holds.contains_key("run")
-                    && vectors(old)? == vectors(new)?
+                let was_run = self.runner.ledger.finished.contains_key("run");
+                until < Until::Run && was_run && vectors(old)? == vectors(new)?
             }
-            (old, _) => old.is_some(),
         })
     }
 
@@ -203,8 +207,14 @@ impl Session<'_> {
         publisher.publish(files)?;
 
         let ledger = &mut self.runner.ledger;
-        if replaces {
-            ledger.outcome = made.outcome;
+        match (&mut ledger.outcome, made.outcome) {
+            (outcome, new) if replaces => *outcome = new,
+            // The walks that can be exported are those in walks/.
+            (Some(old), Some(new)) => {
+                let has_same_nodes = fingerprint(&old.ids)? == fingerprint(&new.ids)?;
+                old.corpus = new.corpus.filter(|_| has_same_nodes);
+            }
+            _ => {}
         }
         let is_superseded = |command: &str| match command {
             "import" => true,
@@ -212,7 +222,7 @@ impl Session<'_> {
             "embed" | "run" => replaces,
             _ => false,
         };
-        ledger.holds.retain(|command, _| !is_superseded(command));
+        ledger.finished.retain(|command, _| !is_superseded(command));
         let out = self.runner.folder.root.clone();
         Ok(RunSummary {
             out,
@@ -226,10 +236,13 @@ impl Session<'_> {
 impl Job<'_> {
     /// Runs the pipeline up to and including `until`, reusing what the folder already holds.
     pub fn run(&self, until: Until) -> Result<RunSummary> {
-        self.session(until.command(), until.public_names(), |session, tables| {
+        self.session((until.command(), until), until.public_names(), |session, tables| {
             let steps = Steps::new(&self.settings, tables);
             let made = Made::begin(&mut session.runner, &steps)?;
             made.import.notices().for_each(|notice| self.progress.note(notice));
+            if until == Until::Run && made.roles.is_none() {
+                self.progress.note("there are no labels, so the run ends at the embeddings");
+            }
             session.admit(|driver| Made::forecast(driver, &steps, until))?;
             session.show_early(&made)?;
             let made = made.advance(&mut session.runner, &steps, until)?;

@@ -150,7 +150,11 @@ impl Runner<'_> {
         }
         let shards =
             saved.files(shelf).0.into_iter().map(|(name, file)| (format!("{WALKS}{name}"), file));
-        let shards: Public = shards.collect();
+        let published = &self.ledger.published;
+        let mut shards: Public = shards.collect();
+        shards.retain(|name, file| {
+            published.get(name) != Some(&file.digest) || !self.folder.root.join(name).exists()
+        });
         self.publisher().publish(&shards)
     }
 

@@ -137,6 +137,7 @@ impl Finished {
         search: Search,
         mut found: impl FnMut(Similar) -> Result<()> + Send,
     ) -> Result<()> {
+        self.require_vectors()?;
         self.resources.run(|budget| {
             let (run, model) = (&self.outcome, self.outcome.model.as_ref());
             let graph = run.evidence.graph.as_ref().filter(|_| search.unlinked);

@@ -45,6 +45,8 @@ pub struct Status {
     pub stages: Vec<StageStatus>,
     /// The public files that exist.
     pub files: Vec<String>,
+    /// Earlier commands whose results are still here, but come from other files.
+    pub outdated: Vec<String>,
     /// The name and micro-F1 of the score in metrics.json.
     pub score: Option<(String, f64)>,
 }
@@ -109,6 +111,7 @@ pub fn status(run: &Path) -> Result<Status> {
         error: attempt.error.clone(),
         stages,
         files: ledger.public_names().into_iter().filter(exists).collect(),
+        outdated: ledger.outdated(),
         score: metrics.headline().map(|(name, scores)| (name.into(), scores.micro_f1)),
     })
 }

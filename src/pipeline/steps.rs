@@ -4,7 +4,7 @@ use super::method::Walk;
 use super::outcome::Model;
 use super::runner::Within;
 use super::settings::Settings;
-use super::tables::Tables;
+use super::tables::{NEEDS_ATTRIBUTES, NEEDS_LABELS, Tables};
 use crate::classify::{self, Evidence};
 use crate::content::{self, Embedded};
 use crate::error::{Error, Result};
@@ -78,9 +78,7 @@ impl<'a> Steps<'a> {
         let (method, kind) = (&self.settings.method, self.settings.method.walk());
         let labels = train.filter(|_| kind.reads_labels()).cloned();
         if kind.reads_labels() && labels.is_none() {
-            return Err(Error::invalid(
-                "these walks read the training labels: give --labels, or --walk deepwalk",
-            ));
+            return Err(Error::invalid(NEEDS_LABELS));
         }
         let bias = match (kind, &labels) {
             (Walk::Node2vec, _) => {
@@ -104,9 +102,7 @@ impl<'a> Steps<'a> {
         let features = self.tables.content().map(|content| content.features());
         let nodes = match (&features, &labels) {
             (None, None) => {
-                return Err(Error::invalid(
-                    "gat2vec walks over attributes: give --features or --text",
-                ));
+                return Err(Error::invalid(NEEDS_ATTRIBUTES));
             }
             (Some(features), None) => features.profile.rows,
             (_, Some(_)) => self.tables.ids.count(),

@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::ledger::Ledger;
+use super::run::Until;
 use super::settings::Settings;
 use crate::error::{Error, Result};
 use crate::graph::ids::Ids;
@@ -13,6 +14,10 @@ use crate::import::{Import, Imported, Kind};
 use crate::progress::Progress;
 use crate::report::metrics::{ImportSummary, TableSummary};
 use crate::store::stage::Driver;
+
+pub const NEEDS_LABELS: &str =
+    "these walks read the training labels: give --labels, or --walk deepwalk";
+pub const NEEDS_ATTRIBUTES: &str = "gat2vec walks over attributes: give --features or --text";
 
 /// A table to import.
 pub struct Wanted {
@@ -57,7 +62,7 @@ impl Wanted {
     }
 
     /// Refuses settings that need a table which the user did not give.
-    pub fn check(source: &Source, settings: &Settings) -> Result<()> {
+    pub fn check(source: &Source, settings: &Settings, until: Until) -> Result<()> {
         if !kinds(settings).take(2).any(|kind| source.has(kind)) {
             return Err(Error::invalid(
                 "there is nothing to embed: give a data set's folder, --edges, --features or --text",
@@ -70,6 +75,17 @@ impl Wanted {
         }
         if settings.split.train_ratio.is_some() && !source.has(Kind::Labels) {
             return Err(Error::invalid("--train-ratio needs --labels"));
+        }
+        let walk = settings.method.walk();
+        if until > Until::Import && walk.reads_labels() && !source.has(Kind::Labels) {
+            return Err(Error::invalid(NEEDS_LABELS));
+        }
+        if until > Until::Import
+            && walk.crosses_attributes()
+            && !walk.reads_labels()
+            && !source.has(Kind::Content)
+        {
+            return Err(Error::invalid(NEEDS_ATTRIBUTES));
         }
         Ok(())
     }

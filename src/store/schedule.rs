@@ -1,6 +1,8 @@
 //! Which tasks must still run, and which files may go. Pure functions of the files that exist.
 
-use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
 use super::stage::{Life, Product, Task};
 
@@ -28,7 +30,7 @@ impl<'a> Schedule<'a> {
 
     /// Whether everything that the task reads exists.
     pub fn is_ready(&self, task: usize) -> bool {
-        self.tasks[task].reads.iter().all(|name| self.present.contains(name.as_str()))
+        self.tasks[task].inputs().all(|name| self.present.contains(name))
     }
 
     /// The tasks to run and the files that they read, if just the `usable` files exist.
@@ -40,6 +42,12 @@ impl<'a> Schedule<'a> {
                     && !usable(product)
             };
             if task.products.iter().any(is_missed) {
+                let is_listed = |&later: &usize| {
+                    Arc::ptr_eq(&self.tasks[later].shared_reads, &task.shared_reads)
+                };
+                if !tasks.last().is_some_and(is_listed) {
+                    wanted.extend(task.shared_reads.iter().map(String::as_str));
+                }
                 tasks.push(index);
                 wanted.extend(task.reads.iter().map(String::as_str));
             }
@@ -106,7 +114,7 @@ pub fn disk_use(tasks: &[Task]) -> DiskUse {
                 }
             }
         }
-        for name in &task.reads {
+        for name in task.inputs() {
             last_read.entry(name).or_insert(index);
             let time = settled.entry(name).or_insert(safe_at);
             *time = safe_at.max(*time);

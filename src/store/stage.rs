@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use bytemuck::Pod;
 use serde::Serialize;
@@ -99,6 +99,8 @@ pub struct Task {
     pub work: u64,
     /// The files of this stage that it reads.
     pub reads: Vec<String>,
+    /// More of them, in a long list that neighbouring tasks share.
+    pub shared_reads: Arc<[String]>,
     /// The files that it writes.
     pub products: Vec<Product>,
 }
@@ -106,13 +108,28 @@ pub struct Task {
 impl Task {
     /// A task of that much work.
     pub fn new(work: usize) -> Self {
-        Self { work: work as u64, reads: Vec::new(), products: Vec::new() }
+        Self {
+            work: work as u64,
+            reads: Vec::new(),
+            shared_reads: Arc::default(),
+            products: Vec::new(),
+        }
     }
 
     /// Adds files that it reads.
     pub fn reads(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.reads.extend(names.into_iter().map(Into::into));
         self
+    }
+
+    /// Sets the list of files that it shares with its neighbours.
+    pub fn reads_like_others(self, names: &Arc<[String]>) -> Self {
+        Self { shared_reads: Arc::clone(names), ..self }
+    }
+
+    /// Every file of this stage that it reads.
+    pub fn inputs(&self) -> impl Iterator<Item = &str> {
+        self.reads.iter().chain(&*self.shared_reads).map(String::as_str)
     }
 
     /// Adds a file that it writes.

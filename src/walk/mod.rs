@@ -74,6 +74,8 @@ pub struct Walks {
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     shards: usize,
+    /// About how often the graph is read, if it does not fit in memory.
+    sweeps: usize,
 }
 
 /// Walkers with their paths.
@@ -213,18 +215,23 @@ impl Stage for Walks {
     const KIND: Option<&'static str> = Some("walks");
 
     fn plan(&self, limits: Limits) -> Result<Plan> {
-        let mut plan = Plan { shards: 1 };
+        let free = limits.memory.saturating_sub(self.fixed_bytes());
+        let batches = (self.groups() * self.group_bytes()).div_ceil((free / 4 * 3).max(1));
+        let sweeps =
+            if self.graph.shape.bytes() <= free { 0 } else { batches * self.walk_length * 3 / 4 };
+        let mut plan = Plan { shards: 1, sweeps };
         let cost = self.cost(&plan);
         budget::require("walking", cost.memory, limits.memory)?;
         // A sweep over a large graph pays only if it advances many walkers.
         let tokens = SHARD_TOKENS.max(self.graph.shape.arcs / 4);
         let by_size = (self.count() * self.walk_length).div_ceil(tokens);
-        plan.shards =
-            by_size.max(limits.tasks_for(cost.seconds, MOST_SHARDS)).min(self.groups()).max(1);
+        let most =
+            if sweeps > 0 { batches.max(limits.spread).min(MOST_SHARDS) } else { MOST_SHARDS };
+        plan.shards = by_size.max(limits.tasks_for(cost.seconds, most)).min(self.groups()).max(1);
         Ok(plan)
     }
 
-    fn cost(&self, _: &Plan) -> Cost {
+    fn cost(&self, plan: &Plan) -> Cost {
         let (shape, steps) = (self.graph.shape, (self.count() * self.walk_length) as f64);
         let hops = if self.nodes < shape.nodes { 2.0 } else { 1.0 };
         let trials = if matches!(self.bias, Bias::Uniform) { 1.0 } else { 3.0 };
@@ -234,7 +241,8 @@ impl Stage for Walks {
             memory: self.fixed_bytes() + least,
             elastic: shape.bytes(),
             spill: 0,
-            seconds: steps * (1.6e-8 + step * hops * trials),
+            seconds: steps * (1.6e-8 + step * hops * trials)
+                + plan.sweeps as f64 * shape.bytes() as f64 * 5e-11 * hops * trials,
         }
     }
 

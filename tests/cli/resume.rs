@@ -253,3 +253,52 @@ fn a_folder_of_a_newer_format_is_refused() {
     sandbox.write(ledger, sandbox.text(ledger).replacen("\"format\": 1", "\"format\": 99", 1));
     assert!(sandbox.fails(2, &format!("{RUN} --out run")).contains("newer version"));
 }
+
+#[test]
+fn a_public_file_that_the_user_changed_is_not_lost() {
+    let sandbox = finished();
+    for (name, command) in [("report.html", RUN), ("predictions.parquet", "embed data --seed 1")] {
+        fs::remove_file(sandbox.path("run").join(name)).unwrap();
+        sandbox.write(&format!("run/{name}"), "mine");
+        let notes = sandbox.notes(&format!("{command} --out run"));
+        assert_eq!(
+            sandbox.text(notes.split("kept as ").nth(1).unwrap().lines().next().unwrap()),
+            "mine"
+        );
+    }
+}
+
+#[test]
+fn other_commands_leave_an_interrupted_one_its_work() {
+    let sandbox = Sandbox::with_graph(1000);
+    stop(frozen_in_skipgram(&sandbox, LONG, 2), Signal::KILL);
+    sandbox.ok("links data --out run");
+    assert!(sandbox.notes(&format!("{LONG} --out run")).contains("continuing Skip-gram"));
+}
+
+#[test]
+fn a_finished_import_leaves_no_plan_for_later_commands() {
+    let sandbox = Sandbox::with_graph(4000);
+    let job = "--edges data/edges.csv --dimensions 1024 --num-walks 1 --walk-length 5";
+    sandbox.ok(&format!("import {job} --memory 48MiB --out run"));
+    for out in ["run", "fresh"] {
+        sandbox.ok(&format!("embed {job} --memory 1GiB --out {out}"));
+    }
+    assert_eq!(sandbox.hashes("run"), sandbox.hashes("fresh"));
+}
+
+#[test]
+fn walks_follow_the_nodes_and_older_results_are_marked() {
+    let sandbox = finished();
+    sandbox.ok("walk data --walk-length 3 --out run");
+    sandbox.write("other.csv", "source,target\na,b\n");
+    sandbox.ok("walk --edges other.csv --walk-length 3 --out only-walked");
+    for run in ["run", "only-walked"] {
+        sandbox.ok(&format!("export {run} --format walks --output walks.txt"));
+        assert!(sandbox.text("walks.txt").lines().all(|walk| walk.split(' ').count() == 3));
+    }
+    assert!(sandbox.fails(2, "similar only-walked a").contains("no embeddings"));
+    sandbox.ok("import --edges other.csv --out run");
+    assert_eq!(sandbox.names("run/walks"), [""; 0]);
+    assert_eq!(sandbox.result("status run")["outdated"][0], "run");
+}

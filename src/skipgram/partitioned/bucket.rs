@@ -18,7 +18,7 @@ const GROUPED: usize = 2;
 const CONTEXTS: usize = FIXED_TARGETS * 2 / 3;
 /// The negatives that stay cached, and how many uses replace one.
 const POOL: usize = 32;
-const USES: usize = 16;
+const USES: usize = 4;
 /// How many pairs ahead their context rows are asked for.
 const AHEAD: usize = 20;
 

@@ -10,6 +10,7 @@ mod sweep;
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -26,9 +27,11 @@ use crate::store::file::Reader;
 use crate::store::stage::{Cost, Desk, Life, Limits, Task};
 
 const MEAN: &str = "mean";
-/// Pairs that come scattered, and not a walk at a time, need this much more rate to bring
-/// neighbours as close.
-const RATE_FACTOR: f32 = 1.1;
+/// The sweeps that a plan aims to stay under, and the memory that lists one.
+const MOST_SWEEPS: usize = 1 << 14;
+const SWEEP_BYTES: usize = 1500;
+/// A stripe with fewer nodes would cost more in files than it takes to train.
+const LEAST_STRIPE: usize = 2048;
 /// Beyond this the table's traffic makes a larger budget the only sensible cure.
 const MOST_SLICES: usize = 256;
 
@@ -54,7 +57,8 @@ enum Step {
 impl Plan {
     /// The plan with the fewest slices that fits, or else the one that needs least memory.
     pub(super) fn new(stage: &Skipgram, limits: Limits) -> Self {
-        let stripes = limits.spread;
+        let stripes = limits.spread.min((stage.corpus.nodes / LEAST_STRIPE).max(2));
+        let limits = Limits { spread: stripes, ..limits };
         let plans = (1..=(MOST_SLICES / stripes).max(1))
             .map(|each| Self::with(stage, each * stripes, limits));
         plans
@@ -72,7 +76,11 @@ impl Plan {
         // More cycles mix the walks better and spill less at once, but each moves the tables.
         let pairs = stage.pairs() as f64;
         let balanced = 4.0 * pairs / (slices * nodes * row_bytes) as f64;
-        let cycles = (balanced as usize).clamp(4, 32).min(stage.visits()).max(1);
+        let cycles = (balanced as usize)
+            .min(MOST_SWEEPS / (slices * stripes))
+            .clamp(4, 32)
+            .min(stage.visits())
+            .max(1);
         let pairs_per_row = pairs / (cycles * nodes * grid.cells()) as f64;
         let band_rows = ((bucket::PIECE as f64 / 2.0 / pairs_per_row) as usize)
             .min(limits.memory / 12 / (TILES_IN_FLIGHT * ways * row_bytes))
@@ -94,7 +102,15 @@ impl Plan {
     }
 
     fn spill_overhead(&self, stage: &Skipgram) -> usize {
-        stage.corpus.index_bytes() + self.grid.ways * (4 * self.grid.buckets() + 2 * MIB) + MIB
+        stage.corpus.index_bytes()
+            + self.grid.ways * (4 * self.grid.buckets() + 2 * MIB)
+            + MIB
+            + self.list_bytes()
+    }
+
+    /// The memory of the list of tasks.
+    fn list_bytes(&self) -> usize {
+        SWEEP_BYTES * self.cycles * self.grid.slices * self.grid.stripes
     }
 
     fn slice_bytes(&self, stage: &Skipgram) -> usize {
@@ -106,8 +122,9 @@ impl Plan {
         let run_groups = stage.visits().div_ceil(self.cycles).div_ceil(self.runs);
         let spilling = self.spill_overhead(stage) + run_groups * spill::group_bytes(stage);
         let sweeping = self.slice_bytes(stage)
-            + grid.ways * (8 * grid.cell_rows() + 8 * bucket::PIECE)
+            + grid.ways * (8 * grid.cell_rows() + 4 * bucket::PIECE + 12 * grid.band_rows())
             + TILES_IN_FLIGHT * grid.tile_rows() * row_bytes
+            + self.list_bytes()
             + 2 * MIB;
         let moved = (self.cycles * (grid.slices + grid.stripes) * grid.nodes * row_bytes) as f64;
         let pair_seconds = 1e-8 + 2e-8 * stage.width() as f64 / 128.0;
@@ -166,6 +183,9 @@ impl Plan {
         let life = |name: &String| {
             if checkpoints.contains(name) { Life::Checkpoint } else { Life::Scratch }
         };
+        let spilled =
+            |cycle| (0..self.spills).flat_map(|spill| spill::names(cycle, spill)).collect();
+        let spilled: Vec<Arc<[String]>> = (0..self.cycles).map(spilled).collect();
         let task = |step: Step| match step {
             Step::Spill { cycle, spill } => {
                 let (runs, [pairs, index]) =
@@ -178,7 +198,7 @@ impl Plan {
             Step::Sweep(Sweep { cycle, stripe, centres, contexts, .. }) => {
                 Task::new(self.sweep_work(stage))
                     .reads([COUNTS])
-                    .reads((0..self.spills).flat_map(|spill| spill::names(cycle, spill)))
+                    .reads_like_others(&spilled[cycle])
                     .reads(centres.before.into_iter().chain(contexts.before))
                     .writes(
                         &centres.after,
@@ -215,8 +235,7 @@ impl Plan {
             }
             Step::Sweep(sweep) => {
                 let buckets = Buckets::open(grid, sweep.cycle, self.spills, desk)?;
-                let rate =
-                    stage.rate((sweep.cycle as f64 + 0.5) / self.cycles as f64) * RATE_FACTOR;
+                let rate = stage.rate((sweep.cycle as f64 + 0.5) / self.cycles as f64);
                 let work_per_node =
                     (self.sweep_work(stage) * grid.stripes) as f64 / grid.nodes as f64;
                 Sweeper { sweep, stage, grid, buckets, rate, work_per_node, desk }.run()
