@@ -48,7 +48,7 @@ class Workers:
         waiting = dict(enumerate(futures))
         try:
             while waiting:
-                with suppress(TimeoutError):
+                with self._client.as_current(), suppress(TimeoutError):
                     wait(list(waiting.values()), _POLL_SECONDS, "FIRST_COMPLETED")
                 finished = [position for position, future in waiting.items() if future.done()]
                 for position in finished:

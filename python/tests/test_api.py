@@ -102,7 +102,7 @@ def test_duckdb_finds_every_step_among_the_edges(data):
         select count(*), count(*) - count(source) from steps
         join '{run.path}/nodes.parquet' x on x.index = a
         join '{run.path}/nodes.parquet' y on y.index = b
-        left join edges on source = x.node and target = y.node""").fetchone()
+        left join edges on source = x.node and target = y.node""").fetchall()[0]
     assert (steps, strays) == (800 * 5 * 39, 0)
 
 

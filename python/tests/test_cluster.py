@@ -37,7 +37,7 @@ def expected(graph):
 
 
 def wait_for(folder, pattern):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 60
     while not any(folder.glob(f"djcane-state/stages/{pattern}")):
         assert time.monotonic() < deadline
         time.sleep(0.005)
