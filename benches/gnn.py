@@ -6,9 +6,12 @@ Their time is training alone; djcane's is a whole `run` on the first split, from
 
 from __future__ import annotations
 
+import functools
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import harness
 import numpy as np
@@ -20,6 +23,8 @@ from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 from torch.nn import functional
 
+Multiplier = Callable[[Tensor], Tensor]
+
 GRAPHS = ["cora", "citeseer", "pubmed", "facebook-page", "twitch-de", "actor"]
 HIDDEN = 128
 DROPOUT = 0.5
@@ -27,10 +32,37 @@ MOST_EPOCHS = 300
 PATIENCE = 50
 
 
-def tensor(matrix: sparse.sparray) -> Tensor:
-    cells = sparse.coo_array(matrix, dtype=np.float32)
-    places = np.stack([cells.row, cells.col])
-    return torch.sparse_coo_tensor(places, cells.data, cells.shape).coalesce()
+class Product(torch.autograd.Function):
+    """A sparse matrix times rows. PyTorch's own would sort out the transpose at every step."""
+
+    @staticmethod
+    def forward(context: Any, matrix: Tensor, transposed: Tensor, rows: Tensor) -> Tensor:
+        context.transposed = transposed
+        return matrix @ rows
+
+    @staticmethod
+    def backward(context: Any, slopes: Tensor) -> tuple[None, None, Tensor]:
+        return None, None, context.transposed @ slopes
+
+
+class Sparse:
+    """A fixed sparse matrix, stored by rows and by columns."""
+
+    def __init__(self, matrix: sparse.sparray) -> None:
+        cells = sparse.coo_array(matrix, dtype=np.float32)
+        self.values = torch.from_numpy(cells.data)
+        places = sparse.csr_array((np.arange(cells.nnz), cells.coords), shape=cells.shape)
+        self.layouts = [places, places.T.tocsr()]
+
+    def multiplier(self, dropout: float = 0) -> Multiplier:
+        values = functional.dropout(self.values, dropout)
+        matrices = [
+            torch.sparse_csr_tensor(
+                places.indptr, places.indices, values[places.data], places.shape
+            )
+            for places in self.layouts
+        ]
+        return functools.partial(Product.apply, *matrices)
 
 
 class Layer(nn.Module):
@@ -43,9 +75,9 @@ class Layer(nn.Module):
         self.weights = nn.Parameter(torch.empty(shape).uniform_(-limit, limit))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def forward(self, rows: Tensor, mixing: Tensor) -> Tensor:
-        theirs, *own = (rows @ weights for weights in self.weights)
-        return sum(own, mixing @ theirs + self.bias)
+    def forward(self, rows: Multiplier, mix: Multiplier) -> Tensor:
+        theirs, *own = map(rows, self.weights)
+        return sum(own, mix(theirs) + self.bias)
 
 
 class Network(nn.Module):
@@ -54,17 +86,15 @@ class Network(nn.Module):
         looped = graph.adjacency + sparse.eye_array(len(graph.nodes))
         scale = sparse.diags_array(looped.sum(axis=1) ** -0.5)
         mixing = normalize(graph.adjacency, "l1") if sage else scale @ looped @ scale
-        self.mixing = tensor(mixing).to_sparse_csr()
-        self.features = tensor(normalize(graph.features)).to_sparse_csr()
+        self.mix = Sparse(mixing).multiplier()
+        self.features = Sparse(normalize(graph.features))
         self.first = Layer(graph.features.shape[1], HIDDEN, sage=sage)
         self.second = Layer(HIDDEN, graph.classes.max() + 1, sage=sage)
 
     def forward(self) -> Tensor:
-        rows = self.features
-        kept = functional.dropout(rows.values(), DROPOUT, self.training)
-        rows = torch.sparse_csr_tensor(rows.crow_indices(), rows.col_indices(), kept, rows.shape)
-        hidden = functional.dropout(self.first(rows, self.mixing).relu(), DROPOUT, self.training)
-        return self.second(hidden, self.mixing)
+        rows = self.features.multiplier(DROPOUT if self.training else 0)
+        hidden = functional.dropout(self.first(rows, self.mix).relu(), DROPOUT, self.training)
+        return self.second(hidden.matmul, self.mix)
 
 
 def train(network: Network, classes: Tensor, nodes: NDArray[np.intp]) -> Tensor:

@@ -3,7 +3,7 @@
 djcane's time is that of its stages, which read and write files; a peer starts with its input in
 memory. Classifiers fit 80% of pubmed's 256-column vectors, then predict every node. PCA weighs the
 features and gives 256 columns, which logistic regression then judges. The autoencoders are one
-model, and PyTorch's trains until it is within 1% of djcane's last loss.
+model, and PyTorch's trains until it reaches djcane's last loss.
 """
 
 from __future__ import annotations
@@ -122,7 +122,7 @@ def autoencoder(folder: Path, graph: Graph, work: Path) -> None:
     losses: list[float] = []
     # PyTorch loads much of itself on first use, which is not training.
     train_autoencoder(graph.features[:BATCH], np.inf, [])
-    _, theirs = timed(train_autoencoder, graph.features, 1.01 * loss, losses)
+    _, theirs = timed(train_autoencoder, graph.features, loss, losses)
     ours = run.stage_seconds("weigh content", "autoencoder", "encode content")
     quality = (f"loss {loss:.3f}", f"loss {np.mean(losses[-RECENT_STEPS:]):.3f}")
     report(f"autoencoder, {folder.name}", (ours, theirs), quality)
