@@ -83,6 +83,10 @@ impl Train {
         });
         match self.classifier {
             Classifier::Mlp => vec![Method::Mlp(Mlp::paper(self.seed))],
+            // Each of many overlapping classes has few members to learn from.
+            Classifier::Logistic if self.labels.multi_label => {
+                vec![Method::Logistic(Logistic { c: 2.0 })]
+            }
             Classifier::Logistic => vec![Method::Logistic(Logistic::default())],
             Classifier::Svm | Classifier::Auto => {
                 let exact = exact.into_iter().filter(|_| rows <= MOST_EXACT_ROWS).map(Method::Svm);

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::classify::Classifier;
 use crate::content;
 use crate::error::{Error, Result};
+use crate::graph::csr::Shape;
 use crate::walk::Guidance;
 use crate::walk::corpus::GROUP_TOKENS;
 
@@ -61,7 +62,7 @@ pub struct Method {
     /// The kind of walk (deepwalk)
     #[arg(long, value_name = "KIND")]
     pub walk: Option<Walk>,
-    /// Walks from each node (5; fewer past a million nodes)
+    /// Walks from each node (5; more on dense graphs, fewer on huge ones)
     #[arg(long, value_name = "N")]
     pub num_walks: Option<usize>,
     /// Nodes in a walk (40)
@@ -112,10 +113,13 @@ impl Method {
         self.walk.unwrap_or(if is_biased { Walk::Node2vec } else { Walk::Deepwalk })
     }
 
-    /// Skip-gram's time grows with the walks, and their gain fades as the labels grow many.
-    pub(super) fn num_walks(&self, nodes: usize) -> usize {
-        self.num_walks.unwrap_or(match nodes {
-            ..=1_000_000 => 5,
+    /// A node needs more walks the more neighbours it has. But Skip-gram's time grows with them,
+    /// and their gain fades as the labels grow many.
+    pub(super) fn num_walks(&self, graph: Shape) -> usize {
+        self.num_walks.unwrap_or(match graph.nodes {
+            ..=1_000_000 => {
+                (graph.arcs / 3).min(5_000_000).div_ceil(graph.nodes.max(1)).clamp(5, 20)
+            }
             1_000_001..=10_000_000 => 2,
             _ => 1,
         })

@@ -55,14 +55,16 @@ impl Finished {
             sources.iter().flat_map(|source| [(source, Kind::Content), (source, EDGES)])
         {
             let census = Census::take(source, kind, &mut distinct, &self.progress)?;
-            bytes += census.records * if kind == EDGES { 160 } else { 40 }
+            bytes += census.records * if kind == EDGES { 128 } else { 24 }
                 + census.keys * (census.key_bytes + 80);
             nodes = census.nodes;
         }
         let (evidence, model) = (&self.outcome.evidence, self.outcome.model.as_ref());
-        let row =
-            6 * evidence.concatenated().width() + model.map_or(0, |model| 4 * model.train.classes);
-        bytes += nodes * (400 + 4 * row) + model.map_or(0, |model| 2 * model.train.bytes());
+        let vectors = 4 * nodes * evidence.concatenated().width();
+        let scoring = model
+            .map_or(0, |model| 2 * model.train.bytes() + model.classified.extending_bytes(nodes));
+        // The vectors exist twice while they are scored, and five times while they are written.
+        bytes += 400 * nodes + (2 * vectors + scoring).max(5 * vectors);
         bytes += evidence.content.as_ref().map_or(0, |content| content.encoder_bytes());
         budget::require("predicting this many nodes at once", bytes, working)
     }

@@ -59,10 +59,10 @@ impl<'a> Steps<'a> {
         let method = &self.settings.method;
         let stage = Walks {
             prefix: name.replace(' ', "-"),
+            num_walks: method.num_walks(graph.shape),
             graph,
             nodes,
             bias,
-            num_walks: method.num_walks(nodes),
             walk_length: method.walk_length(),
             seed: method.seed(),
         };

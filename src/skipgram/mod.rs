@@ -97,21 +97,21 @@ impl Skipgram {
         (self.corpus.tokens() * self.epochs) as f64 * size
     }
 
-    /// The root of `pairs` over the pairs that a node has: one at that length of corpus.
+    /// `pairs` over the pairs that a node has.
     fn brevity(&self, pairs: f64) -> f64 {
-        (pairs * self.corpus.nodes as f64 / self.pairs().max(1) as f64).sqrt()
+        pairs * self.corpus.nodes as f64 / self.pairs().max(1) as f64
     }
 
     /// The learning rate once a share of the training is `done`. A node in few pairs must move far
     /// with each, while past five walks of 40 large steps only add noise.
     fn rate(&self, done: f64) -> f32 {
-        (0.025 * self.brevity(2000.0).clamp(0.25, 1.0) * (1.0 - done).max(1e-3)) as f32
+        (0.025 * self.brevity(2000.0).sqrt().clamp(0.25, 1.0) * (1.0 - done).max(1e-3)) as f32
     }
 
     /// The length of a starting row. A long one lets a short corpus tell nodes apart at once, but
     /// leaves noise that a long corpus does better without.
     fn start_length(&self) -> f32 {
-        self.brevity(600.0).clamp(0.4, 1.0) as f32
+        self.brevity(760.0).clamp(0.15, 1.0) as f32
     }
 
     /// A function that writes a node's starting values, the same for its centre and its context row.

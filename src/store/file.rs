@@ -62,7 +62,7 @@ pub struct Seal {
 /// How hard to look for damage.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Check {
-    /// Hash a file only if its time changed.
+    /// Hash a file only if it is small, or its time changed.
     Quick,
     /// Hash it whatever its time says.
     Full,
@@ -108,7 +108,7 @@ impl Seal {
 
     /// Whether the file at `path` still has this content.
     pub fn holds(&self, path: &Path, check: Check, progress: &Progress) -> Result<bool> {
-        if check == Check::Quick && self.looks_like(path) {
+        if check == Check::Quick && self.bytes > BUFFER as u64 && self.looks_like(path) {
             return Ok(true);
         }
         let same_size = fs::metadata(path).is_ok_and(|now| now.len() == self.bytes);
