@@ -95,7 +95,7 @@ def ratios(scorer: Scorer) -> None:
         for pipeline in ("paper", "default"):
             results = []
             for ratio in RATIOS:
-                repeats = 3 if graph == "pubmed" and ratio not in (0.1, 0.8) else 10
+                repeats = 2 if graph == "pubmed" and ratio not in (0.1, 0.8) else 10
                 results.append(
                     scorer.trials(graph, ratio, f"--pipeline={pipeline}", repeats=repeats)
                 )
@@ -121,7 +121,7 @@ def variants(scorer: Scorer) -> None:
     for name, flags, published in VARIANTS:
         cells = []
         for graph, theirs in zip(CITATION_GRAPHS, published.split(), strict=True):
-            repeats = 2 if graph == "pubmed" and flags else 10
+            repeats = 10 if not flags else 1 if graph == "pubmed" else 5
             trials = scorer.trials(graph, 0.8, "--pipeline=paper", *flags, repeats=repeats)
             cells.append(f"{percent(trials['micro_f1'])} ({theirs})")
         harness.row(name, *cells)

@@ -83,6 +83,7 @@ impl Stage for Gather {
         let memory = self.labels.bytes() + count.div_ceil(stripes) * self.row_bytes();
         Cost {
             memory,
+            elastic: self.labels.bytes(),
             seconds: count as f64 * (3e-6 + self.parts.row_seconds()),
             ..Cost::default()
         }

@@ -103,6 +103,11 @@ impl Census {
         })
     }
 
+    /// The least that the count of nodes may stand for, since large ones are rounded up.
+    pub fn fewest_nodes(&self) -> usize {
+        if self.nodes <= KEPT_HASHES { self.nodes } else { self.nodes / 100 * 94 }
+    }
+
     /// What an import would find, after `known` nodes.
     pub(super) fn counts(&self, kind: Kind, known: usize) -> Counts {
         let numbered =

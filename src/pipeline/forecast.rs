@@ -164,6 +164,24 @@ fn free_space(path: &Path) -> Result<(u64, u64)> {
 }
 
 impl Forecast {
+    /// Raises the bounds to `other`'s where those are higher, and adds the stages that only it has.
+    pub(super) fn widen(&mut self, other: Self) {
+        let mut next = 0;
+        for stage in other.stages {
+            let Some(at) = self.stages.iter().position(|own| own.name == stage.name) else {
+                self.stages.insert(next, stage);
+                next += 1;
+                continue;
+            };
+            let own = &mut self.stages[at];
+            (own.memory, own.disk, next) =
+                (own.memory.max(stage.memory), own.disk.max(stage.disk), at + 1);
+        }
+        (self.memory, self.disk) = (self.memory.max(other.memory), self.disk.max(other.disk));
+        self.folder_disk = self.folder_disk.max(other.folder_disk);
+        self.scratch_disk = self.scratch_disk.max(other.scratch_disk);
+    }
+
     /// Refuses a run that the disk can't hold.
     pub(super) fn check_disk(&self, folder: &RunFolder) -> Result<()> {
         self.check_room(folder, [free_space(&folder.root)?, free_space(&folder.scratch)?])

@@ -141,7 +141,11 @@ impl Job<'_> {
                 &self.fingerprint(&wanted)?,
             )?;
             self.count(&source, &mut wanted, (budget, planner))?;
-            self.forecast(&wanted, until, (budget, planner))
+            let mut forecast = self.forecast(&wanted, until, (budget, planner))?;
+            // A slightly smaller graph may get wider vectors or more stages, and so cost more.
+            wanted.iter_mut().for_each(|table| table.census.nodes = table.census.fewest_nodes());
+            forecast.widen(self.forecast(&wanted, until, (budget, planner))?);
+            Ok(forecast)
         })
     }
 }

@@ -7,10 +7,12 @@ use arrow::array::{ArrayRef, AsArray, ListArray, UInt32Array};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Schema, UInt32Type};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
+use parquet::basic::Encoding;
+use parquet::file::properties::WriterPropertiesBuilder;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{AtPath, Result};
-use crate::store::file::Stored;
+use crate::store::{self, file::Stored};
 
 /// The most nodes in a row group, and so in one walk. Encoding this many fits a thread's scratch.
 pub const GROUP_TOKENS: usize = 1 << 16;
@@ -22,6 +24,12 @@ fn item() -> Arc<Field> {
 /// The schema of a shard.
 pub fn schema() -> Schema {
     Schema::new(vec![Field::new_list("walk", item(), false)])
+}
+
+/// Packing the indices into as many bits as they need is several times quicker, both ways, than
+/// leaving zstd to find the spare ones.
+pub(super) fn properties() -> WriterPropertiesBuilder {
+    store::parquet::properties().set_encoding(Encoding::DELTA_BINARY_PACKED)
 }
 
 /// The walks of one row group, end to end.

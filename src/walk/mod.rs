@@ -249,7 +249,7 @@ impl Stage for Walks {
     fn tasks(&self, plan: &Plan) -> Vec<Task> {
         let task = |shard| {
             let walks = self.shard_walks(plan, shard).len();
-            let bytes = walks * (4 * self.walk_length + 8)
+            let bytes = walks * (4 * self.walk_length + self.walk_length / 8 + 8)
                 + 512 * walks.div_ceil(self.group_walks())
                 + 2048;
             Task::new(walks).writes(self.shard_name(shard), Life::Kept, bytes)
@@ -268,7 +268,7 @@ impl Stage for Walks {
         };
         let fits = self.fixed_bytes() + self.graph.shape.bytes() <= desk.memory;
         desk.write(&self.shard_name(shard), |file| {
-            parquet::write(file, corpus::schema(), parquet::properties(), usize::MAX, |groups| {
+            parquet::write(file, corpus::schema(), corpus::properties(), usize::MAX, |groups| {
                 match fits {
                     true => self.walk_freely(&terrain, walks, groups, desk),
                     false => self.walk_in_sweeps((&terrain, &csr), walks, groups, desk),
