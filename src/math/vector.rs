@@ -36,6 +36,25 @@ pub fn prefetch_run<T>(start: *const T, len: usize) {
     }
 }
 
+/// Asks for `len` items at `start` that are about to change. Another core's copies are then given
+/// up at once, and not in a second round trip at the first write.
+#[inline(always)]
+#[allow(unsafe_code)]
+pub fn claim_run<T>(start: *const T, len: usize) {
+    let mut offset = 0;
+    while offset < len {
+        let address = start.wrapping_add(offset);
+        // SAFETY: as in `prefetch`; processors without PREFETCHW take it for a no-op.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        prefetch(address);
+        offset += 64 / size_of::<T>();
+    }
+}
+
 /// `e^x` to a relative error of 4e-6, without branches, so that loops over it vectorise.
 /// Saturates at `x = ±60`, far from subnormal numbers and their slow arithmetic.
 #[inline(always)]

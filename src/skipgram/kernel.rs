@@ -12,7 +12,7 @@ use std::slice;
 
 use fearless_simd::prelude::*;
 
-use crate::math::vector::{prefetch_run, sigmoid};
+use crate::math::vector::{claim_run, sigmoid};
 
 /// The centres that share their targets in [`Block`].
 pub const CENTRES: usize = 4;
@@ -101,13 +101,13 @@ impl Block {
         let tiles = self.targets.chunks_exact(across).zip(scores.chunks_exact_mut(S::f32s::LEN));
         for (targets, scores) in tiles {
             if let Some((row, len)) = coming.next() {
-                prefetch_run(row, len);
+                claim_run(row, len);
             }
             // SAFETY: the caller's promise.
             unsafe { score_tile(simd, &self.centres, targets, width) }.store_slice(scores);
         }
         for (row, len) in coming {
-            prefetch_run(row, len);
+            claim_run(row, len);
         }
         // Whole groups of lanes leave the compiler no remainder to do one by one.
         let whole = self.len.next_multiple_of(LANES / CENTRES);

@@ -9,11 +9,14 @@ use rayon::prelude::*;
 
 use super::batch::{Batch, Lane, SHARED_NEGATIVES};
 use super::kernel::{Block, CENTRES};
-use crate::math::vector::{dot_inline, vectorised};
+use crate::math::vector::{claim_run, dot_inline, prefetch_run, vectorised};
 
 /// The length that the summed moves of a row's copies may have, unless one alone is longer. At a
 /// hub every lane makes the same correction, and their plain sum would overshoot.
 const LONGEST_MOVE: f32 = 0.5;
+
+/// How many copies ahead their rows are asked for.
+const AHEAD: usize = 2;
 
 /// What a step does.
 #[derive(Clone, Copy)]
@@ -59,6 +62,10 @@ pub fn train(table: &mut [f32], (nodes, width): (usize, usize), batch: &Batch, s
         // writes the rows that copies are made from.
         vectorised!(simd => unsafe {
             for copy in lane.copies.clone() {
+                if copy + AHEAD < lane.copies.end {
+                    prefetch_run(rows.centre(batch.copies[copy + AHEAD]), 2 * width);
+                    claim_run(rows.centre((nodes + copy + AHEAD) as u32), 2 * width);
+                }
                 let (from, to) = (rows.centre(batch.copies[copy]), rows.centre((nodes + copy) as u32));
                 to.copy_from_nonoverlapping(from, 2 * width);
             }
@@ -70,7 +77,13 @@ pub fn train(table: &mut [f32], (nodes, width): (usize, usize), batch: &Batch, s
         let mut moves = vec![0.0; 2 * width];
         // SAFETY: each node is in one group of merges, with spare rows of its own.
         vectorised!(_ => unsafe {
-            for copies in merges {
+            for (at, copies) in merges.iter().enumerate() {
+                if let Some(coming) = merges.get(at + 1) {
+                    claim_run(rows.centre(coming[0].0), 2 * width);
+                    for &(_, spare) in coming.iter().take(4) {
+                        prefetch_run(rows.centre(spare), 2 * width);
+                    }
+                }
                 merge(rows, copies, 0, &mut moves);
                 merge(rows, copies, width, &mut moves);
             }
