@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import harness
 import numpy as np
 import pandas as pd
 import quality
+from threadpoolctl import threadpool_limits
 
 HERE = Path(__file__).resolve().parent
 PEERS = Path(os.environ.get("DJCANE_PEERS", harness.ROOT / "target" / "peers"))
@@ -85,6 +87,26 @@ def embed(bench: Bench) -> None:
             theirs, vectors = bench.peer(peer.lower(), graph)
             scores = f"{score} / {bench.score(vectors, graph)}"
             compare(f"`embed` {graph}, {walks} x {length}", ours, peer, theirs, scores)
+
+
+def kernel(bench: Bench) -> None:
+    """Skip-gram's arithmetic on pubmed against a large matrix product's, the practical peak."""
+    square = np.ones((4096, 4096), np.float32)
+    with threadpool_limits(harness.THREADS):
+        peak = 2 * 4096**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=5))
+    shutil.rmtree(bench.out, ignore_errors=True)
+    run = harness.djcane("embed", *bench.flags("pubmed"), "--out", bench.out)
+    walks = pd.read_parquet(bench.out / "walks")["walk"]
+    # Four centres meet each distinct context and 8 negatives, in three products of 128 columns.
+    spans = [
+        (max(at - reach, 0), at + 4 + reach) for at in range(0, 80, 4) for reach in range(1, 11)
+    ]
+    targets = 8 + np.mean([len(set(walk[a:b])) for walk in walks[:200] for a, b in spans])
+    rate = len(walks) * 80 * targets * 128 * 6 / run.stage_seconds("Skip-gram")
+    figures = f"{rate / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s"
+    harness.row(
+        "Skip-gram's stage, pubmed", "", "NumPy's product", "", f"{rate / peak:.0%}", figures
+    )
 
 
 def fast(bench: Bench) -> None:
@@ -176,7 +198,13 @@ def script(name: str) -> Callable[[Bench], None]:
 
 
 def main() -> None:
-    sections = {"embed": embed, "fast": fast, "walks": walks, "commands": commands}
+    sections = {
+        "embed": embed,
+        "kernel": kernel,
+        "fast": fast,
+        "walks": walks,
+        "commands": commands,
+    }
     sections |= {"learners": script("learners.py"), "import": script("importing.py")}
     parser = harness.parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))

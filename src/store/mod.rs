@@ -6,6 +6,7 @@ pub mod lock;
 pub mod mapped;
 pub mod matrix;
 pub mod parquet;
+mod reader;
 pub mod record;
 pub mod schedule;
 pub mod shelf;
