@@ -136,6 +136,8 @@ def test_other_threads_run_meanwhile_and_ctrl_c_stops_it(data, tmp_path):
             time.sleep(0.01)
         os.kill(os.getpid(), signal.SIGINT)
 
+    # A shell's background job begins with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         djcane.embed(data, out=tmp_path, epochs=10_000)
