@@ -62,8 +62,7 @@ impl Part {
 }
 
 /// Which splits are scored.
-#[derive(Clone, Debug, Default, Deserialize, clap::Args)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct Protocol {
     /// The shares of the labels that train (0.1,0.5,0.8)

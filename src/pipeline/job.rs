@@ -63,8 +63,6 @@ pub(super) struct Session<'a> {
     pub runner: Runner<'a>,
     /// The fingerprint of the inputs and the method.
     pub fingerprint: String,
-    /// Whether it continues an unfinished command with the same inputs and method.
-    pub continues: bool,
 }
 
 impl Job<'_> {
@@ -156,7 +154,7 @@ impl Job<'_> {
             };
             runner.publisher().reserve(names)?;
 
-            let mut session = Session { runner, fingerprint, continues: planner.earlier.is_some() };
+            let mut session = Session { runner, fingerprint };
             let tables = Tables::import(&mut session.runner, &wanted, Some(&source));
             drop(source);
             let result = tables.and_then(|tables| work(&mut session, &tables));

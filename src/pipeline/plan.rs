@@ -1,7 +1,5 @@
 //! The command `plan`: a forecast from the files, or from bare counts.
 
-use serde::Deserialize;
-
 use super::forecast::{Forecast, Forecaster};
 use super::job::Job;
 use super::ledger::Ledger;
@@ -19,8 +17,7 @@ use crate::import::{Kind, MOST_NODES};
 const NAME_BYTES: usize = 12;
 
 /// The size of a graph whose files need not exist.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Sizes {
     /// Its nodes.
     pub nodes: usize,
@@ -130,8 +127,7 @@ impl Job<'_> {
                 let wanted = sizes.tables(inputs.directed, inputs.weighted)?;
                 return self.forecast(&wanted, until, (budget, self.planner(budget, None, "")?));
             }
-            let scratch =
-                self.settings.resources.scratch.clone().unwrap_or_else(std::env::temp_dir);
+            let scratch = self.settings.resources.temporary_folder();
             let source = Source::open(inputs, &scratch, budget.working())?;
             Wanted::check(&source, &self.settings, until)?;
             let mut wanted = Wanted::all(&source, &self.settings, &mut ledger, &self.progress)?;

@@ -139,7 +139,7 @@ impl Finished {
         self.resources.run(|budget| {
             let run = &self.outcome;
             self.verify(&(&run.ids, &run.vocabulary, &run.evidence, &run.model))?;
-            let temporary = self.resources.scratch.clone().unwrap_or_else(std::env::temp_dir);
+            let temporary = self.resources.temporary_folder();
             let open = |inputs: &Inputs| Source::open(inputs, &temporary, budget.working());
             let sources: Vec<_> = newcomers::deliveries(folders, inputs, run.reads_text).iter().map(open).collect::<Result<_>>()?;
             let files = sources.iter().flat_map(|source| Table::ALL.map(|table| source.dataset.files(table))).flatten();

@@ -65,6 +65,11 @@ impl Resources {
         Budget::new(size.as_u64())
     }
 
+    /// Where a command that writes to no run folder puts its disposable files.
+    pub(super) fn temporary_folder(&self) -> PathBuf {
+        self.scratch.clone().unwrap_or_else(std::env::temp_dir)
+    }
+
     pub(super) fn task_seconds(&self) -> Result<f64> {
         let seconds = Some(self.checkpoint_seconds.unwrap_or(45.0));
         let seconds = seconds.filter(|seconds| (0.001..1e9).contains(seconds));

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::document::Document;
 use super::job::{Job, Session};
@@ -21,8 +21,7 @@ use crate::store::record::fingerprint;
 use crate::store::stage::Driver;
 
 /// The last step of a run.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, clap::ValueEnum)]
 pub enum Until {
     /// Read the files
     Import,
@@ -158,7 +157,8 @@ impl Session<'_> {
         if ["walk", "embed", "run"].iter().any(|&command| finished.contains_key(command)) {
             return Ok(());
         }
-        let (mut publisher, continues) = (self.runner.publisher(), self.continues);
+        let continues = self.runner.planner.earlier.is_some();
+        let mut publisher = self.runner.publisher();
         publisher.withdraw(|name, _| name.starts_with(WALKS) && !continues)?;
         publisher.publish(&made.files)?;
         self.runner.shows_shards = true;
