@@ -69,6 +69,10 @@ impl Progress {
         (self.listener)(Event::Started(stage));
     }
 
+    pub(crate) fn done(&self) -> u64 {
+        self.done.load(Relaxed)
+    }
+
     pub(crate) fn set_done(&self, work: u64) {
         self.done.store(work, Relaxed);
     }

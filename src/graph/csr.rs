@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::store::file::{Reader, Stored, Writer};
+use crate::store::file::{Mark, Reader, Stored, Writer};
 use crate::store::mapped::{MAP_MARGIN, Mapped};
 use crate::store::stage::{Desk, Files, Life, Task};
 
@@ -242,14 +242,22 @@ impl Arcs<'_> {
     }
 }
 
-/// Writes a [`Graph`] from arcs in order.
-pub struct GraphWriter {
-    files: [Writer; 3],
+/// What a [`GraphWriter`] has written.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Tally {
     shape: Shape,
+    /// The arcs in the open row, and their weight.
     degree: usize,
     total: f64,
     /// How many of the finished rows have no arcs.
     pub empty_rows: usize,
+}
+
+/// Writes a [`Graph`] from arcs in order.
+pub struct GraphWriter {
+    files: [Writer; 3],
+    /// A task that goes on from a checkpoint must put back the one that it saved.
+    pub tally: Tally,
 }
 
 impl GraphWriter {
@@ -257,20 +265,28 @@ impl GraphWriter {
     pub fn create(desk: &Desk, name: &str, weighted: bool) -> Result<Self> {
         let [offsets, targets, totals] = PARTS.map(|part| desk.create(&format!("{name}.{part}")));
         let mut files = [offsets?, targets?, totals?];
-        files[0].put(&[0u64])?;
+        if files[0].position() == 0 {
+            files[0].put(&[0u64])?;
+        }
         let shape = Shape { weighted, ..Shape::default() };
-        Ok(Self { files, shape, degree: 0, total: 0.0, empty_rows: 0 })
+        Ok(Self { files, tally: Tally { shape, ..Tally::default() } })
+    }
+
+    /// How far its files are, for a checkpoint.
+    pub fn marks(&mut self) -> Result<Vec<Mark>> {
+        self.files.iter_mut().map(Writer::mark).collect()
     }
 
     /// Ends every row before `node`.
     #[inline]
     pub fn end_rows_before(&mut self, node: usize) -> Result<()> {
-        while self.shape.nodes < node {
-            self.files[0].put(&[self.shape.arcs as u64])?;
-            self.shape.max_degree = self.shape.max_degree.max(self.degree);
-            self.shape.nodes += 1;
-            self.empty_rows += usize::from(self.degree == 0);
-            (self.degree, self.total) = (0, 0.0);
+        let Tally { shape, degree, total, empty_rows } = &mut self.tally;
+        while shape.nodes < node {
+            self.files[0].put(&[shape.arcs as u64])?;
+            shape.max_degree = shape.max_degree.max(*degree);
+            shape.nodes += 1;
+            *empty_rows += usize::from(*degree == 0);
+            (*degree, *total) = (0, 0.0);
         }
         Ok(())
     }
@@ -279,11 +295,12 @@ impl GraphWriter {
     #[inline]
     pub fn push(&mut self, source: u32, target: u32, weight: f32) -> Result<()> {
         self.end_rows_before(source as usize)?;
-        self.shape.arcs += 1;
-        self.degree += 1;
-        if self.shape.weighted {
-            self.total += f64::from(weight);
-            self.files[2].put(&[self.total])?;
+        let Tally { shape, degree, total, .. } = &mut self.tally;
+        shape.arcs += 1;
+        *degree += 1;
+        if shape.weighted {
+            *total += f64::from(weight);
+            self.files[2].put(&[*total])?;
         }
         self.files[1].put(&[target])
     }
@@ -292,6 +309,6 @@ impl GraphWriter {
     pub fn finish(mut self, nodes: usize, desk: &Desk) -> Result<Shape> {
         self.end_rows_before(nodes)?;
         self.files.into_iter().try_for_each(|file| desk.commit(file))?;
-        Ok(self.shape)
+        Ok(self.tally.shape)
     }
 }

@@ -1,4 +1,7 @@
-//! The nodes' content: sparse rows in the batches of an Arrow IPC file.
+//! The nodes' content: sparse rows in the batches of an Arrow IPC stream.
+//!
+//! The place of each batch follows the stream's end. Arrow's own file format has such an index, but
+//! its writer can't go on from a checkpoint.
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -7,14 +10,19 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Float32Array, ListArray, RecordBatch, UInt32Array};
 use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Field, Float32Type, Schema, SchemaRef, UInt32Type};
-use arrow::ipc::reader::{FileDecoder, read_footer_length};
-use arrow::ipc::writer::FileWriter;
-use arrow::ipc::{Block, root_as_footer};
+use arrow::ipc::reader::FileDecoder;
+use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteOptions, write_message};
+use arrow::ipc::{Block, MetadataVersion};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{AtPath, Error, Result};
 use crate::math::sparse::SparseRows;
-use crate::store::file::{Reader, Stored, Writer};
+use crate::store::file::{Mark, Reader, Stored, Writer};
+
+/// Where a batch begins, and the lengths of its header and its body.
+type Place = [u64; 3];
+
+const END_OF_STREAM: [u32; 2] = [u32::MAX, 0];
 
 /// How large the content is, and what its values are like.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -59,7 +67,7 @@ impl Profile {
 
     /// The memory of an open [`FeaturesReader`].
     pub fn index_bytes(&self) -> usize {
-        2 * size_of::<Block>() * self.batches()
+        2 * size_of::<Place>() * self.batches()
     }
 }
 
@@ -90,14 +98,11 @@ impl Features {
     /// Opens it for reading from any thread.
     pub fn open(&self) -> Result<FeaturesReader> {
         let (file, path) = (self.batches.open()?, self.batches.path.clone());
-        let trailer = file.len::<u8>()? - 10;
-        let mut last = [0; 10];
-        file.read(trailer, &mut last)?;
-        let footer: Vec<u8> =
-            file.values(trailer - read_footer_length(last).at(&path)?..trailer)?;
-        let footer = root_as_footer(&footer).map_err(Error::failed)?;
-        let blocks = footer.recordBatches().into_iter().flatten().copied().collect();
-        let decoder = FileDecoder::new(schema(), footer.version());
+        let (end, index) = (file.len::<u64>()?, 3 * self.profile.batches());
+        let places: Vec<u64> = file.values(end - index..end)?;
+        let block = |&[start, header, body]: &Place| Block::new(start as _, header as _, body as _);
+        let blocks = places.as_chunks().0.iter().map(block).collect();
+        let decoder = FileDecoder::new(schema(), MetadataVersion::V5);
         Ok(FeaturesReader { file, path, blocks, decoder, batch_rows: self.profile.batch_rows })
     }
 }
@@ -150,44 +155,71 @@ impl FeaturesReader {
     }
 }
 
+/// What a [`FeaturesWriter`] has been given.
+#[derive(Serialize, Deserialize)]
+pub struct Tally {
+    profile: Profile,
+    /// The rows of the next batch.
+    open: SparseRows,
+    frequencies: Vec<u32>,
+    places: Vec<Place>,
+}
+
+impl From<Profile> for Tally {
+    /// Nothing yet, for a matrix with that [empty](Profile::empty) profile.
+    fn from(profile: Profile) -> Self {
+        let frequencies = vec![0; profile.columns];
+        Self { profile, open: SparseRows::default(), frequencies, places: Vec::new() }
+    }
+}
+
 /// Writes the Arrow file of [`Features`] from cells in order.
 pub struct FeaturesWriter<'a> {
-    file: FileWriter<&'a mut Writer>,
-    path: PathBuf,
-    open: SparseRows,
-    profile: Profile,
-    frequencies: Vec<u32>,
+    file: &'a mut Writer,
+    tally: Tally,
 }
 
 impl<'a> FeaturesWriter<'a> {
-    /// Begins a file with an [empty](Profile::empty) profile.
-    pub fn new(file: &'a mut Writer, profile: Profile) -> Result<Self> {
-        let path = file.path().to_owned();
-        let file = FileWriter::try_new(file, &schema()).at(&path)?;
-        let frequencies = vec![0; profile.columns];
-        Ok(Self { file, path, open: SparseRows::default(), profile, frequencies })
+    /// Goes on with a file that holds `tally`.
+    pub fn new(file: &'a mut Writer, tally: Tally) -> Result<Self> {
+        if file.position() == 0 {
+            let (options, path) = (IpcWriteOptions::default(), file.path().to_owned());
+            let message = IpcDataGenerator::default().schema_to_bytes_with_dictionary_tracker(
+                &schema(),
+                &mut DictionaryTracker::new(false),
+                &options,
+            );
+            write_message(&mut *file, message, &options).at(&path)?;
+        }
+        Ok(Self { file, tally })
+    }
+
+    /// What a checkpoint must record.
+    pub fn save(&mut self) -> Result<(&Tally, Mark)> {
+        Ok((&self.tally, self.file.mark()?))
     }
 
     /// Adds the next cell.
     #[inline]
     pub fn push(&mut self, row: u32, column: u32, value: f32) -> Result<()> {
         self.end_rows_before(row as usize)?;
-        self.open.push(column, value);
-        self.frequencies[column as usize] += 1;
-        self.profile.least = self.profile.least.min(value);
-        self.profile.greatest = self.profile.greatest.max(value);
-        self.profile.fractional |= value != value as i64 as f32;
+        let Tally { profile, open, frequencies, .. } = &mut self.tally;
+        open.push(column, value);
+        frequencies[column as usize] += 1;
+        profile.least = profile.least.min(value);
+        profile.greatest = profile.greatest.max(value);
+        profile.fractional |= value != value as i64 as f32;
         Ok(())
     }
 
     #[inline]
     fn end_rows_before(&mut self, row: usize) -> Result<()> {
-        while self.profile.rows < row {
-            self.open.end_row();
-            self.profile.rows += 1;
-            self.profile.filled_rows +=
-                usize::from(!self.open.row(self.open.rows() - 1).0.is_empty());
-            if self.open.rows() == self.profile.batch_rows {
+        while self.tally.profile.rows < row {
+            let Tally { profile, open, .. } = &mut self.tally;
+            open.end_row();
+            profile.rows += 1;
+            profile.filled_rows += usize::from(!open.row(open.rows() - 1).0.is_empty());
+            if open.rows() == profile.batch_rows {
                 self.write_batch()?;
             }
         }
@@ -195,9 +227,10 @@ impl<'a> FeaturesWriter<'a> {
     }
 
     fn write_batch(&mut self) -> Result<()> {
-        let SparseRows { ends, columns, values } = std::mem::take(&mut self.open);
-        self.profile.cells += columns.len();
-        self.profile.largest_batch = self.profile.largest_batch.max(columns.len());
+        let Tally { profile, open, places, .. } = &mut self.tally;
+        let SparseRows { ends, columns, values } = std::mem::take(open);
+        profile.cells += columns.len();
+        profile.largest_batch = profile.largest_batch.max(columns.len());
         let offsets =
             OffsetBuffer::new([0].into_iter().chain(ends).map(|end| end as i32).collect());
         let list = |items: ArrayRef| -> ArrayRef {
@@ -207,18 +240,27 @@ impl<'a> FeaturesWriter<'a> {
             list(Arc::new(UInt32Array::from(columns))),
             list(Arc::new(Float32Array::from(values))),
         ];
-        RecordBatch::try_new(schema(), lists)
-            .and_then(|batch| self.file.write(&batch))
-            .at(&self.path)
+        let (start, path) = (self.file.position(), self.file.path().to_owned());
+        let (options, mut tracker) = (IpcWriteOptions::default(), DictionaryTracker::new(false));
+        let write = |batch: RecordBatch| {
+            let generator = IpcDataGenerator::default();
+            let (_, message) =
+                generator.encode(&batch, &mut tracker, &options, &mut <_>::default())?;
+            write_message(&mut *self.file, message, &options)
+        };
+        let (header, body) = RecordBatch::try_new(schema(), lists).and_then(write).at(&path)?;
+        places.push([start, header as u64, body as u64]);
+        Ok(())
     }
 
     /// Ends a file of `rows` rows, and returns its profile and the frequency of each column.
     pub fn finish(mut self, rows: usize) -> Result<(Profile, Vec<u32>)> {
         self.end_rows_before(rows)?;
-        if self.open.rows() > 0 {
+        if self.tally.open.rows() > 0 {
             self.write_batch()?;
         }
-        self.file.finish().at(&self.path)?;
-        Ok((self.profile, self.frequencies))
+        self.file.put(&END_OF_STREAM)?;
+        self.file.put(&self.tally.places)?;
+        Ok((self.tally.profile, self.tally.frequencies))
     }
 }

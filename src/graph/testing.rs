@@ -43,7 +43,7 @@ impl Bench {
         let (mut profile, mut counts) =
             (Profile::empty(rows.rows(), columns, rows.values.len()), vec![]);
         let batches = self.file(|file| {
-            let mut writer = FeaturesWriter::new(file, profile)?;
+            let mut writer = FeaturesWriter::new(file, profile.into())?;
             for index in 0..rows.rows() {
                 let (columns, values) = rows.row(index);
                 for (&column, &value) in columns.iter().zip(values) {

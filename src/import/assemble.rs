@@ -1,106 +1,189 @@
 //! Sorts a table's cells under their final numbers, into the form that later stages read.
 
-use super::buckets::Buckets;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::buckets::{self, Buckets};
 use super::intake::{self, CELLS, Intake};
-use super::{BOTH_WAYS, Counts, FEATURES, FREQUENCIES, GRAPH, Kind, MAPS, NO_KEY, PLACES, TABLE};
+use super::numbering::Numbering;
+use super::{BOTH_WAYS, Counts, FEATURES, FREQUENCIES, GRAPH, Kind, NO_KEY, PLACES, TABLE};
 use crate::budget::{self, MIB};
 use crate::error::Result;
 use crate::flow::{self, Emit, pieces};
-use crate::graph::csr::{GraphWriter, Shape};
-use crate::graph::features::{FeaturesWriter, Profile};
+use crate::graph::csr::{self, GraphWriter, Shape};
+use crate::graph::features::{self, FeaturesWriter, Profile};
+use crate::store::file::Mark;
+use crate::store::journal::Journal;
 use crate::store::sort::{Cell, Sorter};
-use crate::store::stage::Desk;
 
-/// The last task of an import.
+/// The buckets of a table, or of a graph with every edge in both directions.
+pub const BUCKETS: &str = "buckets.cells";
+/// The buckets of a directed graph.
+pub const ONE_WAY_BUCKETS: &str = "one-way-buckets.cells";
+
+/// The last steps of an import.
 pub struct Assembly<'a> {
-    pub desk: &'a Desk<'a>,
+    pub journal: &'a Journal<'a>,
     pub intake: &'a Intake,
     pub kind: Kind,
+    pub nodes: &'a Numbering,
+    pub keys: &'a Numbering,
     /// The nodes of this table and the earlier ones.
-    pub nodes: usize,
+    pub rows: usize,
 }
 
-impl Assembly<'_> {
+/// How far the dealing of the cells is, and what it left out.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Dealt {
+    offered: usize,
+    taken: usize,
+    loops: usize,
+    weightless: usize,
+}
+
+/// What a checkpoint remembers of a sort, and of the writer of its result once there is one.
+#[derive(Serialize, Deserialize)]
+struct Saved<T> {
+    dealt: Dealt,
+    buckets: buckets::Saved,
+    written: Option<T>,
+}
+
+/// A sort in progress.
+struct Sort<'a> {
+    journal: &'a Journal<'a>,
+    dealt: Dealt,
+    buckets: Buckets<'a>,
+}
+
+impl Sort<'_> {
+    /// Takes a checkpoint if one is due. `writer` gives the state and the files of the result.
+    fn pause<T: Serialize>(
+        &mut self,
+        writer: impl FnOnce() -> Result<(Option<T>, Vec<Mark>)>,
+    ) -> Result<()> {
+        if !self.journal.is_due() {
+            return Ok(());
+        }
+        self.journal.save(|| {
+            let ((buckets, mark), (written, mut marks)) = (self.buckets.save()?, writer()?);
+            marks.push(mark);
+            Ok((Saved { dealt: self.dealt, buckets, written }, marks))
+        })
+    }
+}
+
+/// What a sort needs.
+struct Needs {
+    file: &'static str,
+    /// The most cells that one of the table's becomes.
+    copies: usize,
+    /// The bytes that the writer of the result holds.
+    reserved: usize,
+}
+
+const PLAIN: Needs = Needs { file: BUCKETS, copies: 1, reserved: 0 };
+
+impl<'a> Assembly<'a> {
     /// Writes the table's files, and completes its counts.
     pub fn run(&self, counts: &mut Counts) -> Result<()> {
+        let journal = self.journal;
         match self.kind {
-            Kind::Edges { directed } => self.edges(directed, counts),
-            Kind::Content => self.content(counts),
-            Kind::Titles => self.titles(counts),
-            Kind::Labels | Kind::Split | Kind::Years | Kind::Orders => self.table(counts),
+            Kind::Edges { directed } => self.edges(directed, counts)?,
+            Kind::Content => {
+                (counts.profile, counts.repeats) = journal.step(|saved| self.content(saved))?;
+                counts.cells = counts.profile.cells;
+            }
+            Kind::Titles => {
+                (counts.cells, counts.title_bytes) = self.intake.titles;
+                journal.step(|saved| self.titles(saved))?;
+            }
+            Kind::Labels | Kind::Split | Kind::Years | Kind::Orders => {
+                (counts.cells, counts.repeats) = journal.step(|saved| self.table(saved))?;
+            }
         }
+        Ok(())
     }
 
     fn given(&self) -> usize {
         self.intake.runs.last().map_or(0, |run| run.cells.end)
     }
 
-    /// Sends all cells under their final numbers.
-    fn renumbered(&self, emit: Emit<Vec<Cell>>) -> Result<()> {
-        let runs = &self.intake.runs;
-        let (cells, maps) = (self.desk.file(CELLS).open()?, self.desk.file(MAPS).open()?);
-        let (mut next_node, mut next_key) = (0, runs.iter().map(|run| run.nodes.len).sum());
-        for run in runs {
-            let nodes: Vec<u32> = maps.values(next_node..next_node + run.nodes.len)?;
-            let keys: Vec<u32> = maps.values(next_key..next_key + run.keys.len)?;
-            (next_node, next_key) = (next_node + nodes.len(), next_key + keys.len());
-            for piece in pieces(run.cells.clone(), 1 << 14) {
+    /// Sends the cells from `first` on, under their final numbers.
+    fn renumbered(&self, first: usize, emit: Emit<Vec<Cell>>) -> Result<()> {
+        let desk = self.journal.desk;
+        let cells = desk.file(CELLS).open()?;
+        let runs = self.intake.runs.iter().enumerate();
+        for (index, run) in runs.filter(|(_, run)| run.cells.end > first) {
+            let (nodes, keys) = (self.nodes.map(index, desk)?, self.keys.map(index, desk)?);
+            let columns = if self.kind.is_edges() { &nodes } else { &keys };
+            for piece in pieces(run.cells.start.max(first)..run.cells.end, 1 << 14) {
                 let mut piece = cells.values(piece)?;
-                intake::renumber(
-                    &mut piece,
-                    &nodes,
-                    if self.kind.is_edges() { &nodes } else { &keys },
-                );
+                intake::renumber(&mut piece, &nodes, columns);
                 emit(piece)?;
             }
         }
         Ok(())
     }
 
-    /// Offers every cell to buckets, which get so many `copies` and leave `reserved` bytes free.
-    fn sorted(
+    /// Offers every cell to the buckets. Also returns what was `saved` of the result's writer.
+    fn deal<T: Serialize + DeserializeOwned>(
         &self,
-        (copies, reserved): (usize, usize),
-        mut offer: impl FnMut(Cell, &mut Buckets) -> Result<()>,
-    ) -> Result<Buckets<'_>> {
+        saved: Option<Saved<T>>,
+        Needs { file, copies, reserved }: Needs,
+        offer: impl Fn(Cell, &mut Buckets, &mut Dealt) -> Result<()>,
+    ) -> Result<(Sort<'a>, Option<T>)> {
+        let (journal, desk) = (self.journal, self.journal.desk);
         let maps = self.intake.runs.iter().map(|run| 4 * (run.nodes.len + run.keys.len));
         let reserved = reserved + maps.max().unwrap_or(0) + 3 * MIB;
-        budget::require("the import", reserved + Sorter::LEAST_MEMORY, self.desk.memory)?;
-        let memory = self.desk.memory - reserved;
-        let mut buckets = Buckets::new(self.nodes, copies * self.given(), memory, self.desk)?;
-        flow::read_ahead(
-            4,
-            |emit| self.renumbered(emit),
-            |cells| {
-                self.desk.progress.advance(cells.len() as u64)?;
-                cells.into_iter().try_for_each(|cell| offer(cell, &mut buckets))
-            },
-        )?;
-        Ok(buckets)
+        budget::require("the import", reserved + Sorter::LEAST_MEMORY, desk.memory)?;
+        let (cells, memory) = (copies * self.given(), desk.memory - reserved);
+        let Saved { dealt, buckets, written } = saved.unwrap_or_else(|| Saved {
+            dealt: Dealt::default(),
+            buckets: buckets::Saved::empty(self.rows, cells, memory),
+            written: None,
+        });
+        let buckets = Buckets::new(buckets, (cells, memory), file, desk)?;
+        let mut sort = Sort { journal, dealt, buckets };
+        let read = |emit: Emit<_>| self.renumbered(dealt.offered, emit);
+        flow::read_ahead(4, read, |cells| {
+            cells.iter().try_for_each(|&cell| offer(cell, &mut sort.buckets, &mut sort.dealt))?;
+            sort.dealt.offered += cells.len();
+            desk.progress.advance(cells.len() as u64)?;
+            sort.pause(|| Ok((None::<T>, Vec::new())))
+        })?;
+        Ok((sort, written))
     }
 
     fn edges(&self, directed: bool, counts: &mut Counts) -> Result<()> {
-        let whole;
-        (counts.both_ways, whole) = self.graph(BOTH_WAYS, true, counts)?;
-        counts.isolated = whole;
-        (counts.graph, counts.dead_ends) = match directed {
-            true => self.graph(GRAPH, false, counts)?,
-            false => (counts.both_ways, whole),
-        };
+        let graph = |both_ways| self.journal.step(|saved| self.graph(saved, both_ways));
+        let both_ways = graph(true)?;
+        (counts.both_ways, counts.isolated, _) = both_ways;
+        let dealt;
+        (counts.graph, counts.dead_ends, dealt) = if directed { graph(false)? } else { both_ways };
+        counts.cells = if directed { counts.graph.arcs } else { counts.graph.arcs / 2 };
+        counts.repeats = dealt.taken - counts.cells;
+        (counts.self_loops, counts.zero_weights) = (dealt.loops, dealt.weightless);
         Ok(())
     }
 
     /// Returns the graph's shape, and how many of its nodes no arc leaves.
-    fn graph(&self, name: &str, both_ways: bool, counts: &mut Counts) -> Result<(Shape, usize)> {
-        let weighted = self.intake.readings.iter().any(|reading| reading.weighted);
-        let (mut given, mut loops, mut weightless) = (0, 0, 0);
-        let buckets = self.sorted((1 + usize::from(both_ways), 0), |cell, buckets| {
+    fn graph(
+        &self,
+        saved: Option<Saved<csr::Tally>>,
+        both_ways: bool,
+    ) -> Result<(Shape, usize, Dealt)> {
+        let (name, needs) = match both_ways {
+            true => (BOTH_WAYS, Needs { copies: 2, ..PLAIN }),
+            false => (GRAPH, Needs { file: ONE_WAY_BUCKETS, ..PLAIN }),
+        };
+        let (mut sort, written) = self.deal(saved, needs, |cell, buckets, dealt| {
             match cell {
                 Cell { column: NO_KEY, .. } => {}
-                Cell { row, column, .. } if row == column => loops += 1,
-                _ if cell.value() == 0.0 => weightless += 1,
+                Cell { row, column, .. } if row == column => dealt.loops += 1,
+                _ if cell.value() == 0.0 => dealt.weightless += 1,
                 Cell { row, column, payload } => {
-                    given += 1;
+                    dealt.taken += 1;
                     buckets.push(cell)?;
                     if both_ways {
                         buckets.push(Cell { row: column, column: row, payload })?;
@@ -109,64 +192,78 @@ impl Assembly<'_> {
             }
             Ok(())
         })?;
-        let mut graph = GraphWriter::create(self.desk, name, weighted)?;
-        buckets.finish(|cell, _| graph.push(cell.row, cell.column, cell.value()))?;
-        graph.end_rows_before(self.nodes)?;
-        let empty_rows = graph.empty_rows;
-        let shape = graph.finish(self.nodes, self.desk)?;
-        counts.cells = if both_ways { shape.arcs / 2 } else { shape.arcs };
-        (counts.repeats, counts.self_loops, counts.zero_weights) =
-            (given - counts.cells, loops, weightless);
-        Ok((shape, empty_rows))
+        let weighted = self.intake.readings.iter().any(|reading| reading.weighted);
+        let mut graph = GraphWriter::create(self.journal.desk, name, weighted)?;
+        graph.tally = written.unwrap_or(graph.tally);
+        while sort.buckets.visit_some(|cell, _| graph.push(cell.row, cell.column, cell.value()))? {
+            sort.pause(|| Ok((Some(graph.tally), graph.marks()?)))?;
+        }
+        graph.end_rows_before(self.rows)?;
+        let empty_rows = graph.tally.empty_rows;
+        Ok((graph.finish(self.rows, self.journal.desk)?, empty_rows, sort.dealt))
     }
 
-    fn content(&self, counts: &mut Counts) -> Result<()> {
-        let profile = Profile::empty(self.nodes, counts.keys.fresh, self.given());
-        let index = Profile { rows: self.nodes, ..profile }.index_bytes();
-        let buckets =
-            self.sorted((1, 4 * profile.columns + 2 * index), |cell, buckets| match cell.column {
-                NO_KEY => Ok(()),
-                _ => buckets.push(cell),
-            })?;
-        let (profile, frequencies) = self.desk.write(FEATURES, |file| {
-            let mut features = FeaturesWriter::new(file, profile)?;
-            buckets.finish(|cell, repeats| {
-                counts.repeats += repeats - 1;
+    /// Returns the profile, and how many records were merged into another.
+    fn content(&self, saved: Option<Saved<(features::Tally, usize)>>) -> Result<(Profile, usize)> {
+        let desk = self.journal.desk;
+        let profile = Profile::empty(self.rows, self.keys.found.fresh, self.given());
+        let index = Profile { rows: self.rows, ..profile }.index_bytes();
+        let needs = Needs { reserved: 4 * profile.columns + 2 * index, ..PLAIN };
+        let (mut sort, written) = self.deal(saved, needs, |cell, buckets, _| {
+            if cell.column == NO_KEY { Ok(()) } else { buckets.push(cell) }
+        })?;
+        let (tally, mut merged) = written.unwrap_or_else(|| (profile.into(), 0));
+        let (profile, frequencies) = desk.write(FEATURES, |file| {
+            let mut features = FeaturesWriter::new(file, tally)?;
+            while sort.buckets.visit_some(|cell, repeats| {
+                merged += repeats - 1;
                 match cell.value() {
                     0.0 => Ok(()),
                     value => features.push(cell.row, cell.column, value),
                 }
-            })?;
-            features.finish(self.nodes)
+            })? {
+                sort.pause(|| {
+                    let (tally, mark) = features.save()?;
+                    Ok((Some((tally, merged)), vec![mark]))
+                })?;
+            }
+            features.finish(self.rows)
         })?;
-        (counts.profile, counts.cells) = (profile, profile.cells);
-        self.desk.save_values(FREQUENCIES, &frequencies)
+        desk.save_values(FREQUENCIES, &frequencies)?;
+        Ok((profile, merged))
     }
 
-    fn titles(&self, counts: &mut Counts) -> Result<()> {
-        (counts.cells, counts.title_bytes) = self.intake.titles;
-        let buckets = self
-            .sorted((1, 0), |cell, buckets| buckets.push(Cell { column: cell.payload, ..cell }))?;
-        self.desk.write(PLACES, |places| {
+    fn titles(&self, saved: Option<Saved<()>>) -> Result<()> {
+        let by_place = |cell: Cell| Cell { column: cell.payload, ..cell };
+        let (mut sort, _) =
+            self.deal(saved, PLAIN, |cell, buckets, _| buckets.push(by_place(cell)))?;
+        self.journal.desk.write(PLACES, |places| {
             // A node's first title wins.
-            buckets.finish(|cell, _| {
+            while sort.buckets.visit_some(|cell, _| {
                 let written = (places.position() / 4) as u32;
                 (written..=cell.row).try_for_each(|node| {
                     places.put(&[if node == cell.row { cell.column } else { NO_KEY }])
                 })
-            })
+            })? {
+                sort.pause(|| Ok((Some(()), vec![places.mark()?])))?;
+            }
+            Ok(())
         })
     }
 
-    fn table(&self, counts: &mut Counts) -> Result<()> {
-        let buckets = self.sorted((1, 0), |cell, buckets| buckets.push(cell))?;
-        self.desk.write(TABLE, |file| {
-            buckets.finish(|cell, repeats| {
-                counts.cells += 1;
-                counts.repeats += if cell.column == NO_KEY { 0 } else { repeats - 1 };
+    /// Returns the number of cells, and how many records were merged into another.
+    fn table(&self, saved: Option<Saved<usize>>) -> Result<(usize, usize)> {
+        let (mut sort, written) = self.deal(saved, PLAIN, |cell, buckets, _| buckets.push(cell))?;
+        let mut merged = written.unwrap_or(0);
+        self.journal.desk.write(TABLE, |file| {
+            while sort.buckets.visit_some(|cell, repeats| {
+                merged += if cell.column == NO_KEY { 0 } else { repeats - 1 };
                 // A repeated year or rank is still that year or rank.
                 file.put(&[Cell::new(cell.row, cell.column, cell.value() / repeats as f32)])
-            })
+            })? {
+                sort.pause(|| Ok((Some(merged), vec![file.mark()?])))?;
+            }
+            Ok((file.position() as usize / size_of::<Cell>(), merged))
         })
     }
 }

@@ -6,11 +6,12 @@
 use std::ops::Range;
 
 use bytemuck::Zeroable;
+use serde::{Deserialize, Serialize};
 
+use super::piles::{Piles, Spilled};
 use crate::error::Result;
 use crate::flow;
-use crate::math::pages::Pages;
-use crate::store::file::Reader;
+use crate::store::file::Mark;
 use crate::store::sort::{Cell, Sorter};
 use crate::store::stage::Desk;
 
@@ -22,13 +23,15 @@ const MOST_BUCKETS: usize = 1 << 12;
 const LEAST_CHUNK: usize = 256;
 /// How many times over a bucket is held between its loading and its last visit.
 const COPIES: usize = 4;
+/// The buckets are visited in so many rounds, with room for a checkpoint after each.
+const ROUNDS: usize = 16;
 
-#[derive(Clone, Copy, Default)]
-struct Bucket {
-    /// The cells in its open chunk.
-    open: usize,
-    /// Its chunks on the disk.
-    spilled: usize,
+/// What a checkpoint remembers of [`Buckets`].
+#[derive(Serialize, Deserialize)]
+pub struct Saved {
+    shift: u32,
+    spilled: Vec<Spilled>,
+    next: usize,
 }
 
 /// Collects cells and gives them back in order of row, then column.
@@ -37,78 +40,55 @@ pub struct Buckets<'a> {
     memory: usize,
     /// A row's bucket is the row without this many low bits.
     shift: u32,
-    /// The cells in a chunk. One more comes first, with the number of the bucket's last chunk.
-    room: usize,
-    buckets: Vec<Bucket>,
-    chunks: Pages<Cell>,
-    spill: Reader,
-    spilled: u32,
+    piles: Piles,
+    /// The first bucket that has not been visited.
+    next: usize,
+}
+
+impl Saved {
+    /// No cells yet, of about so many, whose rows are less than `rows`.
+    pub fn empty(rows: usize, cells: usize, memory: usize) -> Self {
+        let most = (cells / BUCKET_CELLS).min(held(memory) / LEAST_CHUNK).clamp(1, MOST_BUCKETS);
+        let shift = rows.div_ceil(most).next_power_of_two().ilog2();
+        Self { shift, spilled: vec![Spilled::default(); rows.div_ceil(1 << shift).max(1)], next: 0 }
+    }
+}
+
+/// The cells that the open chunks hold together.
+fn held(memory: usize) -> usize {
+    memory / 2 / size_of::<Cell>()
 }
 
 impl<'a> Buckets<'a> {
-    /// Buckets for about so many cells, whose rows are less than `rows`.
-    pub fn new(rows: usize, cells: usize, memory: usize, desk: &'a Desk) -> Result<Self> {
-        let held = memory / 2 / size_of::<Cell>();
-        let most = (cells / BUCKET_CELLS).min(held / LEAST_CHUNK).clamp(1, MOST_BUCKETS);
-        let shift = rows.div_ceil(most).next_power_of_two().ilog2();
-        let count = rows.div_ceil(1 << shift).max(1);
-        let room = (cells / count / 8 * 9 + LEAST_CHUNK).min(held / count);
-        let (buckets, chunks) =
-            (vec![Bucket::default(); count], Pages::zeroed(count * (room + 1))?);
-        let spill = Reader::anonymous(desk.scratch())?;
-        Ok(Self { desk, memory, shift, room, buckets, chunks, spill, spilled: 0 })
-    }
-
-    fn chunk(&self, index: usize) -> Range<usize> {
-        index * (self.room + 1)..(index + 1) * (self.room + 1)
+    /// Buckets for about so many cells, which spill to the file `name`.
+    pub fn new(
+        Saved { shift, spilled, next }: Saved,
+        (cells, memory): (usize, usize),
+        name: &str,
+        desk: &'a Desk,
+    ) -> Result<Self> {
+        let count = spilled.len();
+        let room = (cells / count / 8 * 9 + LEAST_CHUNK).min(held(memory) / count);
+        Ok(Self { desk, memory, shift, piles: Piles::new(spilled, room, name, desk)?, next })
     }
 
     /// Adds a cell.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, cell: Cell) -> Result<()> {
-        let index = cell.row as usize >> self.shift;
-        if self.buckets[index].open == self.room {
-            self.spill(index)?;
-        }
-        let bucket = &mut self.buckets[index];
-        bucket.open += 1;
-        self.chunks[index * (self.room + 1) + bucket.open] = cell;
-        Ok(())
+        self.piles.push(cell.row as usize >> self.shift, cell)
     }
 
-    #[cold]
-    fn spill(&mut self, index: usize) -> Result<()> {
-        let (from, to) = (self.chunk(index), self.chunk(self.spilled as usize));
-        self.spill.write(to.start, &self.chunks[from.clone()])?;
-        self.chunks[from.start].payload = self.spilled;
-        self.spilled += 1;
-        self.buckets[index] = Bucket { open: 0, spilled: self.buckets[index].spilled + 1 };
-        Ok(())
-    }
-
-    fn len(&self, index: usize) -> usize {
-        self.buckets[index].open + self.buckets[index].spilled * self.room
-    }
-
-    /// Visits a bucket's cells, chunk by chunk.
-    fn visit(&self, index: usize, mut visit: impl FnMut(&[Cell]) -> Result<()>) -> Result<()> {
-        let (Bucket { open, spilled }, chunk) =
-            (self.buckets[index], &self.chunks[self.chunk(index)]);
-        visit(&chunk[1..=open])?;
-        let mut last = chunk[0].payload;
-        for _ in 0..spilled {
-            let chunk: Vec<Cell> = self.spill.values(self.chunk(last as usize))?;
-            visit(&chunk[1..])?;
-            last = chunk[0].payload;
-        }
-        Ok(())
+    /// Moves the cells that are still needed to the file, for a checkpoint.
+    pub fn save(&mut self) -> Result<(Saved, Mark)> {
+        let (spilled, mark) = self.piles.save(self.next..self.piles.count())?;
+        Ok((Saved { shift: self.shift, spilled, next: self.next }, mark))
     }
 
     /// Sorts a bucket by counting its rows, and then each row by itself.
     fn sorted(&self, index: usize) -> Result<Vec<Cell>> {
         self.desk.progress.check()?;
-        let mut cells = Vec::with_capacity(self.len(index));
-        self.visit(index, |chunk| {
+        let mut cells = Vec::with_capacity(self.piles.len(index));
+        self.piles.visit(index, |chunk| {
             cells.extend_from_slice(chunk);
             Ok(())
         })?;
@@ -132,16 +112,24 @@ impl<'a> Buckets<'a> {
         Ok(sorted)
     }
 
-    /// Visits each distinct position once, with the sum of its values and how many there were.
-    pub fn finish(self, mut visit: impl FnMut(Cell, usize) -> Result<()> + Send) -> Result<()> {
-        let (share, indices) = (self.memory / 4, Vec::from_iter(0..self.buckets.len()));
-        let at_once = |index: usize| share / (COPIES * size_of::<Cell>() * self.len(index)).max(1);
+    /// Visits each distinct position of the next few buckets, with the sum of its values and how
+    /// many there were. Returns whether any bucket is left.
+    pub fn visit_some(
+        &mut self,
+        mut visit: impl FnMut(Cell, usize) -> Result<()> + Send,
+    ) -> Result<bool> {
+        self.piles.flush()?;
+        let count = self.piles.count();
+        let indices = Vec::from_iter((self.next..count).take(count.div_ceil(ROUNDS)));
+        let share = self.memory / 4;
+        let at_once = |index| share / (COPIES * size_of::<Cell>() * self.piles.len(index)).max(1);
         for span in indices.chunk_by(|&a, &b| at_once(a).min(at_once(b)) > 0) {
             let at_once = span.iter().map(|&index| at_once(index)).min().unwrap_or(0);
             // A hub can make its bucket too large for the memory.
             if at_once == 0 {
                 let mut sorter = Sorter::new(share, self.desk.scratch(), self.desk.progress);
-                self.visit(span[0], |chunk| chunk.iter().try_for_each(|&cell| sorter.push(cell)))?;
+                let push = |chunk: &[Cell]| chunk.iter().try_for_each(|&cell| sorter.push(cell));
+                self.piles.visit(span[0], push)?;
                 sorter.finish_summed(&mut visit)?;
                 continue;
             }
@@ -157,6 +145,7 @@ impl<'a> Buckets<'a> {
                 })
             })?;
         }
-        Ok(())
+        self.next += indices.len();
+        Ok(self.next < count)
     }
 }

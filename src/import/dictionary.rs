@@ -5,9 +5,10 @@ use rayon::prelude::*;
 use crate::error::Result;
 use crate::math::pages::Pages;
 use crate::math::vector::prefetch;
-use crate::store::file::Writer;
+use crate::store::file::{Cursor, Writer};
 
-/// An entry, in memory and in a run, is the text's number (4 bytes), its length (2, which the readers limit it to) and the text.
+/// An entry, in memory and in a run, is the text's number (4 bytes), its length (2, which the
+/// readers limit it to) and the text.
 pub const HEADER: usize = 6;
 
 const FIRST_SLOTS: usize = 1 << 12;
@@ -180,6 +181,23 @@ impl Dictionary {
             }
         }
         Ok(())
+    }
+
+    /// Its entries end to end, in the order of their numbers.
+    pub fn entries(&self) -> &[u8] {
+        &self.entries[1..self.used]
+    }
+
+    /// Adds the texts of some [entries](Self::entries).
+    pub fn restore(&mut self, entries: &mut Cursor<u8>) -> Result<()> {
+        let mut texts = Texts::with_room(0, 0);
+        while let Some((_, len)) = entries.take(HEADER)?.map(header) {
+            texts.push(entries.take(len)?.unwrap_or_default());
+            if texts.entry_bytes() > 64 << 10 {
+                self.number(&std::mem::replace(&mut texts, Texts::with_room(0, 0)))?;
+            }
+        }
+        self.number(&texts).map(drop)
     }
 
     /// Appends the entries to `file` in order of text, empties the dictionary, and returns how

@@ -5,27 +5,25 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::dictionary::{Dictionary, Texts, same};
+use super::dictionary::Dictionary;
+use super::parser::{self, Batch, Place};
 use super::source::Source;
-use super::{Kind, NO_KEY, TITLES, words};
+use super::{Kind, NO_KEY};
 use crate::budget::MIB;
 use crate::error::Result;
 use crate::flow::{self, Emit};
-use crate::input::{Reading, Record};
-use crate::store::file::Writer;
+use crate::input::Reading;
+use crate::store::file::{Mark, Writer};
+use crate::store::journal::Journal;
 use crate::store::sort::Cell;
 use crate::store::stage::Desk;
-use crate::store::strings::StringsWriter;
 
 /// The cells of all runs.
 pub const CELLS: &str = "provisional.cells";
 /// The sorted dictionaries of all runs.
 pub const DICTIONARIES: &str = "dictionaries";
-/// An [`Intake`].
-pub const INDEX: &str = "intake";
-
-const BATCH_RECORDS: usize = 1 << 13;
-const BATCH_BYTES: usize = 256 << 10;
+/// The unsorted dictionaries of nodes and of keys, of the runs that were open at a checkpoint.
+pub const OPEN_DICTIONARIES: [&str; 2] = ["open-nodes", "open-keys"];
 
 /// One sorted dictionary in [`DICTIONARIES`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -52,63 +50,49 @@ pub struct Intake {
     pub titles: (usize, usize),
 }
 
-/// Records on their way from the reader to the dictionaries. Cells point into the texts.
-struct Batch {
-    nodes: Texts,
-    keys: Texts,
-    cells: Vec<Cell>,
-    last_node: Option<u32>,
+/// What a checkpoint remembers of the pass.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Saved {
+    place: Place,
+    runs: Vec<Run>,
+    /// Where the open run begins in each of [`OPEN_DICTIONARIES`].
+    starts: [usize; 2],
 }
 
-impl Batch {
-    fn new() -> Self {
-        let texts = || Texts::with_room(2 * BATCH_RECORDS, BATCH_BYTES);
-        Self {
-            nodes: texts(),
-            keys: texts(),
-            cells: Vec::with_capacity(BATCH_RECORDS),
-            last_node: None,
-        }
+/// A dictionary whose new entries are appended to a file at each checkpoint. Ending the run there
+/// would cost a sort, and a longer merge.
+struct Open {
+    dictionary: Dictionary,
+    file: Writer,
+    /// Where its first entry is in the file.
+    start: usize,
+}
+
+impl Open {
+    fn new(name: &str, start: usize, memory: usize, desk: &Desk) -> Result<Self> {
+        let (mut dictionary, file) = (Dictionary::new(memory)?, desk.create(name)?);
+        let entries = start..file.position() as usize;
+        dictionary.restore(&mut desk.file(name).open()?.cursor(entries, MIB / 8))?;
+        Ok(Self { dictionary, file, start })
     }
 
-    #[inline]
-    fn row(&mut self, node: &str) -> u32 {
-        // Most files list a node's records together.
-        if let Some(last) = self.last_node
-            && same(self.nodes.get(last as usize), node.as_bytes())
-        {
-            return last;
-        }
-        self.nodes.push(node.as_bytes());
-        *self.last_node.insert(self.nodes.count() as u32 - 1)
+    fn mark(&mut self) -> Result<Mark> {
+        let written = self.file.position() as usize - self.start;
+        self.file.put(&self.dictionary.entries()[written..])?;
+        self.file.mark()
     }
 
-    #[inline]
-    fn push(&mut self, row: u32, key: &str, value: f32, keys_are_nodes: bool) {
-        let keys = if keys_are_nodes { &mut self.nodes } else { &mut self.keys };
-        let column = if key.is_empty() {
-            NO_KEY
-        } else {
-            keys.push(key.as_bytes());
-            keys.count() as u32 - 1
-        };
-        self.cells.push(Cell::new(row, column, value));
-    }
-
-    /// Sends it on if it is full, and says whether it was.
-    #[inline]
-    fn send_if_full(&mut self, emit: Emit<Self>) -> Result<bool> {
-        let bytes = self.nodes.entry_bytes() + self.keys.entry_bytes();
-        if self.cells.len() < BATCH_RECORDS && bytes < BATCH_BYTES {
-            return Ok(false);
-        }
-        emit(std::mem::replace(self, Self::new())).map(|()| true)
+    fn end_run(&mut self, dictionaries: &mut Writer) -> Result<Listing> {
+        self.start = self.file.position() as usize;
+        let start = dictionaries.position() as usize;
+        let len = self.dictionary.write_run(dictionaries)?;
+        Ok(Listing { bytes: start..dictionaries.position() as usize, len })
     }
 }
 
 struct Spiller {
-    nodes: Dictionary,
-    keys: Dictionary,
+    nodes: Open,
+    keys: Open,
     memory: usize,
     cells: Writer,
     dictionaries: Writer,
@@ -116,26 +100,32 @@ struct Spiller {
 }
 
 impl Spiller {
-    fn take(&mut self, mut batch: Batch, keys_are_nodes: bool) -> Result<()> {
-        if self.nodes.memory_with(&batch.nodes) + self.keys.memory_with(&batch.keys) > self.memory {
+    fn take(&mut self, batch: &mut Batch, keys_are_nodes: bool) -> Result<()> {
+        let (nodes, keys) = (&self.nodes.dictionary, &self.keys.dictionary);
+        if nodes.memory_with(&batch.nodes) + keys.memory_with(&batch.keys) > self.memory {
             self.end_run()?;
         }
-        let (nodes, keys) = (self.nodes.number(&batch.nodes)?, self.keys.number(&batch.keys)?);
+        let nodes = self.nodes.dictionary.number(&batch.nodes)?;
+        let keys = self.keys.dictionary.number(&batch.keys)?;
         renumber(&mut batch.cells, &nodes, if keys_are_nodes { &nodes } else { &keys });
         self.cells.put(&batch.cells)
     }
 
     fn end_run(&mut self) -> Result<()> {
-        let mut list = |dictionary: &mut Dictionary| -> Result<Listing> {
-            let start = self.dictionaries.position() as usize;
-            let len = dictionary.write_run(&mut self.dictionaries)?;
-            Ok(Listing { bytes: start..self.dictionaries.position() as usize, len })
-        };
-        let (nodes, keys) = (list(&mut self.nodes)?, list(&mut self.keys)?);
+        let nodes = self.nodes.end_run(&mut self.dictionaries)?;
+        let keys = self.keys.end_run(&mut self.dictionaries)?;
         let first = self.runs.last().map_or(0, |run| run.cells.end);
         let cells = first..self.cells.position() as usize / size_of::<Cell>();
         self.runs.push(Run { cells, nodes, keys });
         Ok(())
+    }
+
+    /// Adds its own part to the reader's part of a checkpoint.
+    fn save(&mut self, (place, mut marks): (Place, Vec<Mark>)) -> Result<(Saved, Vec<Mark>)> {
+        marks.extend([self.nodes.mark()?, self.keys.mark()?]);
+        marks.extend([self.cells.mark()?, self.dictionaries.mark()?]);
+        let starts = [self.nodes.start, self.keys.start];
+        Ok((Saved { place, runs: self.runs.clone(), starts }, marks))
     }
 }
 
@@ -147,52 +137,34 @@ pub fn renumber(cells: &mut [Cell], rows: &[u32], columns: &[u32]) {
     }
 }
 
-/// Reads the table, and writes [`CELLS`], [`DICTIONARIES`] and [`INDEX`].
-pub fn read(source: &Source, kind: Kind, desk: &Desk) -> Result<()> {
+/// Reads the table from where it was `saved`, and writes [`CELLS`] and [`DICTIONARIES`].
+pub fn read(
+    source: &Source,
+    kind: Kind,
+    saved: Option<Saved>,
+    journal: &Journal,
+) -> Result<Intake> {
+    let (desk, Saved { place, runs, starts }) = (journal.desk, saved.unwrap_or_default());
     // The rest is the reader's, and room for rounding up to huge pages.
     let memory = (desk.memory - source.memory(kind).min(desk.memory)).saturating_sub(8 * MIB);
     let memory = memory.clamp(2 * MIB, Dictionary::MOST_MEMORY);
-    let mut spiller = Spiller {
-        nodes: Dictionary::new(memory)?,
-        keys: Dictionary::new(memory)?,
-        memory,
-        cells: desk.create(CELLS)?,
-        dictionaries: desk.create(DICTIONARIES)?,
-        runs: Vec::new(),
-    };
-    let (keys_are_nodes, mut readings) = (kind.is_edges(), Vec::new());
-    let mut titles =
-        (kind == Kind::Titles).then(|| StringsWriter::create(desk, TITLES)).transpose()?;
+    let open = |at: usize| Open::new(OPEN_DICTIONARIES[at], starts[at], memory, desk);
+    let (cells, dictionaries) = (desk.create(CELLS)?, desk.create(DICTIONARIES)?);
+    let mut spiller =
+        Spiller { nodes: open(0)?, keys: open(1)?, memory, cells, dictionaries, runs };
+    let (mut readings, mut titles) = (Vec::new(), None);
     let parse = |emit: Emit<Batch>| {
-        let (mut batch, mut lowered) = (Batch::new(), String::new());
-        readings = source.read_texts_whole(kind, |Record { node, key, value }, has_words| {
-            let mut row = batch.row(node);
-            if has_words {
-                words::visit(key, &mut lowered, |word| {
-                    batch.push(row, word, value, false);
-                    if batch.send_if_full(emit)? {
-                        row = batch.row(node);
-                    }
-                    Ok(())
-                })?;
-            } else if let Some(titles) = &mut titles {
-                // Titles stay in the file's order. The cell says which is this node's.
-                let payload = titles.push(key.as_bytes())? as u32;
-                batch.cells.push(Cell { row, column: NO_KEY, payload });
-            } else {
-                batch.push(row, key, value, keys_are_nodes);
-            }
-            batch.send_if_full(emit).map(drop)
-        })?;
-        emit(batch)
+        (readings, titles) = parser::parse((source, kind), place, journal, emit)?;
+        Ok(())
     };
-    flow::read_ahead(3, parse, |batch| {
+    flow::read_ahead(3, parse, |mut batch| {
+        spiller.take(&mut batch, kind.is_edges())?;
         desk.progress.advance(batch.cells.len() as u64)?;
-        spiller.take(batch, keys_are_nodes)
+        batch.checkpoint.map_or(Ok(()), |begun| journal.save(|| spiller.save(begun)))
     })?;
     spiller.end_run()?;
     desk.commit(spiller.cells)?;
     desk.commit(spiller.dictionaries)?;
     let titles = titles.map_or(Ok((0, 0)), |titles| titles.finish(desk))?;
-    desk.save(INDEX, &Intake { runs: spiller.runs, readings, titles })
+    Ok(Intake { runs: spiller.runs, readings, titles })
 }

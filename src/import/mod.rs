@@ -1,7 +1,7 @@
 //! Turns the records of a user's table into numbered, sorted files, in bounded memory.
 //!
 //! Every table takes the same three steps: read it once under provisional numbers, merge the
-//! dictionaries into final numbers, and sort the cells.
+//! dictionaries into final numbers, and sort the cells. Each step checkpoints in a journal.
 
 mod assemble;
 mod buckets;
@@ -9,9 +9,13 @@ pub mod census;
 mod dictionary;
 mod intake;
 mod numbering;
+mod parser;
+mod piles;
 pub mod roles;
 pub mod source;
 mod stage;
+#[cfg(test)]
+mod tests;
 mod words;
 
 use serde::{Deserialize, Serialize};
@@ -31,8 +35,6 @@ pub const NO_KEY: u32 = u32::MAX;
 
 const IDS: &str = "ids";
 const KEYS: &str = "keys";
-const MAPS: &str = "maps";
-const NUMBERED: &str = "numbered";
 const COUNTS: &str = "counts";
 const GRAPH: &str = "directed";
 const BOTH_WAYS: &str = "undirected";

@@ -9,16 +9,21 @@ use serde::{Deserialize, Serialize};
 
 use super::dictionary::{HEADER, header};
 use super::intake::{DICTIONARIES, Listing};
+use super::piles::{Piles, Spilled};
 use crate::budget::MIB;
 use crate::error::{Error, Result};
 use crate::graph::ids::Ids;
-use crate::store::file::{Cursor, Writer};
+use crate::store::file::Cursor;
+use crate::store::journal::Journal;
 use crate::store::sort::Cell;
 use crate::store::stage::Desk;
 use crate::store::strings::StringsWriter;
 
 /// The most nodes, or distinct keys: indices have 32 bits, and the top values have other uses.
 pub const MOST_NODES: usize = 4_000_000_000;
+
+/// The journal is asked about a checkpoint after so many distinct texts.
+const ASKING_STEP: usize = 1 << 12;
 
 /// What the merge found.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -73,56 +78,111 @@ impl<F: FnMut(&mut Vec<u8>) -> Result<bool>> Known<F> {
     }
 }
 
-/// Writes the fresh texts as the list `name`, and appends to `maps` the final number of every
-/// provisional one, run after run.
-pub fn number<'a>(
-    listings: impl ExactSizeIterator<Item = &'a Listing>,
-    known: &Ids,
-    (name, maps): (&str, &mut Writer),
-    desk: &Desk,
-) -> Result<Numbered> {
-    let dictionaries = desk.file(DICTIONARIES).open()?;
-    let buffer = (desk.memory / 4 / listings.len()).clamp(1 << 10, MIB / 4);
-    let mut cursors: Vec<_> =
-        listings.map(|list| dictionaries.cursor(list.bytes.clone(), buffer)).collect();
-    let mut heap = BinaryHeap::new();
-    for (cursor, run) in cursors.iter_mut().zip(0..) {
-        let mut head = Head { run, ..Head::default() };
-        heap.extend(head.advance(cursor)?.then_some(Reverse(head)));
+/// The final number of every provisional one.
+#[derive(Serialize, Deserialize)]
+pub struct Numbering {
+    /// What the merge found.
+    pub found: Numbered,
+    /// A file with a pile for each run, whose cells hold both numbers.
+    file: String,
+    maps: Vec<Spilled>,
+    /// What is not yet merged of each run's dictionary.
+    listings: Vec<Listing>,
+}
+
+/// The name of the file of maps that belongs to the list `name`.
+pub fn maps_name(name: &str) -> String {
+    format!("{name}.maps")
+}
+
+impl Numbering {
+    /// Nothing yet, of the `listings` that are to become the list `name`.
+    pub fn begin(name: &str, listings: Vec<Listing>) -> Self {
+        let maps = vec![Spilled::default(); listings.len()];
+        Self { found: Numbered::default(), file: maps_name(name), maps, listings }
     }
 
-    let lists = known.0.iter().map(|list| list.open()).collect::<Result<Vec<_>>>()?;
-    let (mut passes, mut first_fresh) = (Vec::new(), 0);
-    for (list, held) in lists.iter().zip(&known.0) {
-        let (mut scan, mut text) = (list.scan()?, Vec::new());
-        passes.push(Known { live: scan(&mut text)?, scan, text, index: first_fresh });
-        first_fresh += held.len;
+    /// The final numbers of one run.
+    pub fn map(&self, run: usize, desk: &Desk) -> Result<Vec<u32>> {
+        let mut map = vec![0; self.listings[run].len];
+        self.maps[run].visit(&desk.file(&self.file).open()?, |cells| {
+            cells.iter().for_each(|cell| map[cell.column as usize] = cell.payload);
+            Ok(())
+        })?;
+        Ok(map)
     }
 
-    let mut fresh = StringsWriter::create(desk, name)?;
-    let mut sorter = desk.sorter(desk.memory / 4 + 8 * MIB);
-    let (mut found, mut last, mut index) = (Numbered::default(), Vec::new(), 0);
-    while let Some(mut least) = heap.peek_mut() {
-        let head = &mut least.0;
-        if head.text != last {
-            desk.progress.check()?;
-            last.clone_from(&head.text);
-            let known =
-                passes.iter_mut().find_map(|pass| pass.seek(&last).transpose()).transpose()?;
-            found.matched += usize::from(known.is_some());
-            index = known.map_or_else(|| Ok::<_, Error>(first_fresh + fresh.push(&last)?), Ok)?;
-            if index == first_fresh {
-                found.example = String::from_utf8_lossy(&last).into_owned();
-            } else if index >= MOST_NODES {
-                return Err(Error::invalid(format!("djcane takes at most {MOST_NODES} nodes")));
+    /// Merges what is left, and writes the texts that are not `known` as the list `name`.
+    pub fn complete(mut self, name: &str, known: &Ids, journal: &Journal) -> Result<Self> {
+        let (desk, runs) = (journal.desk, self.listings.len());
+        let dictionaries = desk.file(DICTIONARIES).open()?;
+        let buffer = (desk.memory / 4 / runs).clamp(1 << 10, MIB / 4);
+        let cursor = |listing: &Listing| dictionaries.cursor(listing.bytes.clone(), buffer);
+        let (mut cursors, mut heap) =
+            (Vec::from_iter(self.listings.iter().map(cursor)), BinaryHeap::new());
+        for (cursor, run) in cursors.iter_mut().zip(0..) {
+            let mut head = Head { run, ..Head::default() };
+            heap.extend(head.advance(cursor)?.then_some(Reverse(head)));
+        }
+
+        let lists = known.0.iter().map(|list| list.open()).collect::<Result<Vec<_>>>()?;
+        let (mut passes, mut first_fresh) = (Vec::new(), 0);
+        for (list, held) in lists.iter().zip(&known.0) {
+            let (mut scan, mut text) = (list.scan()?, Vec::new());
+            passes.push(Known { live: scan(&mut text)?, scan, text, index: first_fresh });
+            first_fresh += held.len;
+        }
+
+        let mut fresh = StringsWriter::create(desk, name)?;
+        let room = buffer / size_of::<Cell>();
+        let mut maps = Piles::new(std::mem::take(&mut self.maps), room, &self.file, desk)?;
+        let (mut last, mut index, mut distinct) = (Vec::new(), 0, 0usize);
+        while let Some(mut least) = heap.peek_mut() {
+            let (head, run) = (&least.0, least.0.run as usize);
+            if head.text != last {
+                distinct += 1;
+                if distinct.is_multiple_of(ASKING_STEP) {
+                    self.pause(&mut maps, &mut fresh, journal)?;
+                }
+                last.clone_from(&head.text);
+                let mut places = passes.iter_mut().map(|pass| pass.seek(&last));
+                let place = places.find_map(Result::transpose).transpose()?;
+                self.found.matched += usize::from(place.is_some());
+                index = match place {
+                    Some(place) => place,
+                    None => first_fresh + fresh.push(&last)?,
+                };
+                if index == first_fresh {
+                    self.found.example = String::from_utf8_lossy(&last).into_owned();
+                } else if index >= MOST_NODES {
+                    return Err(Error::invalid(format!("djcane takes at most {MOST_NODES} nodes")));
+                }
+            }
+            maps.push(run, Cell { row: head.run, column: head.number, payload: index as u32 })?;
+            self.listings[run].bytes.start += HEADER + last.len();
+            if !least.0.advance(&mut cursors[run])? {
+                PeekMut::pop(least);
             }
         }
-        sorter.push(Cell { row: head.run, column: head.number, payload: index as u32 })?;
-        if !head.advance(&mut cursors[head.run as usize])? {
-            PeekMut::pop(least);
-        }
+        (self.found.fresh, self.found.fresh_bytes) = fresh.finish(desk)?;
+        Ok(Self { maps: maps.finish(desk)?, ..self })
     }
-    (found.fresh, found.fresh_bytes) = fresh.finish(desk)?;
-    sorter.finish(|cell| maps.put(&[cell.payload]))?;
-    Ok(found)
+
+    /// Takes a checkpoint if one is due.
+    fn pause(
+        &mut self,
+        maps: &mut Piles,
+        fresh: &mut StringsWriter,
+        journal: &Journal,
+    ) -> Result<()> {
+        journal.desk.progress.check()?;
+        if !journal.is_due() {
+            return Ok(());
+        }
+        journal.save(|| {
+            let mark;
+            (self.maps, mark) = maps.save(0..maps.count())?;
+            Ok((&*self, fresh.marks()?.into_iter().chain([mark]).collect()))
+        })
+    }
 }

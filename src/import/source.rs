@@ -8,6 +8,11 @@ use crate::input::{Dataset, Inputs, Reading, Record, Table};
 
 const TITLE_BYTES: usize = 160;
 
+/// The beginning of a text, which is enough to recognise it by.
+pub(super) fn title(text: &str) -> &str {
+    &text[..text.floor_char_boundary(TITLE_BYTES)]
+}
+
 /// The user's files.
 pub struct Source {
     /// Their tables.
@@ -56,30 +61,15 @@ impl Source {
         kind: Kind,
         mut visit: impl FnMut(Record) -> Result<()>,
     ) -> Result<Vec<Reading>> {
-        let mut lowered = String::new();
-        self.read_texts_whole(kind, |record, has_words| {
-            if !has_words {
-                return visit(record);
-            }
-            visit(Record { key: "", value: 0.0, ..record })?;
-            words::visit(record.key, &mut lowered, |key| visit(Record { key, ..record }))
-        })
-    }
-
-    /// Visits the records of that kind, and says which are texts that stand for their words.
-    pub(super) fn read_texts_whole(
-        &self,
-        kind: Kind,
-        mut visit: impl FnMut(Record, bool) -> Result<()>,
-    ) -> Result<Vec<Reading>> {
-        let mut readings = Vec::new();
+        let (mut readings, mut lowered) = (Vec::new(), String::new());
         for table in self.tables(kind) {
-            let has_words = (kind, table) == (Kind::Content, Table::Text);
-            readings.extend(self.dataset.read(table, &mut |mut record| {
-                if kind == Kind::Titles {
-                    record.key = &record.key[..record.key.floor_char_boundary(TITLE_BYTES)];
+            readings.extend(self.dataset.read(table, |record| match (kind, table) {
+                (Kind::Content, Table::Text) => {
+                    visit(Record { key: "", value: 0.0, ..record })?;
+                    words::visit(record.key, &mut lowered, |key| visit(Record { key, ..record }))
                 }
-                visit(record, has_words)
+                (Kind::Titles, _) => visit(Record { key: title(record.key), ..record }),
+                _ => visit(record),
             })?);
         }
         Ok(readings)

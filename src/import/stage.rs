@@ -1,21 +1,25 @@
-//! The tasks of an import, and what they take.
+//! The one task of an import, and what it takes.
+
+use std::time::Duration;
 
 use serde::Serialize;
 
-use super::assemble::Assembly;
+use super::assemble::{Assembly, BUCKETS, ONE_WAY_BUCKETS};
 use super::census::Census;
-use super::intake::{self, CELLS, DICTIONARIES, INDEX, Intake};
-use super::numbering::{self, Numbered};
+use super::intake::{self, CELLS, DICTIONARIES, Intake, Listing, OPEN_DICTIONARIES, Run};
+use super::numbering::{Numbered, Numbering, maps_name};
+use super::parser::INDEX;
 use super::source::Source;
 use super::{
-    BOTH_WAYS, COUNTS, Counts, FEATURES, FREQUENCIES, GRAPH, IDS, Imported, KEYS, Kind, MAPS,
-    NUMBERED, PLACES, TABLE, TITLES,
+    BOTH_WAYS, COUNTS, Counts, FEATURES, FREQUENCIES, GRAPH, IDS, Imported, KEYS, Kind, PLACES,
+    TABLE, TITLES,
 };
 use crate::budget::MIB;
 use crate::error::{Error, Result};
 use crate::graph::csr::Graph;
 use crate::graph::ids::Ids;
 use crate::math::pages;
+use crate::store::journal::Journal;
 use crate::store::sort::Cell;
 use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
 use crate::store::strings::Strings;
@@ -52,21 +56,6 @@ impl Import<'_> {
         2 * (self.dictionary_bytes() + 8 * MIB) > memory
     }
 
-    fn number(&self, intake: &Intake, desk: &Desk) -> Result<()> {
-        let (runs, no_keys) = (&intake.runs, Ids::default());
-        let (nodes, keys) = desk.write(MAPS, |maps| {
-            let nodes = runs.iter().map(|run| &run.nodes);
-            let nodes = numbering::number(nodes, &self.earlier_nodes, (IDS, maps), desk)?;
-            let keys = runs.iter().map(|run| &run.keys);
-            Ok((nodes, numbering::number(keys, &no_keys, (KEYS, maps), desk)?))
-        })?;
-        self.check_join(&nodes, intake)?;
-        desk.save(
-            NUMBERED,
-            &Counts { nodes, keys, readings: intake.readings.clone(), ..<_>::default() },
-        )
-    }
-
     /// Two files that spell their ids differently would otherwise give a run on nonsense.
     fn check_join(&self, nodes: &Numbered, intake: &Intake) -> Result<()> {
         let (own, earlier) = (nodes.fresh + nodes.matched, self.earlier_nodes.count());
@@ -84,8 +73,43 @@ impl Import<'_> {
         })
     }
 
+    /// The cells that are dealt to buckets: for the graph in both directions, and the directed one.
+    fn dealt(&self) -> [usize; 2] {
+        let copies = match self.kind {
+            Kind::Edges { directed } => [2, directed.into()],
+            _ => [1, 0],
+        };
+        copies.map(|copies| copies * self.census.records)
+    }
+
+    fn declare_drafts(&self, task: Task, memory: usize) -> Task {
+        let Census { records, nodes, id_bytes, keys, key_bytes, .. } = self.census;
+        let journal = MIB + 5 * keys + 64 * self.expected().profile.batches();
+        // Once the dictionaries overflow, a text may be listed in every run that mentions it.
+        let (nodes, keys) = if self.overflows(memory) { (records, records) } else { (nodes, keys) };
+        let key_bytes = if self.kind.is_edges() { id_bytes } else { key_bytes };
+        let listed = [nodes * (id_bytes + 6), keys * (key_bytes + 6)];
+        // A pile's cells come with a few headers.
+        let piled = |cells: usize| size_of::<Cell>() * (cells + cells / 32);
+        let drafts = [
+            (CELLS.into(), size_of::<Cell>() * records),
+            (DICTIONARIES.into(), listed[0] + listed[1]),
+            (OPEN_DICTIONARIES[0].into(), listed[0]),
+            (OPEN_DICTIONARIES[1].into(), listed[1]),
+            (INDEX.into(), self.census.reader_bytes),
+            (maps_name(IDS), piled(nodes)),
+            (maps_name(KEYS), piled(keys)),
+            (BUCKETS.into(), piled(self.dealt()[0])),
+            (ONE_WAY_BUCKETS.into(), piled(self.dealt()[1])),
+        ];
+        let task = Journal::declare(task, journal);
+        drafts.into_iter().fold(task, |task, (name, bytes)| task.writes(name, Life::Draft, bytes))
+    }
+
     fn declare_result(&self, task: Task) -> Task {
         let expected = self.expected();
+        let task = Strings::declare(task, IDS, expected.nodes.fresh, expected.nodes.fresh_bytes);
+        let task = Strings::declare(task, KEYS, expected.keys.fresh, expected.keys.fresh_bytes);
         match self.kind {
             Kind::Edges { directed: false } => Graph::declare(task, BOTH_WAYS, expected.both_ways),
             Kind::Edges { directed: true } => Graph::declare(
@@ -98,28 +122,31 @@ impl Import<'_> {
                 Life::Kept,
                 4 * self.census.keys,
             ),
-            Kind::Titles => task.writes(PLACES, Life::Kept, 4 * self.census.nodes),
+            Kind::Titles => {
+                let Census { records, title_bytes, nodes, .. } = self.census;
+                Strings::declare(task, TITLES, records, title_bytes).writes(
+                    PLACES,
+                    Life::Kept,
+                    4 * nodes,
+                )
+            }
             _ => task.writes(TABLE, Life::Kept, size_of::<Cell>() * self.census.records),
         }
     }
 }
 
 impl Stage for Import<'_> {
-    /// The memory of the host that began it. It sizes the forecast, and changes no output.
-    type Plan = usize;
+    /// The limits of the host that began it. They size the forecast, and change no output.
+    type Plan = Limits;
     type Output = Imported;
 
-    fn plan(&self, limits: Limits) -> Result<usize> {
-        Ok(limits.memory)
+    fn plan(&self, limits: Limits) -> Result<Limits> {
+        Ok(limits)
     }
 
-    fn cost(&self, &memory: &usize) -> Cost {
+    fn cost(&self, &Limits { memory, .. }: &Limits) -> Cost {
         let Census { records, nodes, keys, reading_seconds, reader_bytes, .. } = self.census;
-        let sorted = records
-            * match self.kind {
-                Kind::Edges { directed } => 2 + usize::from(directed),
-                _ => 1,
-            };
+        let sorted: usize = self.dealt().iter().sum();
         // Once the dictionaries overflow, most mentions of a text are sorted and merged.
         let mentions = records * (1 + usize::from(self.kind.is_edges() || keys > 1 << 16));
         let listed = if 4 * self.dictionary_bytes() > 3 * memory { mentions / 4 } else { 0 }
@@ -130,54 +157,49 @@ impl Stage for Import<'_> {
             elastic: 8 * MIB
                 + (40 * sorted + 4 * nodes).max(reader_bytes + self.dictionary_bytes()),
             // A hub's bucket is spilled a second time.
-            spill: MIB + (18 * sorted).max(24 * records),
+            spill: MIB + size_of::<Cell>() * records,
             seconds: 0.01 + reading + sorted as f64 * 4e-8 + listed as f64 * 2.5e-7,
         }
     }
 
-    fn tasks(&self, &memory: &usize) -> Vec<Task> {
-        let Census { records, nodes, id_bytes, keys, key_bytes, .. } = self.census;
-        // Once the dictionaries overflow, a text may be listed in every run that mentions it.
-        let (nodes, keys) = if self.overflows(memory) { (records, records) } else { (nodes, keys) };
-        let key_bytes = if self.kind.is_edges() { id_bytes } else { key_bytes };
-        let read = Task::new(records)
-            .writes(CELLS, Life::Scratch, size_of::<Cell>() * records)
-            .writes(DICTIONARIES, Life::Scratch, nodes * (id_bytes + 6) + keys * (key_bytes + 6))
-            .writes(INDEX, Life::Scratch, MIB);
-        let read = match self.kind {
-            Kind::Titles => Strings::declare(read, TITLES, records, self.census.title_bytes),
-            _ => read,
-        };
-        let number = Task::new(records / 8)
-            .reads([DICTIONARIES, INDEX])
-            .writes(MAPS, Life::Scratch, 4 * (nodes + keys))
-            .writes(NUMBERED, Life::Scratch, MIB);
-        let Counts { nodes, keys, .. } = self.expected();
-        let number = Strings::declare(number, IDS, nodes.fresh, nodes.fresh_bytes);
-        let number = Strings::declare(number, KEYS, keys.fresh, keys.fresh_bytes);
-        let assemble = Task::new(2 * records).reads([CELLS, INDEX, MAPS, NUMBERED]);
-        vec![read, number, self.declare_result(assemble.writes(COUNTS, Life::Kept, MIB))]
+    fn tasks(&self, limits: &Limits) -> Vec<Task> {
+        let passes = 2 + usize::from(self.kind == Kind::Edges { directed: true });
+        let task = Task::new(passes * self.census.records).writes(COUNTS, Life::Kept, MIB);
+        vec![self.declare_drafts(self.declare_result(task), limits.memory)]
     }
 
-    fn run(&self, _: &usize, index: usize, desk: &Desk) -> Result<()> {
-        if index == 0 {
-            let source =
-                self.source.ok_or_else(|| Error::failed("there are no files to import"))?;
-            return intake::read(source, self.kind, desk);
+    fn run(&self, limits: &Limits, _: usize, desk: &Desk) -> Result<()> {
+        let source = self.source.ok_or_else(|| Error::failed("there are no files to import"))?;
+        if self.cost(limits).seconds > limits.task_seconds {
+            desk.expect_checkpoints();
         }
-        // What the reader's thread freed would otherwise stay resident beside this task.
+        let journal = &Journal::open(desk, Duration::from_secs_f64(limits.task_seconds))?;
+        let intake = &journal.step(|saved| intake::read(source, self.kind, saved, journal))?;
+        // What the reader's thread freed would otherwise stay resident beside the next steps.
         pages::trim();
-        let intake: &Intake = &desk.file(INDEX).value()?;
-        if index == 1 {
-            return self.number(intake, desk);
-        }
-        let mut counts: Counts = desk.file(NUMBERED).value()?;
-        let nodes = self.earlier_nodes.count() + counts.nodes.fresh;
-        Assembly { desk, intake, kind: self.kind, nodes }.run(&mut counts)?;
+        let number = |name, listing: fn(&Run) -> &Listing, known: &Ids| {
+            journal.step(|saved: Option<Numbering>| {
+                let listings = intake.runs.iter().map(listing).cloned().collect();
+                saved
+                    .unwrap_or_else(|| Numbering::begin(name, listings))
+                    .complete(name, known, journal)
+            })
+        };
+        let nodes = &number(IDS, |run| &run.nodes, &self.earlier_nodes)?;
+        self.check_join(&nodes.found, intake)?;
+        let keys = &number(KEYS, |run| &run.keys, &Ids::default())?;
+        let mut counts = Counts {
+            nodes: nodes.found.clone(),
+            keys: keys.found.clone(),
+            readings: intake.readings.clone(),
+            ..Counts::default()
+        };
+        let rows = self.earlier_nodes.count() + counts.nodes.fresh;
+        Assembly { journal, intake, kind: self.kind, nodes, keys, rows }.run(&mut counts)?;
         desk.save(COUNTS, &counts)
     }
 
-    fn output(&self, _: &usize, files: &Files) -> Result<Imported> {
+    fn output(&self, _: &Limits, files: &Files) -> Result<Imported> {
         let counts = files.value_or(COUNTS, self.expected())?;
         let fresh = Strings::new(files, IDS, counts.nodes.fresh, counts.nodes.fresh_bytes);
         Ok(Imported {

@@ -3,11 +3,13 @@
 use std::fmt::Display;
 use std::path::Path;
 
+use super::bookmark::Tracker;
+use super::layout::openalex;
 use super::limits::NAME_BYTES;
 use super::matrix::RowIds;
 use super::opener::Opener;
 use super::text::{Blocks, excerpt};
-use super::{Inputs, Reading, Record, Sink, Table};
+use super::{Inputs, Reading, Record, Table};
 use crate::error::{Error, Result};
 
 /// What an adapter needs to read one table from one file.
@@ -24,7 +26,9 @@ pub struct Job<'a> {
     /// Whether the current [row](Self::row) gave a record.
     pub has_emitted: bool,
     pub reading: Reading,
-    pub sink: Sink<'a>,
+    /// Whether any table holds OpenAlex works, whose ids all tables must then spell alike.
+    pub shortens_ids: bool,
+    pub tracker: Tracker<'a>,
 }
 
 impl<'a> Job<'a> {
@@ -93,7 +97,11 @@ impl<'a> Job<'a> {
         }
         self.has_emitted = true;
         self.reading.records += u64::from(!key.is_empty());
-        (self.sink)(Record { node, key, value })
+        let record = Record { node, key, value };
+        match self.shortens_ids {
+            true => self.tracker.take(openalex::with_short_ids(record, self.table)),
+            false => self.tracker.take(record),
+        }
     }
 
     /// Says that the node exists.

@@ -4,6 +4,7 @@
 //! adapter that hands values to a `Job`, which checks them. Numbering, joining and merging are
 //! left to the importer.
 
+mod bookmark;
 mod dataset;
 mod folder;
 mod job;
@@ -25,6 +26,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use bookmark::{Bookmark, Sink};
 pub use dataset::Dataset;
 pub use options::{EdgeFormat, Inputs};
 pub(crate) use text::find_each;
@@ -70,9 +72,6 @@ pub struct Record<'a> {
     /// The weight, feature value or year; otherwise 1.
     pub value: f32,
 }
-
-/// Receives records. Its errors stop the reading and pass through unchanged.
-pub type Sink<'a> = &'a mut dyn FnMut(Record<'_>) -> Result<()>;
 
 /// How one file was read.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -12,7 +12,7 @@ fn read(name: &str, bytes: &[u8], table: Table) -> Result<String> {
     let mut records = Vec::new();
     Dataset::open(&inputs, folder.path(), 1 << 26)?.read(
         table,
-        &mut |Record { node, key, value }| {
+        |Record { node, key, value }| {
             records.push(if key.is_empty() {
                 node.into()
             } else {

@@ -84,6 +84,22 @@ impl<'a> Blocks<'a> {
         Ok(())
     }
 
+    /// Drops the lines before the one with that number, only counting them.
+    pub fn skip_to(&mut self, line: u64) -> Result<()> {
+        while self.lines_before + 1 < line && !self.block.is_empty() {
+            let skipped = line - 1 - self.lines_before;
+            match line_ends(self.block.as_bytes()) {
+                lines if lines <= skipped => self.advance()?,
+                _ => {
+                    let lines = self.block.split_inclusive('\n').take(skipped as usize);
+                    self.block.drain(..lines.map(str::len).sum::<usize>());
+                    self.lines_before += skipped;
+                }
+            }
+        }
+        Ok(())
+    }
+
     /// Reads on until `bytes` ends with a line end, or is empty at the end of the file.
     fn fill(&mut self, bytes: &mut Vec<u8>) -> Result<()> {
         let whole = memchr::memrchr(b'\n', bytes).map_or(0, |end| end + 1);

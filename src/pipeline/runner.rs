@@ -250,7 +250,8 @@ impl Driver for Runner<'_> {
             self.show_shards(name, &saved, &shelf)?;
         }
         let products = saved.tasks.iter().flat_map(|task| &task.products);
-        let mut checkpoints = products.filter(|product| product.life == Life::Checkpoint);
+        let mut checkpoints =
+            products.filter(|product| matches!(product.life, Life::Checkpoint | Life::Draft));
         checkpoints
             .try_for_each(|product| file::remove(&shelf.path(&product.name, product.life)))?;
         folder::remove_folder(&shelf.scratch)?;

@@ -1,18 +1,19 @@
 //! Writing a file whole or not at all, and telling later that it is unchanged.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::ops::Range;
+use std::io::{self, BufReader, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tempfile::{NamedTempFile, TempPath};
+use tempfile::NamedTempFile;
 
 pub use super::reader::{Cursor, Reader};
+pub use super::writer::{Mark, Writer};
 use crate::error::{AtPath, Result};
+use crate::flow::pieces;
 use crate::progress::Progress;
 
 /// How the name of every unfinished file begins.
@@ -69,7 +70,7 @@ pub enum Check {
     Full,
 }
 
-fn hex(hasher: &blake3::Hasher) -> String {
+pub(super) fn hex(hasher: &blake3::Hasher) -> String {
     hasher.finalize().to_hex()[..32].to_owned()
 }
 
@@ -78,7 +79,21 @@ pub fn digest_of(text: &str) -> String {
     hex(blake3::Hasher::new().update(text.as_bytes()))
 }
 
-fn modified(metadata: &fs::Metadata) -> i64 {
+/// Reads and hashes the first `bytes` of a file, or as many as it has.
+pub(super) fn hash_start(
+    (file, path): (&File, &Path),
+    bytes: u64,
+    progress: &Progress,
+) -> Result<blake3::Hasher> {
+    let mut hasher = blake3::Hasher::new();
+    for piece in pieces(0..bytes as usize, 64 << 20) {
+        progress.check()?;
+        hasher.update_reader(file.take(piece.len() as u64)).at(path)?;
+    }
+    Ok(hasher)
+}
+
+pub(super) fn modified(metadata: &fs::Metadata) -> i64 {
     metadata.mtime().wrapping_mul(1_000_000_000).wrapping_add(metadata.mtime_nsec())
 }
 
@@ -87,11 +102,7 @@ impl Seal {
     pub fn of(path: &Path, progress: &Progress) -> Result<Self> {
         let file = File::open(path).at(path)?;
         let metadata = file.metadata().at(path)?;
-        let mut hasher = blake3::Hasher::new();
-        for _ in 0..metadata.len().div_ceil(64 << 20) {
-            progress.check()?;
-            hasher.update_reader((&file).take(64 << 20)).at(path)?;
-        }
+        let hasher = hash_start((&file, path), metadata.len(), progress)?;
         Ok(Self { bytes: metadata.len(), modified: modified(&metadata), digest: hex(&hasher) })
     }
 
@@ -115,51 +126,6 @@ impl Seal {
         let same_size = fs::metadata(path).is_ok_and(|now| now.len() == self.bytes);
         Ok(same_size && Self::of(path, progress)?.digest == self.digest)
     }
-}
-
-/// The file under a [`Writer`]'s buffer. Hashing here gives the hasher long inputs, which it needs
-/// for its vector instructions.
-struct Hashed {
-    file: File,
-    hasher: blake3::Hasher,
-    durable: bool,
-    flushed: u64,
-}
-
-impl Write for Hashed {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let written = self.file.write(&bytes[..bytes.len().min(4 * BUFFER)])?;
-        self.hasher.update(&bytes[..written]);
-        if self.durable && self.hasher.count() - self.flushed >= 8 << 20 {
-            start_writeback(&self.file, self.flushed..self.hasher.count());
-            self.flushed = self.hasher.count();
-        }
-        Ok(written)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// Lets the disk work while we compute, so that the final sync has little left to wait for.
-#[allow(unsafe_code, unused_variables)]
-fn start_writeback(file: &File, bytes: Range<u64>) {
-    // SAFETY: the descriptor is open for the whole call, which reads none of our memory.
-    #[cfg(target_os = "linux")]
-    unsafe {
-        let (start, len) = (bytes.start as _, (bytes.end - bytes.start) as _);
-        let descriptor = std::os::fd::AsRawFd::as_raw_fd(file);
-        libc::sync_file_range(descriptor, start, len, libc::SYNC_FILE_RANGE_WRITE);
-    }
-}
-
-/// A file being written under a temporary name, which is deleted unless it is committed.
-pub struct Writer {
-    buffer: BufWriter<Hashed>,
-    temporary: TempPath,
-    path: PathBuf,
-    position: u64,
 }
 
 /// The folder that holds `path`.
@@ -190,72 +156,17 @@ pub fn remove(path: &Path) -> Result<()> {
     }
 }
 
-impl Writer {
-    /// Begins the file at `path`. A `durable` one is on the disk before it gets its name.
-    pub fn create(path: &Path, durable: bool) -> Result<Self> {
-        let (file, temporary) = temporary_in(folder_of(path))?.into_parts();
-        let hashed = Hashed { file, hasher: blake3::Hasher::new(), durable, flushed: 0 };
-        let buffer = BufWriter::with_capacity(BUFFER, hashed);
-        Ok(Self { buffer, temporary, path: path.to_owned(), position: 0 })
-    }
-
-    /// The name that it will have.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// The bytes written so far.
-    pub fn position(&self) -> u64 {
-        self.position
-    }
-
-    /// Appends an array.
-    #[inline]
-    pub fn put<T: Pod>(&mut self, values: &[T]) -> Result<()> {
-        self.position += size_of_val(values) as u64;
-        self.buffer.write_all(bytemuck::cast_slice(values)).at(&self.path)
-    }
-
-    /// Appends a value in a compact binary form.
-    pub fn value(&mut self, value: &impl Serialize) -> Result<()> {
-        // postcard would hide a full disk behind its own error, so it gets no file.
-        self.put(&postcard::to_stdvec(value).at(&self.path)?)
-    }
-
-    /// Gives the file its name.
-    pub fn commit(self) -> Result<Seal> {
-        let path = &self.path;
-        let hashed = self.buffer.into_inner().map_err(|error| error.into_error()).at(path)?;
-        if hashed.durable {
-            hashed.file.sync_all().at(path)?;
-        }
-        let modified = modified(&hashed.file.metadata().at(path)?);
-        self.temporary.persist(path).map_err(|error| error.error).at(path)?;
-        Ok(Seal { bytes: self.position, modified, digest: hex(&hashed.hasher) })
-    }
-}
-
-impl Write for Writer {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.buffer.write(bytes).inspect(|&written| self.position += written as u64)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// Replaces the file at `path` by `text`, atomically and durably.
-pub fn write_text(path: &Path, text: &str) -> Result<()> {
+/// Replaces the file at `path` by `bytes`, atomically and durably.
+pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut writer = Writer::create(path, true)?;
-    writer.put(text.as_bytes())?;
+    writer.put(bytes)?;
     writer.commit()?;
     sync_folder(folder_of(path))
 }
 
 /// Replaces the file at `path` by the JSON of `value`, atomically and durably.
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    write_text(path, &(serde_json::to_string_pretty(value).at(path)? + "\n"))
+    write_bytes(path, (serde_json::to_string_pretty(value).at(path)? + "\n").as_bytes())
 }
 
 /// Writes the JSON of a `value` whose loss would do no harm.

@@ -1,7 +1,9 @@
 //! Files that never change once they are committed, and the tasks that make them.
 
+mod desk;
 pub mod file;
 pub mod fresh;
+pub mod journal;
 pub mod lock;
 pub mod mapped;
 pub mod matrix;
@@ -15,3 +17,4 @@ pub mod stage;
 pub mod strings;
 #[cfg(test)]
 pub(crate) mod testing;
+mod writer;

@@ -70,7 +70,7 @@ impl<'a> Schedule<'a> {
                 && match product.life {
                     Life::Kept => false,
                     Life::Checkpoint => !after_loss.contains(name),
-                    Life::Scratch => true,
+                    Life::Scratch | Life::Draft => true,
                 }
         };
         let spare: Vec<_> =
@@ -107,6 +107,7 @@ pub fn disk_use(tasks: &[Task]) -> DiskUse {
         for product in &task.products {
             match product.life {
                 Life::Kept => {}
+                Life::Draft => freed[index].0 += product.bytes,
                 Life::Checkpoint => freed[until(&settled, product)].0 += product.bytes,
                 Life::Scratch => {
                     freed[until(&last_read, product)].1 += product.bytes;

@@ -63,10 +63,13 @@ impl Shelf {
         fs::create_dir_all(&self.scratch).at(&self.scratch)?;
         let desk = Desk::new(self, tasks, memory, progress);
         stage.run(plan, index, &desk)?;
-        let files = desk.seals.into_inner().expect("no holder panics");
-        if let Some(missing) = tasks[index].products.iter().find(|p| !files.contains_key(&p.name)) {
+        let mut files = desk.committed();
+        let (drafts, products): (Vec<_>, Vec<_>) =
+            tasks[index].products.iter().partition(|product| product.life == Life::Draft);
+        if let Some(missing) = products.iter().find(|product| !files.contains_key(&product.name)) {
             return Err(Error::failed(format!("a task did not write {}", missing.name)));
         }
+        files.retain(|name, _| drafts.iter().all(|draft| draft.name != *name));
         let receipt = Receipt { files, seconds: started.elapsed().as_secs_f64() };
         file::write_json(&self.receipt_path(index), &receipt)?;
         Ok(receipt)

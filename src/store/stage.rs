@@ -2,18 +2,14 @@
 //! path.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use bytemuck::Pod;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::file::{Seal, Stored, Writer};
-use super::shelf::Shelf;
-use super::sort::Sorter;
+pub use super::desk::Desk;
+use super::file::Stored;
 use crate::error::Result;
-use crate::progress::Progress;
 
 /// A step of a run.
 ///
@@ -79,6 +75,9 @@ pub enum Life {
     Checkpoint,
     /// It lies in the scratch folder until its readers are done.
     Scratch,
+    /// It lies in the run folder until its own task ends. That task keeps a
+    /// [journal](super::journal).
+    Draft,
 }
 
 /// A file that a task writes.
@@ -95,7 +94,7 @@ pub struct Product {
 /// The unit of checkpoints and of cluster work.
 #[derive(Clone, Debug)]
 pub struct Task {
-    /// Its size, in the unit that it reports to [`Progress::advance`].
+    /// Its size, in the unit that it reports to [`crate::progress::Progress::advance`].
     pub work: u64,
     /// The files of this stage that it reads.
     pub reads: Vec<String>,
@@ -152,81 +151,6 @@ impl Files {
     /// The value in the file of that name, or `forecast` if it does not exist yet.
     pub fn value_or<T: DeserializeOwned>(&self, name: &str, forecast: T) -> Result<T> {
         self.0.get(name).map_or(Ok(forecast), Stored::value)
-    }
-}
-
-/// What a running task works with.
-pub struct Desk<'a> {
-    shelf: &'a Shelf,
-    lives: BTreeMap<&'a str, Life>,
-    pub(super) seals: Mutex<BTreeMap<String, Seal>>,
-    /// The working memory of this process, which may be more than the plan was made for.
-    pub memory: usize,
-    /// Where it reports its work, and learns that it should stop.
-    pub progress: &'a Progress,
-}
-
-impl<'a> Desk<'a> {
-    pub(super) fn new(
-        shelf: &'a Shelf,
-        tasks: &'a [Task],
-        memory: usize,
-        progress: &'a Progress,
-    ) -> Self {
-        let products = tasks.iter().flat_map(|task| &task.products);
-        let lives = products.map(|product| (product.name.as_str(), product.life)).collect();
-        Self { shelf, lives, seals: Mutex::default(), memory, progress }
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.shelf.path(name, self.lives[name])
-    }
-
-    /// A file that an earlier task of this stage wrote.
-    pub fn file(&self, name: &str) -> Stored {
-        Stored { path: self.path(name), digest: String::new() }
-    }
-
-    /// Begins one of the task's files.
-    pub fn create(&self, name: &str) -> Result<Writer> {
-        Writer::create(&self.path(name), self.lives[name] != Life::Scratch)
-    }
-
-    /// Ends one of the task's files.
-    pub fn commit(&self, writer: Writer) -> Result<()> {
-        let name = writer.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let seal = writer.commit()?;
-        self.seals.lock().expect("no holder panics").insert(name, seal);
-        Ok(())
-    }
-
-    /// Writes one of the task's files through `fill`.
-    pub fn write<T>(&self, name: &str, fill: impl FnOnce(&mut Writer) -> Result<T>) -> Result<T> {
-        let mut writer = self.create(name)?;
-        let result = fill(&mut writer)?;
-        self.commit(writer)?;
-        Ok(result)
-    }
-
-    /// Writes a file that holds one value.
-    pub fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
-        self.write(name, |writer| writer.value(value))
-    }
-
-    /// Writes a file that holds one array.
-    pub fn save_values<T: Pod>(&self, name: &str, values: &[T]) -> Result<()> {
-        self.write(name, |writer| writer.put(values))
-    }
-
-    /// The folder for files that live no longer than the task.
-    pub fn scratch(&self) -> &Path {
-        &self.shelf.scratch
-    }
-
-    /// A sorter that may use the working memory less `reserved` bytes.
-    pub fn sorter(&self, reserved: usize) -> Sorter {
-        let memory = self.memory.saturating_sub(reserved).max(Sorter::LEAST_MEMORY);
-        Sorter::new(memory, self.scratch(), self.progress)
     }
 }
 

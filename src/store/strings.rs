@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::file::{Reader, Stored, Writer};
+use super::file::{Mark, Reader, Stored, Writer};
 use super::stage::{Desk, Files, Life, Task};
 use crate::error::{AtPath, Result};
 
@@ -109,28 +109,37 @@ impl StringsReader<'_> {
 pub struct StringsWriter {
     text: Writer,
     offsets: Writer,
-    len: usize,
 }
 
 impl StringsWriter {
     /// Begins the list that the task [declared](Strings::declare) under `name`.
     pub fn create(desk: &Desk, name: &str) -> Result<Self> {
         let mut offsets = desk.create(&format!("{name}.u64"))?;
-        offsets.put(&[0u64])?;
-        Ok(Self { text: desk.create(&format!("{name}.text"))?, offsets, len: 0 })
+        if offsets.position() == 0 {
+            offsets.put(&[0u64])?;
+        }
+        Ok(Self { text: desk.create(&format!("{name}.text"))?, offsets })
+    }
+
+    fn len(&self) -> usize {
+        self.offsets.position() as usize / size_of::<u64>() - 1
+    }
+
+    /// How far its files are, for a checkpoint.
+    pub fn marks(&mut self) -> Result<[Mark; 2]> {
+        Ok([self.text.mark()?, self.offsets.mark()?])
     }
 
     /// Appends UTF-8 text and returns its position.
     pub fn push(&mut self, text: &[u8]) -> Result<usize> {
         self.text.put(text)?;
         self.offsets.put(&[self.text.position()])?;
-        self.len += 1;
-        Ok(self.len - 1)
+        Ok(self.len() - 1)
     }
 
     /// Commits the list, and returns its length in texts and in bytes.
     pub fn finish(self, desk: &Desk) -> Result<(usize, usize)> {
-        let size = (self.len, self.text.position() as usize);
+        let size = (self.len(), self.text.position() as usize);
         desk.commit(self.text)?;
         desk.commit(self.offsets)?;
         Ok(size)

@@ -67,7 +67,7 @@ impl Driver for Bench {
         for (index, task) in tasks.iter().enumerate() {
             let (memory, progress) = (self.limits.memory, Progress::default());
             let receipt = shelf.run((&stage, &plan), (&tasks, index), memory, &progress)?;
-            for product in &task.products {
+            for product in task.products.iter().filter(|product| product.life != Life::Draft) {
                 let seal = &receipt.files[&product.name];
                 assert!(seal.bytes <= product.bytes as u64, "{} is too large", product.name);
                 if product.life == Life::Kept {

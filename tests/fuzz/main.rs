@@ -109,7 +109,7 @@ fn try_one(sample: &Sample, folder: &Path, random: &mut Random) {
     inputs.header = random.random_bool(0.2).then(|| random.random());
     inputs.label_column = random.random_bool(0.1).then(|| "2".into());
     let read = Dataset::open(&inputs, folder, WORKING).and_then(|dataset| {
-        dataset.read(table, &mut |record| {
+        dataset.read(table, |record| {
             assert!(!record.node.is_empty() && record.value.is_finite());
             Ok(())
         })

@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tempfile::TempPath;
 
+use super::bookmark::{Bookmark, Sink, Tracker};
 use super::folder::Tables;
 use super::job::Job;
 use super::layout::openalex;
 use super::matrix::RowIds;
 use super::opener::Opener;
 use super::source::{Format, Source};
-use super::{Inputs, Reading, Sink, Table, table};
+use super::{Inputs, Reading, Record, Table, table};
 use crate::error::{Error, Result};
 
 /// With more files than this, those that were read alike share one line of the summary.
@@ -72,29 +73,37 @@ impl Dataset {
         self.ids.is_none() && self.has_matrix(table)
     }
 
-    /// Streams the table's records to `sink`, and says how each file was read.
-    pub fn read(&self, table: Table, sink: Sink) -> Result<Vec<Reading>> {
+    /// Streams the table's records to `visit`, and says how each file was read.
+    pub fn read(
+        &self,
+        table: Table,
+        mut visit: impl FnMut(Record) -> Result<()>,
+    ) -> Result<Vec<Reading>> {
+        self.read_from(table, Bookmark::default(), &mut visit)
+    }
+
+    /// [Reads](Self::read) the records after a bookmark that an earlier reading gave its sink.
+    pub fn read_from(
+        &self,
+        table: Table,
+        bookmark: Bookmark,
+        sink: &mut dyn Sink,
+    ) -> Result<Vec<Reading>> {
         let (sources, opener) = (self.sources(table), self.opener(table));
         let row_ids = match self.ids.as_deref().filter(|_| self.has_matrix(table)) {
             Some(ids) => RowIds::load(ids, opener)?,
             None => RowIds::Numbered { first: self.first_id() },
         };
-        let mut works = openalex::Index::build(sources, opener)?;
-        let mut read_all = |sink: Sink| -> Result<Vec<Reading>> {
-            let read = |source: &Source| {
-                let mut job = self.job(source, table, &row_ids, &mut *sink);
-                source.format.read(&mut job, &mut works).map_err(|error| rename(error, source))?;
-                Ok(job.reading)
-            };
-            sources.iter().map(read).collect()
-        };
-        let readings = if self.has_openalex() {
-            read_all(&mut |record| sink(openalex::with_short_ids(record, table)))?
-        } else {
-            read_all(sink)?
-        };
-        let mut readings = summarised(readings);
-        readings.iter_mut().take(1).for_each(|first| first.notices.extend(works.notices()));
+        let mut tracker = Tracker::new(bookmark, sink);
+        let mut works = openalex::Index::build(sources, opener, &mut tracker)?;
+        for source in &sources[tracker.bookmark.readings.len()..] {
+            let mut job = self.job(source, table, &row_ids, tracker);
+            source.format.read(&mut job, &mut works).map_err(|error| rename(error, source))?;
+            tracker = job.tracker;
+            tracker.end_file(job.reading, works.tally)?;
+        }
+        let mut readings = summarised(tracker.bookmark.readings);
+        readings.iter_mut().take(1).for_each(|first| first.notices.extend(works.tally.notices()));
         let no_edges = table == Table::Edges && readings.iter().all(|read| read.records == 0);
         // Papers that cite only outside their subset still have text to go by.
         let has_content = self.has(Table::Features) || self.has(Table::Text);
@@ -111,7 +120,7 @@ impl Dataset {
         source: &'a Source,
         table: Table,
         row_ids: &'a RowIds,
-        sink: Sink<'a>,
+        tracker: Tracker<'a>,
     ) -> Job<'a> {
         let (file, how) = (source.name.display().to_string(), String::new());
         let reading = Reading { file, how, records: 0, weighted: false, notices: Vec::new() };
@@ -126,7 +135,8 @@ impl Dataset {
             line: 0,
             has_emitted: false,
             reading,
-            sink,
+            shortens_ids: self.has_openalex(),
+            tracker,
         }
     }
 

@@ -1,13 +1,13 @@
 //! OpenAlex works: JSON Lines in which a work may appear several times.
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
+use crate::input::bookmark::Tracker;
 use crate::input::job::Job;
 use crate::input::opener::Opener;
 use crate::input::source::{Format, Source};
@@ -85,18 +85,19 @@ fn parse<'a, T: Deserialize<'a>>(job: &Job, line: &'a str) -> Result<T> {
     json::parse(line, "an OpenAlex work", (job.path, job.line))
 }
 
-/// One copy of a work. The newest sorts first; of two equally new, the one read later.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Version {
-    work: u64,
-    updated: Reverse<u64>,
-    place: Reverse<u64>,
-}
+/// One copy of a work: its number, then its time and its place with their bits flipped. So the
+/// newest sorts first; of two equally new, the one read later.
+type Version = [u64; 3];
 
 /// The newest copy of each work in a table's files.
 pub struct Index {
     newest: Vec<Version>,
-    /// The place of the next record, as the files are read again in the same order.
+    pub tally: Tally,
+}
+
+/// How far the files have been read again, in the order in which they were indexed.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Tally {
     next_place: u64,
     older_copies: u64,
     outside_citations: u64,
@@ -104,9 +105,14 @@ pub struct Index {
 
 impl Index {
     /// Reads the OpenAlex files among `sources` once.
-    pub fn build(sources: &[Source], opener: Opener) -> Result<Self> {
-        let (mut newest, mut place) = (Vec::new(), 0);
-        for Source { path, .. } in sources.iter().filter(|s| s.format == Format::OpenAlex) {
+    pub fn build(sources: &[Source], opener: Opener, tracker: &mut Tracker) -> Result<Self> {
+        let (mut newest, room) = (Vec::new(), opener.memory() / size_of::<Version>());
+        if tracker.bookmark.indexed_files > 0 {
+            newest = tracker.sink.kept_entries()?;
+        }
+        let mut place = newest.len();
+        let files = sources.iter().filter(|source| source.format == Format::OpenAlex);
+        for Source { path, .. } in files.skip(tracker.bookmark.indexed_files) {
             let dated = paths::partitions(path).filter(|(key, _)| *key == "updated_date");
             let folder_date = dated.last().map_or("", |(_, date)| date);
             Blocks::open(path, opener)?.for_each_line(|line, at| {
@@ -115,24 +121,35 @@ impl Index {
                 let unknown = || Error::at_line(path, at, format!("{} is no work", excerpt(&id)));
                 let work = number(&id).ok_or_else(unknown)?;
                 // Past the budget it only counts, so that the refusal can name the whole need.
-                if newest.len() < opener.memory() / size_of::<Version>() {
-                    let updated =
-                        Reverse(timestamp(updated_date.as_deref().unwrap_or(folder_date)));
-                    newest.push(Version { work, updated, place: Reverse(place) });
+                if place < room {
+                    let updated = timestamp(updated_date.as_deref().unwrap_or(folder_date));
+                    newest.push([work, !updated, !(place as u64)]);
+                    tracker.sink.keep_entry(newest[place])?;
                 }
                 place += 1;
                 Ok(())
             })?;
+            if place <= room {
+                tracker.bookmark.indexed_files += 1;
+                tracker.sink.pass(&tracker.bookmark)?;
+            }
         }
-        let needed = place as usize * size_of::<Version>();
         if let Some(first) = sources.first() {
-            opener.require("the index of the works", &first.name, needed)?;
+            opener.require("the index of the works", &first.name, place * size_of::<Version>())?;
         }
         newest.sort_unstable();
-        newest.dedup_by_key(|version| version.work);
-        Ok(Self { newest, next_place: 0, older_copies: 0, outside_citations: 0 })
+        newest.dedup_by_key(|[work, ..]| *work);
+        Ok(Self { newest, tally: tracker.bookmark.works })
     }
 
+    /// The place of the work's newest copy.
+    fn find(&self, id: &str) -> Option<u64> {
+        let at = self.newest.binary_search_by_key(&number(id)?, |&[work, ..]| work).ok()?;
+        Some(!self.newest[at][2])
+    }
+}
+
+impl Tally {
     /// What was left out of the files read so far.
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let (older, outside) = (self.older_copies, self.outside_citations);
@@ -144,11 +161,6 @@ impl Index {
             ),
         ];
         notices.into_iter().filter_map(|(count, notice)| (count > 0).then_some(notice))
-    }
-
-    fn find(&self, id: &str) -> Option<&Version> {
-        let at = self.newest.binary_search_by_key(&number(id)?, |version| version.work).ok()?;
-        self.newest.get(at)
     }
 }
 
@@ -162,10 +174,10 @@ pub fn read(job: &mut Job, index: &mut Index) -> Result<()> {
     job.reading.how = "OpenAlex works".into();
     job.for_each_line(|job, line| {
         let Stamp { id, .. } = parse(job, line)?;
-        let place = Reverse(index.next_place);
-        index.next_place += 1;
-        if index.find(&id).is_none_or(|newest| newest.place != place) {
-            index.older_copies += 1;
+        let place = index.tally.next_place;
+        index.tally.next_place += 1;
+        if index.find(&id) != Some(place) {
+            index.tally.older_copies += 1;
             return Ok(());
         }
         if job.table != Table::Edges {
@@ -177,7 +189,7 @@ pub fn read(job: &mut Job, index: &mut Index) -> Result<()> {
                 if job.inputs.keep_cited || index.find(cited).is_some() {
                     job.edge(&id, cited, 1.0)?;
                 } else {
-                    index.outside_citations += 1;
+                    index.tally.outside_citations += 1;
                 }
             }
             Ok(())

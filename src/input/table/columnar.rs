@@ -1,6 +1,7 @@
 //! Streams the rows of Parquet and Arrow IPC files.
 
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
@@ -124,7 +125,7 @@ impl<'a> Columnar<'a> {
                 );
                 Ok(())
             };
-            self.for_each(&needs, SAMPLE_ROWS, &mut add).ok();
+            self.for_each(&needs, 0..SAMPLE_ROWS, &mut add).ok();
         }
         // A range is not stored. One that counts from zero under no name may only number the rows.
         if let Some((start, step)) = index["start"].as_i64().zip(index["step"].as_i64())
@@ -188,9 +189,15 @@ impl<'a> Columnar<'a> {
         Ok(self.sizes(needs)?.0.iter().map(|pages| pages.held).collect())
     }
 
-    fn batches(&self, needs: &[Need], needed: &[usize], most_rows: usize) -> Result<Batches> {
+    /// Batches that hold the `wanted` rows, and how many rows come before the first.
+    fn batches(
+        &self,
+        needs: &[Need],
+        needed: &[usize],
+        wanted: &Range<usize>,
+    ) -> Result<(Batches, usize)> {
         let Some(footer) = &self.footer else {
-            return arrow_batches(self.path, self.storage, Some(needed.to_vec()));
+            return Ok((arrow_batches(self.path, self.storage, Some(needed.to_vec()))?, 0));
         };
         let (columns, row_bytes) = self.sizes(needs)?;
         let passing = columns.iter().map(|pages| pages.passing).max().unwrap_or(0);
@@ -206,26 +213,33 @@ impl<'a> Columnar<'a> {
                 File::open(self.path)?,
                 footer.clone(),
             );
-            let rows = batch_rows(row_bytes).min(most_rows);
-            Ok(Box::new(builder.with_projection(mask).with_batch_size(rows).build()?) as Batches)
+            let mut builder = builder
+                .with_projection(mask)
+                .with_batch_size(batch_rows(row_bytes).min(wanted.len()));
+            if wanted.start > 0 {
+                builder = builder.with_offset(wanted.start);
+            }
+            Ok((Box::new(builder.build()?) as Batches, wanted.start))
         })
     }
 
-    /// Visits the first rows with their one-based numbers. Columns that aren't needed are empty.
+    /// Visits the `wanted` rows with their one-based numbers. Columns that aren't needed are empty.
     pub fn for_each(
         &self,
         needs: &[Need],
-        most_rows: usize,
+        wanted: Range<usize>,
         visit: &mut dyn FnMut(&[Cell], u64) -> Result<()>,
     ) -> Result<()> {
         let needed: Vec<_> = (0..needs.len()).filter(|&at| needs[at] != Need::Nothing).collect();
-        let (mut batches, mut rows_before) = (self.batches(needs, &needed, most_rows)?, 0);
-        while rows_before < most_rows
+        let (mut batches, mut rows_before) = self.batches(needs, &needed, &wanted)?;
+        while rows_before < wanted.end
             && let Some(batch) = guarded(self.path, || batches.next().transpose())?
         {
             let step = batch_rows(batch.get_array_memory_size() / batch.num_rows().max(1));
-            let end = batch.num_rows().min(most_rows - rows_before);
-            for start in (0..end).step_by(step) {
+            let end = batch.num_rows().min(wanted.end - rows_before);
+            let skipped = wanted.start.saturating_sub(rows_before).min(end);
+            rows_before += skipped;
+            for start in (skipped..end).step_by(step) {
                 let rows = step.min(end - start);
                 let convert = |(&column, array): (&usize, &arrow::array::ArrayRef)| {
                     Column::new(&array.slice(start, rows), needs[column])

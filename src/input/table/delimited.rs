@@ -18,6 +18,14 @@ pub struct Delimited<'a> {
     rows: Rows<'a>,
 }
 
+/// A row after the header.
+pub enum Row<'a> {
+    /// A cell for every column.
+    Data(&'a [&'a str]),
+    /// The header again, as in files that were joined end to end.
+    Header,
+}
+
 /// Decides which rows are data.
 struct Rows<'a> {
     path: &'a Path,
@@ -26,7 +34,6 @@ struct Rows<'a> {
     dialect: Dialect,
     width: usize,
     has_begun: bool,
-    repeats_its_header: bool,
 }
 
 impl<'a> Delimited<'a> {
@@ -57,22 +64,19 @@ impl<'a> Delimited<'a> {
         }
         opener.hold(head.width * COLUMN_BYTES);
         let (table, width) = (names.table, head.width);
-        let rows = Rows {
-            path,
-            opener,
-            table,
-            dialect,
-            width,
-            has_begun: false,
-            repeats_its_header: false,
-        };
+        let rows = Rows { path, opener, table, dialect, width, has_begun: false };
         Ok((head, Self { blocks, rows }))
     }
 
-    /// Visits each row of data, which has a cell for every column, with its line number. Returns
-    /// whether the header came again, as it does in files that were joined end to end.
-    pub fn for_each(self, mut visit: impl FnMut(&[&str], u64) -> Result<()>) -> Result<bool> {
+    /// Visits each row from `first_line` on, with its line number.
+    pub fn for_each(
+        self,
+        first_line: u64,
+        mut visit: impl FnMut(Row, u64) -> Result<()>,
+    ) -> Result<()> {
         let Self { mut blocks, mut rows } = self;
+        blocks.skip_to(first_line)?;
+        rows.has_begun = first_line > 0;
         let Dialect { splitter, last_skipped_line, .. } = rows.dialect;
         // Room for the padding of a spreadsheet, and to say how many cells a long row has.
         let most = rows.width + (1 << 14);
@@ -135,7 +139,7 @@ impl<'a> Delimited<'a> {
             _ if quoted.is_open() => return Err(unclosed(rows.path, first_line)),
             _ => {}
         }
-        Ok(rows.repeats_its_header)
+        Ok(())
     }
 }
 
@@ -149,20 +153,20 @@ impl Rows<'_> {
         &mut self,
         line: &str,
         number: u64,
-        visit: &mut impl FnMut(&[&str], u64) -> Result<()>,
+        visit: &mut impl FnMut(Row, u64) -> Result<()>,
     ) -> Result<()> {
         let mut cells = Vec::new();
         self.dialect.splitter.split_plain(line, &mut cells, self.width);
         self.offer(&mut cells, number, visit)
     }
 
-    /// Visits the row at the table's width, unless it is blank, a comment or the header.
+    /// Visits the row at the table's width, unless it is blank or a comment.
     #[inline]
     fn offer(
         &mut self,
         cells: &mut Vec<&str>,
         line: u64,
-        visit: &mut impl FnMut(&[&str], u64) -> Result<()>,
+        visit: &mut impl FnMut(Row, u64) -> Result<()>,
     ) -> Result<()> {
         // In a single column, a blank line is a row without a value.
         if (cells.iter().all(|cell| cell.is_empty()) && self.width > 1)
@@ -177,11 +181,10 @@ impl Rows<'_> {
                 .zip(header)
                 .all(|(cell, name)| cell.trim_start_matches('\u{feff}') == name)
         {
-            self.repeats_its_header = true;
-            return Ok(());
+            return visit(Row::Header, line);
         }
         self.has_begun = true;
-        visit(cells, line)
+        visit(Row::Data(cells), line)
     }
 
     /// Brings a row to the table's width. False for a comment.

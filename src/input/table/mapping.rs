@@ -9,8 +9,12 @@ use super::shape::{self, Shape};
 use super::{Cell, printed};
 use crate::error::Result;
 use crate::input::Table;
+use crate::input::bookmark::Landmark;
 use crate::input::job::Job;
 use crate::input::matrix::{self, with_id};
+
+/// The rows between two landmarks.
+const LANDMARK_STEP: u64 = 1 << 10;
 
 /// The part that each column plays.
 pub struct Mapping<'a> {
@@ -22,6 +26,8 @@ pub struct Mapping<'a> {
     is_wide: bool,
     /// Neo4j's APOC puts nodes and edges into one table. Its columns of their ids.
     mixed: Option<[usize; 2]>,
+    /// Which pass over the file this is, and the memory that each pass has.
+    pass: (usize, usize),
     rows: u64,
     /// The length of the vectors in each column of them.
     lengths: BTreeMap<usize, usize>,
@@ -32,7 +38,27 @@ impl<'a> Mapping<'a> {
         let (node, shape) = shape::choose(job, head)?;
         let is_wide = matches!(&shape, Shape::Wide(columns) if columns.len() > 1);
         let mixed = head.flagged("_id").zip(head.flagged("_start")).map(Into::into);
-        Ok(Self { head, node, shape, is_wide, mixed, rows: 0, lengths: BTreeMap::new() })
+        let (pass, lengths) = ((0, 0), BTreeMap::new());
+        Ok(Self { head, node, shape, is_wide, mixed, pass, rows: 0, lengths })
+    }
+
+    /// Takes up what an earlier reading knew at the row that this one begins with.
+    pub fn resume(&mut self, job: &mut Job, landmark: Option<Landmark>) {
+        if let Some(Landmark { rows_before, vector_lengths, reading, .. }) = landmark {
+            (self.rows, self.lengths, job.reading) = (rows_before, vector_lengths, reading);
+        }
+    }
+
+    #[cold]
+    fn set_landmark(&self, job: &mut Job) {
+        job.tracker.set_landmark(Landmark {
+            pass: self.pass.0,
+            pass_memory: self.pass.1,
+            line: job.line,
+            rows_before: self.rows,
+            vector_lengths: self.lengths.clone(),
+            reading: job.reading.clone(),
+        });
     }
 
     pub fn is_wide(&self) -> bool {
@@ -51,7 +77,9 @@ impl<'a> Mapping<'a> {
             fits
         });
         passes
-            .map(|columns| Self {
+            .enumerate()
+            .map(|(pass, columns)| Self {
+                pass: (pass, memory),
                 shape: Shape::Wide(columns.to_vec()),
                 lengths: BTreeMap::new(),
                 ..self
@@ -101,10 +129,19 @@ impl<'a> Mapping<'a> {
         )
     }
 
-    /// Passes on the records of the next row.
+    /// Passes on the records of the next row, which begins at `line`.
     #[inline]
-    pub fn emit<'c>(&mut self, job: &mut Job, stored: impl Fn(usize) -> Cell<'c>) -> Result<()> {
+    pub fn emit<'c>(
+        &mut self,
+        job: &mut Job,
+        line: u64,
+        stored: impl Fn(usize) -> Cell<'c>,
+    ) -> Result<()> {
         let (head, row) = (self.head, self.rows);
+        job.line = line;
+        if row.is_multiple_of(LANDMARK_STEP) {
+            self.set_landmark(job);
+        }
         self.rows += 1;
         if let (Some(node), [], None) = (self.node, &head.added[..], self.mixed) {
             return self.emit_for(job, single(job, stored(node))?, stored);

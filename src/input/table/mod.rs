@@ -21,7 +21,7 @@ mod splitter;
 use std::path::Path;
 
 use self::columnar::Columnar;
-use self::delimited::Delimited;
+use self::delimited::{Delimited, Row};
 use self::head::{Added, Head};
 use self::json_lines::JsonLines;
 use self::mapping::Mapping;
@@ -120,36 +120,39 @@ pub fn read(job: &mut Job, storage: Storage) -> Result<()> {
     }
     let mut mapping = Mapping::choose(job, &head)?;
     job.reading.how = format!("{}; {}", head.how, mapping.describe());
-    let emit = |mapping: &mut Mapping, job: &mut Job, cells: &[Cell], line| {
-        job.line = line;
-        mapping.emit(job, |column| cells[column])
-    };
+    let landmark = job.tracker.skip_to_landmark();
+    // How columns are shared out among passes decides the order of the records.
+    let pass_memory = landmark.as_ref().map_or(job.opener.memory() / 2, |mark| mark.pass_memory);
+    let (first_pass, mut first_line) =
+        landmark.as_ref().map_or((0, 0), |mark| (mark.pass, mark.line));
     match rows {
         Rows::Delimited(rows) => {
-            let repeats_its_header = rows.for_each(|cells, line| {
-                job.line = line;
-                mapping.emit(job, |column| Cell::Text(cells[column]))
-            })?;
-            if repeats_its_header {
-                job.notice("lines that repeat the header were skipped");
-            }
-            Ok(())
+            mapping.resume(job, landmark);
+            rows.for_each(first_line, |row, line| match row {
+                Row::Data(cells) => mapping.emit(job, line, |column| Cell::Text(cells[column])),
+                Row::Header => {
+                    job.notice("lines that repeat the header were skipped");
+                    Ok(())
+                }
+            })
         }
         Rows::JsonLines(rows) => {
+            mapping.resume(job, landmark);
             let (names, takes_every_key) = (&head.names[..head.stored()], mapping.is_wide());
-            rows.for_each(names, takes_every_key, |cells, line| {
-                emit(&mut mapping, job, cells, line)
+            rows.for_each(first_line, names, takes_every_key, |cells, line| {
+                mapping.emit(job, line, |column| cells[column])
             })
         }
         Rows::Columnar(rows) => {
-            let pages = rows.pages(&mapping.needs())?;
-            mapping.in_passes(&pages, job.opener.memory() / 2).into_iter().try_for_each(
-                |mut pass| {
-                    rows.for_each(&pass.needs(), usize::MAX, &mut |cells, row| {
-                        emit(&mut pass, job, cells, row)
-                    })
-                },
-            )
+            let (pages, mut landmark) = (rows.pages(&mapping.needs())?, landmark);
+            for mut pass in mapping.in_passes(&pages, pass_memory).into_iter().skip(first_pass) {
+                pass.resume(job, landmark.take());
+                let skipped = std::mem::take(&mut first_line).saturating_sub(1) as usize;
+                rows.for_each(&pass.needs(), skipped..usize::MAX, &mut |cells, row| {
+                    pass.emit(job, row, |column| cells[column])
+                })?;
+            }
+            Ok(())
         }
     }
 }

@@ -1,0 +1,122 @@
+//! Many lists of cells that grow at once, in one file that is only appended to.
+//!
+//! Each pile fills a chunk in memory. A full one is written behind a header that points to the
+//! pile's previous chunk, so no index grows with the file.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::math::pages::Pages;
+use crate::store::file::{Mark, Reader, Writer};
+use crate::store::sort::Cell;
+use crate::store::stage::Desk;
+
+/// The part of a pile that is in the file.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Spilled {
+    /// Where its last chunk begins, in cells.
+    start: usize,
+    /// The cells in that chunk.
+    last: usize,
+    /// The cells in all its chunks.
+    total: usize,
+}
+
+impl Spilled {
+    fn as_header(self) -> Cell {
+        let (start, payload) = (self.start as u64, self.last as u32);
+        Cell { column: start as u32, row: (start >> 32) as u32, payload }
+    }
+
+    /// Visits the cells, from the last chunk to the first.
+    pub fn visit(self, file: &Reader, mut visit: impl FnMut(&[Cell]) -> Result<()>) -> Result<()> {
+        let (mut start, mut len) = (self.start, self.last);
+        while len > 0 {
+            let chunk: Vec<Cell> = file.values(start..start + 1 + len)?;
+            visit(&chunk[1..])?;
+            let Cell { column, row, payload } = chunk[0];
+            (start, len) = ((u64::from(row) << 32 | u64::from(column)) as usize, payload as usize);
+        }
+        Ok(())
+    }
+}
+
+/// Piles that are being filled.
+pub struct Piles {
+    /// The most cells in a chunk.
+    room: usize,
+    chunks: Pages<Cell>,
+    /// The cells in each open chunk.
+    open: Vec<usize>,
+    spilled: Vec<Spilled>,
+    writer: Writer,
+    reader: Reader,
+}
+
+impl Piles {
+    /// Piles that hold `spilled` in the file `name`, and `room` more cells each in memory.
+    pub fn new(spilled: Vec<Spilled>, room: usize, name: &str, desk: &Desk) -> Result<Self> {
+        let (room, open) = (room.clamp(1, u32::MAX as usize), vec![0; spilled.len()]);
+        let (chunks, writer) = (Pages::zeroed(room * spilled.len())?, desk.create(name)?);
+        Ok(Self { room, chunks, open, spilled, writer, reader: desk.file(name).open()? })
+    }
+
+    /// Adds a cell to the pile at `index`.
+    #[inline(always)]
+    pub fn push(&mut self, index: usize, cell: Cell) -> Result<()> {
+        if self.open[index] == self.room {
+            self.spill(index)?;
+        }
+        self.chunks[index * self.room + self.open[index]] = cell;
+        self.open[index] += 1;
+        Ok(())
+    }
+
+    #[cold]
+    fn spill(&mut self, index: usize) -> Result<()> {
+        let (before, last) = (self.spilled[index], std::mem::take(&mut self.open[index]));
+        if last == 0 {
+            return Ok(());
+        }
+        let start = self.writer.position() as usize / size_of::<Cell>();
+        self.spilled[index] = Spilled { start, last, total: before.total + last };
+        self.writer.put(&[before.as_header()])?;
+        self.writer.put(&self.chunks[index * self.room..][..last])
+    }
+
+    /// The number of piles.
+    pub fn count(&self) -> usize {
+        self.spilled.len()
+    }
+
+    /// The cells in the pile at `index`.
+    pub fn len(&self, index: usize) -> usize {
+        self.open[index] + self.spilled[index].total
+    }
+
+    /// Lets [`Self::visit`] find every cell so far.
+    pub fn flush(&mut self) -> Result<()> {
+        self.writer.mark().map(drop)
+    }
+
+    /// Visits the cells of the pile at `index`, in no particular order.
+    pub fn visit(&self, index: usize, mut visit: impl FnMut(&[Cell]) -> Result<()>) -> Result<()> {
+        visit(&self.chunks[index * self.room..][..self.open[index]])?;
+        self.spilled[index].visit(&self.reader, visit)
+    }
+
+    /// Moves all cells of some piles to the file, for a checkpoint.
+    pub fn save(&mut self, indices: Range<usize>) -> Result<(Vec<Spilled>, Mark)> {
+        indices.into_iter().try_for_each(|index| self.spill(index))?;
+        Ok((self.spilled.clone(), self.writer.mark()?))
+    }
+
+    /// Commits the file with every cell.
+    pub fn finish(mut self, desk: &Desk) -> Result<Vec<Spilled>> {
+        self.save(0..self.count())?;
+        desk.commit(self.writer)?;
+        Ok(self.spilled)
+    }
+}

@@ -1,0 +1,189 @@
+//! An import that is cut off after each of its checkpoints, against one that is left alone.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::{ArrayRef, Float32Array, RecordBatch, StringArray};
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
+
+use super::census::Census;
+use super::source::Source;
+use super::{Import, Kind};
+use crate::budget::MIB;
+use crate::error::{Error, Result};
+use crate::graph::ids::Ids;
+use crate::input::Inputs;
+use crate::math::random::Random;
+use crate::progress::Progress;
+use crate::store::shelf::{Receipt, Shelf};
+use crate::store::stage::{Limits, Stage};
+
+/// So little that the dictionaries overflow.
+const MEMORY: usize = 13 * MIB;
+const ROWS: usize = 40_000;
+
+/// A table with a line for each row, made of the row's number and a random one.
+fn lines(header: &str, line: impl Fn(usize, usize) -> String) -> String {
+    let mut random = Random::new(&[3]);
+    (0..ROWS).fold(header.to_owned(), |mut text, row| {
+        writeln!(text, "{}", line(row, random.below(ROWS))).unwrap();
+        text
+    })
+}
+
+struct Case {
+    folder: tempfile::TempDir,
+    kind: Kind,
+    inputs: Inputs,
+}
+
+impl Case {
+    /// The folder of a data set that holds these files.
+    fn new(kind: Kind, files: &[(&str, &[u8])]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, bytes) in files {
+            let path = folder.path().join("data").join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, bytes).unwrap();
+        }
+        let inputs = Inputs { folder: Some(folder.path().join("data")), ..Inputs::default() };
+        Self { folder, kind, inputs }
+    }
+
+    fn attempt(&self, out: &Path, limits: Limits, progress: &Progress) -> Result<Receipt> {
+        let source = Source::open(&self.inputs, self.folder.path(), limits.memory)?;
+        let (earlier_nodes, census) = (Ids::default(), Census::default());
+        let stage =
+            Import { kind: self.kind, files: vec![], earlier_nodes, source: Some(&source), census };
+        fs::create_dir_all(out).unwrap();
+        let shelf = Shelf { folder: out.into(), scratch: out.join("scratch") };
+        shelf.run((&stage, &limits), (&stage.tasks(&limits), 0), limits.memory, progress)
+    }
+
+    /// An attempt that is told to stop as soon as it has taken a checkpoint.
+    fn until_checkpoint(&self, out: &Path, memory: usize) -> Result<Receipt> {
+        let journal = || fs::metadata(out.join("journal")).ok().map(|file| file.ctime_nsec());
+        let (before, progress) = (journal(), Progress::default());
+        std::thread::scope(|scope| {
+            let limits = Limits { memory, task_seconds: 0.0, spread: 1 };
+            let progress = &progress;
+            let attempt = scope.spawn(move || self.attempt(out, limits, progress));
+            while !attempt.is_finished() && journal().is_none_or(|now| Some(now) == before) {
+                std::thread::sleep(std::time::Duration::from_micros(200));
+            }
+            progress.stop_flag().store(true, Relaxed);
+            attempt.join().unwrap()
+        })
+    }
+
+    /// Checks that the files are the same however often it is stopped, with `between` attempts.
+    fn check(&self, between: impl Fn(&Path, usize) -> usize) {
+        let digests = |receipt: Receipt| -> BTreeMap<_, _> {
+            receipt.files.into_iter().map(|(name, seal)| (name, seal.digest)).collect()
+        };
+        let limits = Limits { memory: 256 * MIB, task_seconds: 1e6, spread: 1 };
+        let whole = self.attempt(&self.folder.path().join("whole"), limits, &Progress::default());
+        let out = self.folder.path().join("stopped");
+        for attempts in 0..1000 {
+            match self.until_checkpoint(&out, between(&out, attempts)) {
+                Err(Error::Interrupted) => {}
+                result => {
+                    assert!(attempts > 3, "it was stopped only {attempts} times");
+                    return assert_eq!(digests(result.unwrap()), digests(whole.unwrap()));
+                }
+            }
+        }
+        panic!("the attempts make no progress");
+    }
+
+    fn check_plainly(&self) {
+        self.check(|_, _| MEMORY);
+    }
+}
+
+const DIRECTED: Kind = Kind::Edges { directed: true };
+
+#[test]
+fn edges_go_on_from_every_checkpoint_whatever_the_lines_hold() {
+    let first = lines("# made up\nsource,target,weight\n", |row, other| match row % 1000 {
+        7 => "source,target,weight".into(),
+        9 => format!("\"over\ntwo lines {row}\",n{other},2"),
+        11 => format!("n{row},n{row},1\n\n# a remark"),
+        _ => format!("a rather long name for node number {row},n{other},{}", other % 3),
+    });
+    let second = lines("", |row, other| format!("{{\"source\": \"n{row}\", \"target\": {other}}}"));
+    let files = [("edges/a.csv", first.as_bytes()), ("edges/b.jsonl", second.as_bytes())];
+    Case::new(DIRECTED, &files).check_plainly();
+}
+
+#[test]
+fn a_format_without_rows_goes_on_too() {
+    let lists = lines("", |row, other| format!("{row} {other} {}", other / 2));
+    Case::new(Kind::Edges { directed: false }, &[("edges.adjlist", lists.as_bytes())])
+        .check_plainly();
+}
+
+#[test]
+fn content_titles_and_labels_go_on_from_every_checkpoint() {
+    let numbers = |step: usize| (0..ROWS).map(move |row| (row % step) as f32);
+    let ids = StringArray::from_iter_values((0..ROWS).map(|row| format!("n{row}")));
+    let [a, b] = [3, 5].map(|step| Arc::new(Float32Array::from_iter_values(numbers(step))) as _);
+    let table =
+        RecordBatch::try_from_iter([("node", Arc::new(ids) as ArrayRef), ("a", a), ("b", b)]);
+    let (table, mut features) = (table.unwrap(), Vec::new());
+    let groups = WriterProperties::builder().set_max_row_group_row_count(Some(7000)).build();
+    let mut writer = ArrowWriter::try_new(&mut features, table.schema(), Some(groups)).unwrap();
+    writer.write(&table).and_then(|()| writer.close()).unwrap();
+    let text = lines("node,text\n", |row, other| format!("n{row},On w{other} and w{}", other / 9));
+    let labels = lines("node,label\n", |_, other| format!("n{other},c{}", other % 5));
+    let files = [
+        ("features.parquet", &features[..]),
+        ("text.csv", text.as_bytes()),
+        ("labels.csv", labels.as_bytes()),
+    ];
+    for kind in [Kind::Content, Kind::Titles, Kind::Labels] {
+        Case::new(kind, &files).check_plainly();
+    }
+}
+
+#[test]
+fn the_index_of_openalex_works_is_not_lost() {
+    let part = |day: usize| {
+        let works = lines("", |row, other| {
+            let [id, cited] = [row, other].map(|work| format!("https://openalex.org/W{work}"));
+            format!(
+                r#"{{"id":"{id}","updated_date":"2024-01-0{day}","referenced_works":["{cited}"]}}"#
+            )
+        });
+        works.split_inclusive('\n').skip(3000 * day).take(9000).collect::<String>()
+    };
+    let [a, b, c] = [2, 3, 1].map(part);
+    let files = [("edges/a.jsonl", a), ("edges/b.jsonl", b), ("edges/c.jsonl", c)];
+    Case::new(DIRECTED, &files.each_ref().map(|(name, text)| (*name, text.as_bytes())))
+        .check_plainly();
+}
+
+#[test]
+fn a_damaged_checkpoint_or_another_budget_changes_no_byte() {
+    let edges = lines("source,target\n", |row, other| format!("{row},{other}"));
+    Case::new(DIRECTED, &[("edges.csv", edges.as_bytes())]).check(|out, attempts| {
+        let flip = |name: &str| {
+            let mut bytes = fs::read(out.join(name)).unwrap();
+            bytes[20] ^= 1;
+            fs::write(out.join(name), bytes).unwrap();
+        };
+        match attempts {
+            2 => flip("journal"),
+            4 => flip("provisional.cells"),
+            6 => fs::remove_file(out.join("dictionaries")).unwrap(),
+            _ => {}
+        }
+        if attempts == 7 || attempts > 10 { 4 * MEMORY } else { MEMORY }
+    });
+}

@@ -1,0 +1,163 @@
+//! Checkpoints inside a task whose length no plan can foresee, such as reading a user's file.
+//!
+//! Such a task only appends to its files, and writes them under their final names: no receipt
+//! vouches for them yet. A checkpoint syncs them, and then records how long each is, its hash so
+//! far, and what the task must remember. The next attempt checks the hashes and cuts off the rest.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::file::{self, Check, Mark, Seal, Writer};
+use super::record::FORMAT;
+use super::stage::{Desk, Life, Task};
+use crate::error::{AtPath, Error, Result};
+
+const JOURNAL: &str = "journal";
+
+/// The work between two checkpoints takes at least this many times as long as the first of them,
+/// which holds their cost to 4%.
+const WORK_PER_CHECKPOINT: u32 = 25;
+
+/// What a checkpoint records.
+#[derive(Default, Serialize, Deserialize)]
+struct Entry {
+    format: u64,
+    /// The working memory that the task had. What it wrote may need as much to be read.
+    memory: usize,
+    /// The work that it had reported.
+    done: u64,
+    committed: BTreeMap<String, Seal>,
+    open: Vec<Mark>,
+    /// The result of each finished step.
+    results: Vec<Vec<u8>>,
+    /// What the unfinished step remembers.
+    state: Vec<u8>,
+}
+
+struct Log {
+    entry: Entry,
+    /// The steps that this attempt has passed.
+    passed: usize,
+    /// When the next checkpoint is; none while one is on its way.
+    due: Option<Instant>,
+}
+
+/// The checkpoints of one task, which runs as a fixed sequence of steps.
+pub struct Journal<'a> {
+    /// Where the task works.
+    pub desk: &'a Desk<'a>,
+    interval: Duration,
+    log: Mutex<Log>,
+}
+
+impl<'a> Journal<'a> {
+    /// Declares that `task` keeps a journal, whose steps remember so many bytes at most.
+    pub fn declare(task: Task, bytes: usize) -> Task {
+        task.writes(JOURNAL, Life::Draft, 2 * bytes)
+    }
+
+    /// Goes on from the last checkpoint, if there is a usable one. The next is due in `interval`.
+    pub fn open(desk: &'a Desk, interval: Duration) -> Result<Self> {
+        let entry = Self::restore(desk)?.unwrap_or_default();
+        let log = Log { entry, passed: 0, due: Some(Instant::now() + interval) };
+        Ok(Self { desk, interval, log: log.into() })
+    }
+
+    fn restore(desk: &Desk) -> Result<Option<Entry>> {
+        let Ok(bytes) = fs::read(desk.path(JOURNAL)) else { return Ok(None) };
+        let give_up = |reason: &str| {
+            desk.progress.note(format!("starting again: the last checkpoint {reason}"));
+            file::remove(&desk.path(JOURNAL)).map(|()| None)
+        };
+        let whole = bytes.split_last_chunk().filter(|(body, hash)| blake3::hash(body) == **hash);
+        let entry = whole.and_then(|(body, _)| postcard::from_bytes::<Entry>(body).ok());
+        let Some(entry) = entry.filter(|entry| entry.format == FORMAT) else {
+            return give_up("is damaged");
+        };
+        if entry.memory > desk.memory {
+            return give_up("needs more memory");
+        }
+        for (name, seal) in &entry.committed {
+            if !seal.holds(&desk.path(name), Check::Full, desk.progress)? {
+                return give_up(&format!("has lost {name}"));
+            }
+        }
+        let mut writers = Vec::new();
+        for mark in &entry.open {
+            match Writer::reopen(&desk.path(&mark.name), mark, desk.progress)? {
+                Some(writer) => writers.push(writer),
+                None => return give_up(&format!("has lost {}", mark.name)),
+            }
+        }
+        desk.inherit(entry.committed.clone(), writers);
+        desk.progress.note("continuing from the last checkpoint");
+        desk.progress.set_done(entry.done);
+        Ok(Some(entry))
+    }
+
+    fn log(&self) -> MutexGuard<'_, Log> {
+        self.log.lock().expect("no holder panics")
+    }
+
+    /// The result of the next step. Unless an earlier attempt finished it, `run` makes it, from
+    /// what the step remembered at the last checkpoint.
+    pub fn step<State, T>(&self, run: impl FnOnce(Option<State>) -> Result<T>) -> Result<T>
+    where
+        State: DeserializeOwned,
+        T: Serialize + DeserializeOwned,
+    {
+        let mut log = self.log();
+        let step = log.passed;
+        log.passed += 1;
+        if let Some(result) = log.entry.results.get(step) {
+            return postcard::from_bytes(result).map_err(Error::failed);
+        }
+        let state = std::mem::take(&mut log.entry.state);
+        drop(log);
+        let state = (!state.is_empty()).then(|| postcard::from_bytes(&state)).transpose();
+        let result = run(state.map_err(Error::failed)?)?;
+        self.log().entry.results.push(postcard::to_stdvec(&result).map_err(Error::failed)?);
+        Ok(result)
+    }
+
+    /// Whether it is time for a checkpoint. Whoever is told so must [save](Self::save) one.
+    pub fn is_due(&self) -> bool {
+        self.log().due.take_if(|due| *due <= Instant::now()).is_some()
+    }
+
+    /// Takes a checkpoint. `describe` gives what the step must remember, and a mark of every file
+    /// that is begun and not yet committed.
+    pub fn save<State: Serialize>(
+        &self,
+        describe: impl FnOnce() -> Result<(State, Vec<Mark>)>,
+    ) -> Result<()> {
+        let (started, desk) = (Instant::now(), self.desk);
+        let ((state, open), mut log) = (describe()?, self.log());
+        let committed = desk.committed();
+        let fresh = committed.keys().filter(|name| !log.entry.committed.contains_key(*name));
+        for path in fresh.chain(open.iter().map(|mark| &mark.name)).map(|name| desk.path(name)) {
+            File::open(&path).and_then(|file| file.sync_data()).at(&path)?;
+        }
+        let entry = Entry {
+            format: FORMAT,
+            memory: desk.memory,
+            done: desk.progress.done(),
+            committed,
+            open,
+            results: std::mem::take(&mut log.entry.results),
+            state: postcard::to_stdvec(&state).map_err(Error::failed)?,
+        };
+        let mut bytes = postcard::to_stdvec(&entry).map_err(Error::failed)?;
+        bytes.extend(blake3::hash(&bytes).as_bytes());
+        file::write_bytes(&desk.path(JOURNAL), &bytes)?;
+        log.entry = Entry { state: Vec::new(), ..entry };
+        let wait = self.interval.max(WORK_PER_CHECKPOINT * started.elapsed());
+        log.due = Some(Instant::now() + wait);
+        Ok(())
+    }
+}
