@@ -8,7 +8,7 @@ use super::smooth::Mean;
 use super::votes::{Ballots, TWO_HOPS, Votes, one_hop};
 use crate::error::Result;
 use crate::graph::labels::Labels;
-use crate::learn::examples::rows_per_tile;
+use crate::learn::tiles::rows_per_tile;
 use crate::math::dense::rows_mut;
 use crate::math::vector::set_length;
 use crate::store::matrix::Matrix;

@@ -4,7 +4,7 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::examples::Targets;
-use super::lbfgs::Lbfgs;
+use super::lbfgs::{Lbfgs, Stop};
 use super::link::Link;
 use super::metrics::{Tally, decide};
 use crate::error::Result;
@@ -14,6 +14,7 @@ use crate::math::vector::{add_scaled, dot};
 /// Holds the scale's logarithm near its guess when there are few rows, or none wrong.
 const SCALE_RIDGE: f32 = 4.0;
 const SHIFT_RIDGE: f32 = 1.0;
+const STOP: Stop = Stop { passes: 30, tolerance: 1e-4 };
 
 /// Probabilities are `link(scale * score + shift)`. Only multi-label classes have shifts, so the
 /// order of a single-label row's classes never changes.
@@ -41,7 +42,7 @@ impl Calibration {
             Ok((loss, gradient))
         };
         let shifts = if link == Link::Sigmoid { targets.classes } else { 0 };
-        let search = Lbfgs::minimise(vec![0.0; 1 + shifts], (30, 1e-4), objective)?;
+        let search = Lbfgs::minimise(vec![0.0; 1 + shifts], STOP, objective)?;
         Ok((at(search.best()), search.loss() as f32 / scores.nrows().max(1) as f32))
     }
 

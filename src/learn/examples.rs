@@ -8,7 +8,7 @@ use super::link::Link;
 use crate::error::Result;
 use crate::math::dense::View;
 use crate::math::random::Permutation;
-use crate::store::matrix::{MatrixReader, tile_rows};
+use crate::store::matrix::MatrixReader;
 
 /// Rows that can be read a few at a time, from any thread.
 pub trait Rows: Sync {
@@ -49,11 +49,6 @@ impl Rows for MatrixReader {
     fn read(&self, range: Range<usize>) -> Result<CowArray<'_, f32, Ix2>> {
         Ok(self.rows(range)?.into())
     }
-}
-
-/// How many rows of `width` a thread works on at a time, with room for a few copies.
-pub fn rows_per_tile(width: usize) -> usize {
-    tile_rows(width).min(128)
 }
 
 /// A copy of the rows at `indices`, in standard layout.

@@ -11,6 +11,8 @@ use crate::math::vector::{dot_inline, exp, vectorised};
 
 /// The points that a tile of rows meets at a time.
 const POINTS: usize = 256;
+/// The rows of a kernel matrix that one thread fills at a time.
+pub(super) const BAND: usize = 128;
 
 /// The rate at which the kernel of two typical `rows` is `e^-gamma`.
 pub fn rate_for(rows: View, gamma: f32) -> f32 {
@@ -52,7 +54,8 @@ impl Kernel {
         self.points.nrows()
     }
 
-    fn fill_from(&self, first: usize, (rows, squares): (View, &[f32]), mut values: ViewMut) {
+    /// [`Self::fill`] for the points from `first`, given the rows' half `squares`.
+    fn fill_from(&self, first: usize, rows: View, squares: &[f32], mut values: ViewMut) {
         let points = first..first + values.ncols();
         values.fill(0.0);
         add_product(values.view_mut(), 1.0, rows, self.points.slice(s![points.clone(), ..]).t());
@@ -67,18 +70,15 @@ impl Kernel {
 
     /// Sets `values` to the kernel of `rows` and as many of the first points as it has columns.
     pub fn fill(&self, rows: View, values: ViewMut) {
-        self.fill_from(0, (rows.reborrow(), &half_squares(rows, &self.rates)), values);
+        self.fill_from(0, rows, &half_squares(rows, &self.rates), values);
     }
 
     /// The kernel of `rows` and every point, computed on all threads.
     pub fn matrix(&self, rows: View) -> Array2<f32> {
         let mut matrix = Array2::zeros((rows.nrows(), self.points()));
-        let bands =
-            matrix.axis_chunks_iter_mut(Axis(0), 128).zip(rows.axis_chunks_iter(Axis(0), 128));
-        bands
-            .collect::<Vec<_>>()
-            .into_par_iter()
-            .for_each(|(values, rows)| self.fill(rows, values));
+        let bands = matrix.axis_chunks_iter_mut(Axis(0), BAND);
+        let bands: Vec<_> = bands.zip(rows.axis_chunks_iter(Axis(0), BAND)).collect();
+        bands.into_par_iter().for_each(|(values, rows)| self.fill(rows, values));
         matrix
     }
 
@@ -88,7 +88,7 @@ impl Kernel {
         let mut values = Array2::zeros((rows.nrows(), POINTS.min(self.points())));
         for points in pieces(0..self.points(), POINTS) {
             let mut values = values.slice_mut(s![.., ..points.len()]);
-            self.fill_from(points.start, (rows.reborrow(), &squares), values.view_mut());
+            self.fill_from(points.start, rows, &squares, values.view_mut());
             add_product(sums.view_mut(), 1.0, values.view(), weights.slice(s![points, ..]));
         }
     }

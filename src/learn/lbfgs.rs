@@ -14,6 +14,15 @@ const SUFFICIENT: f64 = 1e-4;
 /// A step this short that still fails is lost in rounding.
 const SHORTEST: f32 = 1e-3;
 
+/// When a search ends.
+#[derive(Clone, Copy)]
+pub struct Stop {
+    /// The most evaluations of the function.
+    pub passes: usize,
+    /// The share of the loss below which a move's gain is not worth another.
+    pub tolerance: f64,
+}
+
 /// One past move, and how it changed the gradient.
 #[derive(Serialize, Deserialize)]
 struct Move {
@@ -126,16 +135,16 @@ impl Lbfgs {
         direction
     }
 
-    /// Searches to the end, or for so many evaluations of `objective`.
+    /// Searches from `start` to the end, for a caller that needs no checkpoint.
     pub fn minimise(
         start: Vec<f32>,
-        (evaluations, tolerance): (usize, f64),
+        stop: Stop,
         mut objective: impl FnMut(&[f32]) -> Result<(f64, Vec<f32>)>,
     ) -> Result<Self> {
         let mut search = Self::new(start, std::iter::repeat(1.0));
-        for _ in 0..evaluations {
+        for _ in 0..stop.passes {
             let (loss, gradient) = objective(&search.trial())?;
-            if !search.tell(loss, gradient, tolerance) {
+            if !search.tell(loss, gradient, stop.tolerance) {
                 break;
             }
         }
@@ -154,7 +163,8 @@ mod tests {
             let loss = f64::from((1.0 - x).powi(2) + 10.0 * off * off);
             Ok((loss, vec![2.0 * (x - 1.0) - 40.0 * x * off, 20.0 * off]))
         };
-        let search = Lbfgs::minimise(vec![-1.2, 1.0], (200, 1e-9), rosenbrock).unwrap();
+        let stop = Stop { passes: 200, tolerance: 1e-9 };
+        let search = Lbfgs::minimise(vec![-1.2, 1.0], stop, rosenbrock).unwrap();
         assert!(search.best().iter().all(|value| (value - 1.0).abs() < 1e-3));
     }
 }

@@ -1,9 +1,6 @@
 //! The shape of a learner that works in short steps, between which it can be saved.
 
-use std::ops::Range;
-
-use ndarray::{Array2, Axis};
-use rayon::prelude::*;
+use ndarray::Array2;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +24,7 @@ pub struct Footprint {
 }
 
 /// What a learner takes.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Needs {
     /// The steps after which it must stop.
     pub most_steps: usize,
@@ -90,21 +87,6 @@ impl Verdict {
         let model = Model { scorer, calibration: self.calibration };
         Trained { model, method, threshold: self.threshold, losses }
     }
-}
-
-/// A row of `columns` values for each index in `range`, made in tiles on all threads.
-pub fn par_rows(
-    range: Range<usize>,
-    (columns, tile): (usize, usize),
-    make: impl Fn(Range<usize>) -> Result<Array2<f32>> + Sync,
-) -> Result<Array2<f32>> {
-    let mut rows = Array2::zeros((range.len(), columns));
-    let tiles: Vec<_> = rows.axis_chunks_iter_mut(Axis(0), tile).collect();
-    tiles.into_par_iter().enumerate().try_for_each(|(index, mut part)| {
-        let first = range.start + index * tile;
-        make(first..first + part.nrows()).map(|made| part.assign(&made))
-    })?;
-    Ok(rows)
 }
 
 /// A way to fit a model to examples that are in random order.

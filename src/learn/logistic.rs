@@ -3,22 +3,23 @@
 use ndarray::Axis;
 use serde::{Deserialize, Serialize};
 
-use super::examples::{Examples, Size, rows_per_tile};
-use super::lbfgs::Lbfgs;
+use super::examples::{Examples, Size};
+use super::lanes::Lanes;
+use super::lbfgs::{Lbfgs, Stop};
 use super::learner::{Learner, Needs, Trained, Verdict};
 use super::model::Scorer;
-use super::network::{Lanes, Network};
+use super::network::Network;
+use super::tiles::rows_per_tile;
 use crate::error::Result;
-use crate::flow::{part, pieces};
 use crate::progress::Progress;
 
 /// A usual sum of `p (1 - p)` over a row's classes.
 const DOUBT: f32 = 0.2;
 const LANES: usize = 16;
-/// The passes and tolerance of the fit that is calibrated, without the spare rows.
-const TRIAL: (usize, f64) = (80, 2e-3);
-/// The same for the whole fit, which goes on from there with every row.
-const FINAL: (usize, f64) = (200, 1e-4);
+/// The fit that is calibrated, without the spare rows.
+const TRIAL: Stop = Stop { passes: 80, tolerance: 2e-3 };
+/// The whole fit, which goes on from there with every row.
+const FINAL: Stop = Stop { passes: 200, tolerance: 1e-4 };
 
 /// The settings of logistic regression.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -62,18 +63,15 @@ impl Logistic {
         examples: Examples,
         rows: usize,
     ) -> Result<(f64, Vec<f32>)> {
-        let (targets, size) = (examples.targets, examples.size());
-        let mut lanes = Lanes::new(LANES, network.parameters.len());
-        let (loss, gradient) = lanes.sum(|lane, gradient| {
-            let tiles =
-                pieces(part(rows, LANES, lane), rows_per_tile(size.width.max(size.classes)));
-            let losses = tiles.map(|tile| {
-                let truth = (targets.link, tile.clone().map(|row| targets.of(row)));
-                Ok(network.add_gradient(examples.rows.read(tile)?.view(), truth, gradient))
-            });
-            losses.sum()
+        let size = examples.size();
+        let tile = rows_per_tile(size.width.max(size.classes));
+        let lanes = Lanes::new(LANES, network.parameters.len());
+        let (loss, mut gradient) = lanes.sum_tiles(rows, tile, |tile, gradient| {
+            let rows = examples.rows.read(tile.clone())?;
+            Ok(network.add_gradient(rows.view(), examples.targets, tile, gradient))
         })?;
-        Ok((loss + network.add_penalty(1.0 / self.c, gradient), gradient.to_vec()))
+        let penalty = network.add_penalty(1.0 / self.c, &mut gradient);
+        Ok((loss + penalty, gradient))
     }
 }
 
@@ -84,11 +82,11 @@ impl Learner for Logistic {
         let widths = [size.width, size.classes];
         let (count, model) = (Network::count(&widths), Network::footprint(&widths));
         Needs {
-            most_steps: FINAL.0,
+            most_steps: FINAL.passes,
             usual_steps: 35,
             // With few classes, reading the rows takes longer than the products.
             step_flops: size.rows * size.width * (4 * size.classes + 80),
-            state: Lbfgs::bytes(count) + model.bytes + 4 * FINAL.0,
+            state: Lbfgs::bytes(count) + model.bytes + 4 * FINAL.passes,
             scratch: 4 * count * (LANES + 1) + Verdict::bytes(size),
             model,
         }
@@ -104,7 +102,7 @@ impl Learner for Logistic {
 
     fn step(&self, state: &mut Descent, examples: Examples) -> Result<bool> {
         let (spare, is_trial) = (examples.spare(), state.verdict.is_none());
-        let (rows, (passes, tolerance)) =
+        let (rows, Stop { passes, tolerance }) =
             if is_trial { (spare.start, TRIAL) } else { (spare.end, FINAL) };
         state.network.parameters = state.search.trial();
         let (loss, gradient) = self.objective(&state.network, examples, rows)?;

@@ -1,15 +1,14 @@
 //! A multi-layer perceptron, trained by Adam until its spare rows stop improving.
 
-use ndarray::{Array1, Axis};
 use serde::{Deserialize, Serialize};
 
 use super::adam::Adam;
-use super::examples::{Examples, Size, Targets};
+use super::examples::{Examples, Size};
+use super::lanes::Lanes;
 use super::learner::{Learner, Needs, Trained, Verdict};
 use super::model::Scorer;
-use super::network::{Lanes, Network};
-use crate::error::{Error, Result};
-use crate::math::dense::View;
+use super::network::Network;
+use crate::error::Result;
 use crate::math::random::{Permutation, Random};
 use crate::progress::Progress;
 
@@ -20,6 +19,8 @@ const BATCH: usize = LANES * LANE_ROWS;
 const MOST_ROUNDS: usize = 100;
 /// It stops after this many rounds without a better score, and halves its rate after half of them.
 const PATIENCE: usize = 6;
+/// With no rows to spare, it stops at this mean loss, by which it knows its training rows.
+const LEARNED_LOSS: f32 = 0.1;
 
 /// The settings of a perceptron.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -81,8 +82,8 @@ impl Mlp {
             // Adam ignores the gradient's scale, so the batch's sum needs no dividing.
             let (loss, gradient) = lanes.sum(|lane, gradient| {
                 let chosen = self.lane_rows(rows, batch * LANES + lane);
-                let truth = (targets.link, chosen.iter().map(|&row| targets.of(row)));
-                Ok(state.network.add_gradient(examples.rows.pick(&chosen)?.view(), truth, gradient))
+                let picked = examples.rows.pick(&chosen)?;
+                Ok(state.network.add_gradient(picked.view(), targets, chosen, gradient))
             })?;
             total += loss + state.network.add_penalty(self.alpha, gradient);
             state.adam.begin_step(state.rate);
@@ -128,8 +129,7 @@ impl Learner for Mlp {
         } else if state.stale_rounds == PATIENCE / 2 {
             state.rate /= 2.0;
         }
-        // With no rows to spare, it stops once it knows its training rows.
-        Ok(if spare.is_empty() { loss > 0.1 } else { state.stale_rounds < PATIENCE })
+        Ok(if spare.is_empty() { loss > LEARNED_LOSS } else { state.stale_rounds < PATIENCE })
     }
 
     fn finish(&self, state: Training, _: Examples) -> Result<Trained> {
@@ -139,60 +139,10 @@ impl Learner for Mlp {
     }
 }
 
-/// A small perceptron that tells two kinds of rows apart.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct BinaryModel {
-    means: Array1<f32>,
-    spreads: Array1<f32>,
-    network: Network,
-}
-
-/// Fits a [`BinaryModel`] to a few columns of any scale.
-pub fn fit_binary(
-    rows: View,
-    positive: &[bool],
-    seed: u64,
-    progress: &Progress,
-) -> Result<BinaryModel> {
-    let means = rows.mean_axis(Axis(0)).ok_or_else(|| Error::invalid("no rows to learn from"))?;
-    let spreads =
-        rows.std_axis(Axis(0), 0.0).mapv(|spread| if spread > 1e-12 { spread } else { 1.0 });
-    let targets = Targets::single(positive.iter().map(|&is| u32::from(is)).collect(), 2);
-    let mlp = Mlp { hidden: vec![32, 16], rate: 5e-3, alpha: 1e-2, seed };
-    let trained = mlp.fit(((&rows - &means) / &spreads).view(), &targets, progress)?;
-    let Scorer::Network(network) = trained.model.scorer else {
-        unreachable!("an MLP is a network")
-    };
-    Ok(BinaryModel { means, spreads, network })
-}
-
-impl BinaryModel {
-    /// The log-odds that each row is positive. Unlike probabilities, they never round to a tie.
-    pub fn scores(&self, rows: View) -> Vec<f32> {
-        let mut odds = Vec::with_capacity(rows.nrows());
-        for tile in rows.axis_chunks_iter(Axis(0), 1024) {
-            let scores = self.network.scores(((&tile - &self.means) / &self.spreads).view());
-            odds.extend(scores.outer_iter().map(|pair| pair[1] - pair[0]));
-        }
-        odds
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use ndarray::Array2;
 
     use super::*;
-
-    #[test]
-    fn a_binary_model_learns_an_interaction_of_badly_scaled_columns() {
-        let mut random = Random::new(&[3]);
-        let rows = Array2::from_shape_fn((2000, 3), |(_, at)| random.within([1e3, 1e-3, 0.0][at]));
-        let positive: Vec<bool> = rows.outer_iter().map(|row| row[0] * row[1] > 0.0).collect();
-        let model = fit_binary(rows.view(), &positive, 1, &Progress::default()).unwrap();
-        let verdicts = model.scores(rows.view()).into_iter().zip(positive);
-        assert!(verdicts.filter(|&(odds, positive)| (odds > 0.0) == positive).count() > 1900);
-    }
 
     #[test]
     fn a_pass_visits_every_row() {

@@ -4,10 +4,9 @@ use ndarray::{Array2, s};
 use serde::{Deserialize, Serialize};
 
 use super::calibration::Calibration;
-use super::examples::rows_per_tile;
 use super::kernel::KernelModel;
-use super::learner::par_rows;
 use super::network::Network;
+use super::tiles::{par_rows, rows_per_tile};
 use crate::error::Result;
 use crate::math::dense::View;
 
@@ -30,7 +29,7 @@ pub struct Model {
 }
 
 impl Model {
-    /// A value for each row and class, computed on this thread.
+    /// The probability of each row and class, computed on this thread.
     pub fn predict(&self, rows: View) -> Array2<f32> {
         let mut scores = match &self.scorer {
             Scorer::Kernel(model) => model.scores(rows),
@@ -43,7 +42,7 @@ impl Model {
     /// [`Self::predict`] on all threads.
     pub fn par_predict(&self, rows: View) -> Result<Array2<f32>> {
         let predict = |range| self.predict(rows.slice(s![range, ..]));
-        let shape = (predict(0..0).ncols(), rows_per_tile(rows.ncols()));
-        par_rows(0..rows.nrows(), shape, |range| Ok(predict(range)))
+        let classes = predict(0..0).ncols();
+        par_rows(0..rows.nrows(), classes, rows_per_tile(rows.ncols()), |range| Ok(predict(range)))
     }
 }

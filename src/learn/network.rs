@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayViewMut2};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::examples::{Examples, rows_per_tile};
-use super::learner::{Footprint, Verdict, par_rows};
-use super::link::Link;
+use super::examples::{Examples, Targets};
+use super::learner::{Footprint, Verdict};
+use super::tiles::{par_rows, rows_per_tile};
 use crate::error::Result;
 use crate::math::dense::{View, add_product, flat, flat_mut, product, rows_mut};
 use crate::math::random::Random;
@@ -116,23 +115,26 @@ impl Network {
     pub fn verdict(&self, examples: Examples, range: Range<usize>) -> Result<Verdict> {
         let size = examples.size();
         let tile = rows_per_tile(size.width.max(size.classes));
-        let scores = par_rows(range.clone(), (size.classes, tile), |range| {
+        let scores = par_rows(range.clone(), size.classes, tile, |range| {
             Ok(self.scores(examples.rows.read(range)?.view()))
         })?;
         Verdict::fit(scores, &examples.targets.pick(range), 1.0)
     }
 
-    /// Returns the total log loss of `rows`, and adds its gradient to `gradient`.
-    pub fn add_gradient<'a>(
+    /// Returns the total log loss of `rows`, whose `targets` are at `indices`, and adds its
+    /// gradient to `gradient`.
+    pub fn add_gradient(
         &self,
         rows: View,
-        (link, classes): (Link, impl Iterator<Item = &'a [u32]>),
+        targets: &Targets,
+        indices: impl IntoIterator<Item = usize>,
         gradient: &mut [f32],
     ) -> f64 {
         let mut outputs = self.forward(rows);
         let mut errors = outputs.pop().expect("a network has a layer");
-        let losses = rows_mut(errors.view_mut()).zip(classes);
-        let loss = losses.map(|(scores, classes)| f64::from(link.loss(scores, classes))).sum();
+        let scored = rows_mut(errors.view_mut()).zip(indices);
+        let loss =
+            scored.map(|(scores, at)| f64::from(targets.link.loss(scores, targets.of(at)))).sum();
         for layer in layers(&self.widths).into_iter().rev() {
             let (input, shape) = (outputs.pop(), (errors.ncols(), layer.inputs));
             let slopes = ArrayViewMut2::from_shape(shape, &mut gradient[layer.weights.clone()]);
@@ -161,49 +163,24 @@ impl Network {
     }
 }
 
-/// Gradients that threads add to apart. Their number is fixed, and so is the order of their sum.
-pub struct Lanes(Vec<Vec<f32>>);
-
-impl Lanes {
-    /// `count` zero gradients of so many parameters.
-    pub fn new(count: usize, parameters: usize) -> Self {
-        Self(vec![vec![0.0; parameters]; count])
-    }
-
-    /// Lets `add` add to each lane, and returns the sums of its losses and of the lanes. The caller
-    /// must zero the latter before it sums again.
-    pub fn sum(
-        &mut self,
-        add: impl Fn(usize, &mut [f32]) -> Result<f64> + Sync,
-    ) -> Result<(f64, &mut [f32])> {
-        let lanes = self.0.par_iter_mut().enumerate();
-        let losses: Vec<f64> =
-            lanes.map(|(index, lane)| add(index, lane)).collect::<Result<_>>()?;
-        let (total, others) = self.0.split_first_mut().expect("there is a lane");
-        for lane in others {
-            total.iter_mut().zip(lane).for_each(|(sum, slope)| *sum += std::mem::take(slope));
-        }
-        Ok((losses.iter().sum(), total))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::learn::link::Link;
     use crate::learn::testing::{assert_gradient, blobs};
 
     #[test]
     fn gradients_match_numeric_ones() {
         let (rows, targets) = blobs(12, 5, 3, 1.0);
         for link in [Link::Softmax, Link::Sigmoid] {
+            let targets = Targets { link, ..targets.clone() };
             let mut network = Network::constant(vec![5, 6, 4, 3], &[0.1, 0.2, 0.3]);
             network.parameters.fill(0.1);
             network.randomise(&mut Random::new(&[2]));
             assert_gradient(&network.parameters, |point| {
                 let moved = Network { parameters: point.into(), ..network.clone() };
-                let (classes, mut slopes) =
-                    ((0..12).map(|at| targets.of(at)), vec![0.0; point.len()]);
-                let loss = moved.add_gradient(rows.view(), (link, classes), &mut slopes);
+                let mut slopes = vec![0.0; point.len()];
+                let loss = moved.add_gradient(rows.view(), &targets, 0..12, &mut slopes);
                 (loss + moved.add_penalty(0.3, &mut slopes), slopes)
             });
         }

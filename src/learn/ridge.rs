@@ -10,9 +10,9 @@ use ndarray::{Array1, Array2, Axis, s};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::examples::{Examples, Size, Targets, rows_per_tile};
-use super::kernel::{Kernel, KernelModel};
-use super::learner::par_rows;
+use super::examples::{Examples, Size, Targets};
+use super::kernel::{BAND, Kernel, KernelModel};
+use super::tiles::{par_rows, rows_per_tile};
 use crate::error::Result;
 use crate::flow::pieces;
 use crate::math::dense::{
@@ -74,7 +74,8 @@ fn solve(factor: &Array2<f32>, mut sides: Array2<f32>) -> Array2<f32> {
 /// The exact model of `rows`, and each row's score by a model without it. Scores are centred.
 /// Reports a unit of work for each row.
 pub fn fit_exact(
-    (rows, targets): (Array2<f32>, &Targets),
+    rows: Array2<f32>,
+    targets: &Targets,
     rates: Vec<f32>,
     ridge: f32,
     progress: &Progress,
@@ -82,7 +83,7 @@ pub fn fit_exact(
     let (count, kernel) = (rows.nrows(), Kernel::new(rows.clone(), rates));
     let mut factor = Array2::zeros((count, count));
     let bands: Vec<_> =
-        factor.axis_chunks_iter_mut(Axis(0), 128).zip(pieces(0..count, 128)).collect();
+        factor.axis_chunks_iter_mut(Axis(0), BAND).zip(pieces(0..count, BAND)).collect();
     bands.into_par_iter().with_max_len(1).for_each(|(values, band)| {
         kernel.fill(rows.slice(s![band.clone(), ..]), values.slice_move(s![.., ..band.end]));
     });
@@ -91,7 +92,7 @@ pub fn fit_exact(
     let truth = centred(targets, &targets.shares().into(), 0..count);
     let weights = solve(&factor, truth.clone());
     // A row's leave-one-out error is its weight over its entry on the inverse's diagonal.
-    let errors = par_rows(0..count, (targets.classes, 64), |band| {
+    let errors = par_rows(0..count, targets.classes, 64, |band| {
         let mut inverse = Array2::zeros((band.len(), count - band.start));
         inverse.diag_mut().fill(1.0);
         solve_rows(factor.slice(s![band.start.., band.start..]), inverse.view_mut());
@@ -212,7 +213,7 @@ mod tests {
     fn exact_held_out_scores_match_refitting() {
         let ((rows, targets), progress) = (blobs(ROWS, 4, 3, 1.0), Progress::default());
         let (_, held_out) =
-            fit_exact((rows.clone(), &targets), vec![0.7; 4], 0.3, &progress).unwrap();
+            fit_exact(rows.clone(), &targets, vec![0.7; 4], 0.3, &progress).unwrap();
         let truth = centred(&targets, &targets.shares().into(), 0..ROWS);
         for out in [0, 70, 149] {
             let rest: Vec<usize> = (0..ROWS).filter(|&row| row != out).collect();

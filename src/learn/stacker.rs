@@ -5,16 +5,18 @@
 //! against itself by chance. Where one class's score really speaks for another, as when neighbours
 //! differ in label, enough rows can outweigh the strong penalty on `mixing`.
 
+use std::ops::Range;
+
 use ndarray::{Array2, ArrayViewMut2, s};
 use serde::{Deserialize, Serialize};
 
-use super::examples::{Targets, rows_per_tile};
-use super::lbfgs::Lbfgs;
+use super::examples::Targets;
+use super::lanes::Lanes;
+use super::lbfgs::{Lbfgs, Stop};
 use super::learner::Footprint;
 use super::link::Link;
-use super::network::Lanes;
+use super::tiles::rows_per_tile;
 use crate::error::Result;
-use crate::flow::{part, pieces};
 use crate::math::dense::{View, add_product, rows_mut};
 use crate::math::vector::{add_scaled, dot};
 use crate::progress::Progress;
@@ -25,6 +27,7 @@ const LANES: usize = 8;
 const WEIGHT_RIDGE: f32 = 1.0;
 const BIAS_RIDGE: f32 = 10.0;
 const MIXING_RIDGE: f32 = 200.0;
+/// The degrees of freedom of Student's prior on the mixing.
 const MIXING_FREEDOM: f32 = 20.0;
 const TOLERANCE: f64 = 1e-5;
 
@@ -46,7 +49,7 @@ pub struct Lesson<'a> {
     /// The rows' classes.
     pub targets: &'a Targets,
     /// Whether a row teaches.
-    pub counts: &'a (dyn Fn(usize) -> bool + Sync),
+    pub teaches: &'a (dyn Fn(usize) -> bool + Sync),
 }
 
 impl Stacker {
@@ -112,19 +115,14 @@ impl Stacker {
     }
 
     /// Returns the log loss of a tile of the lesson, and adds its gradient.
-    fn add_gradient(
-        &self,
-        lesson: Lesson,
-        tile: std::ops::Range<usize>,
-        gradient: &mut [f32],
-    ) -> f64 {
+    fn add_gradient(&self, lesson: Lesson, tile: Range<usize>, gradient: &mut [f32]) -> f64 {
         let (rows, classes) = (lesson.rows.slice(s![tile.clone(), ..]), self.prior.len());
         let (roots, rest) = gradient.split_at_mut(self.sources);
         let (bias, mixing) = rest.split_at_mut(classes);
         let (mut errors, mut loss) = (self.log_odds(rows), 0.0);
         let mut agreement = vec![0.0; rows.ncols()];
         for ((errors, row), index) in rows_mut(errors.view_mut()).zip(rows.outer_iter()).zip(tile) {
-            if !(lesson.counts)(index) {
+            if !(lesson.teaches)(index) {
                 errors.fill(0.0);
                 continue;
             }
@@ -140,8 +138,9 @@ impl Stacker {
         {
             *slope += 2.0 * root * sums.iter().sum::<f32>();
         }
-        if let Ok(slopes) = ArrayViewMut2::from_shape((rows.ncols(), classes), mixing) {
-            add_product(slopes, 1.0, rows.t(), errors.view());
+        if !mixing.is_empty() {
+            let slopes = ArrayViewMut2::from_shape((rows.ncols(), classes), mixing);
+            add_product(slopes.expect("the mixing's shape"), 1.0, rows.t(), errors.view());
         }
         loss
     }
@@ -171,12 +170,12 @@ impl Stacker {
 
     fn objective(&self, lesson: Lesson) -> Result<(f64, Vec<f32>)> {
         let (rows, tile) = (lesson.rows.nrows(), rows_per_tile(lesson.rows.ncols()));
-        let mut lanes = Lanes::new(LANES, self.parameters.len());
-        let (loss, gradient) = lanes.sum(|lane, gradient| {
-            let tiles = pieces(part(rows, LANES, lane), tile);
-            Ok(tiles.map(|tile| self.add_gradient(lesson, tile, gradient)).sum())
+        let lanes = Lanes::new(LANES, self.parameters.len());
+        let (loss, mut gradient) = lanes.sum_tiles(rows, tile, |tile, gradient| {
+            Ok(self.add_gradient(lesson, tile, gradient))
         })?;
-        Ok((loss + self.add_penalty(gradient), gradient.to_vec()))
+        let penalty = self.add_penalty(&mut gradient);
+        Ok((loss + penalty, gradient))
     }
 
     /// Fits it in at most so many passes. Also returns the loss per row after each.
@@ -187,7 +186,8 @@ impl Stacker {
         progress: &Progress,
     ) -> Result<(Self, Vec<f32>)> {
         let (mut losses, mut least) = (Vec::new(), f32::INFINITY);
-        let search = Lbfgs::minimise(self.parameters.clone(), (passes, TOLERANCE), |point| {
+        let stop = Stop { passes, tolerance: TOLERANCE };
+        let search = Lbfgs::minimise(self.parameters.clone(), stop, |point| {
             progress.check()?;
             self.parameters.copy_from_slice(point);
             let (loss, gradient) = self.objective(lesson)?;
@@ -212,7 +212,7 @@ mod tests {
         for (link, mixes) in [(Link::Softmax, true), (Link::Sigmoid, true), (Link::Softmax, false)]
         {
             let targets = Targets { link, ..targets.clone() };
-            let lesson = Lesson { rows: rows.view(), targets: &targets, counts: &|row| row != 3 };
+            let lesson = Lesson { rows: rows.view(), targets: &targets, teaches: &|row| row != 3 };
             let (mut stacker, mut random) = (Stacker::new(2, &targets, mixes), Random::new(&[1]));
             stacker.parameters.iter_mut().for_each(|value| *value += random.within(0.1));
             assert_gradient(&stacker.parameters, |point| {
@@ -227,7 +227,7 @@ mod tests {
         let score =
             |(row, column): (usize, usize)| f32::from(column == row % 2) + random.within(1.0);
         let rows = Array2::from_shape_fn((4000, 4), score);
-        let lesson = Lesson { rows: rows.view(), targets: &targets, counts: &|_| true };
+        let lesson = Lesson { rows: rows.view(), targets: &targets, teaches: &|_| true };
         let fitted = Stacker::new(2, &targets, false).fit(lesson, 50, &Progress::default());
         let (stacker, _) = fitted.unwrap();
         assert!(stacker.objective(lesson).unwrap().1.iter().all(|slope| slope.abs() < 1.0));

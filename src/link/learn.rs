@@ -7,7 +7,7 @@ use super::describe::Described;
 use super::hold_out::Pairs;
 use crate::budget::{MIB, require};
 use crate::error::Result;
-use crate::learn::mlp::{BinaryModel, fit_binary};
+use crate::learn::binary::BinaryModel;
 use crate::math::dense::View;
 use crate::math::vector::add_scaled;
 use crate::store::file::Stored;
@@ -66,8 +66,8 @@ impl Stage for Learn {
     fn run(&self, (): &(), _: usize, desk: &Desk) -> Result<()> {
         let (clues, is_edge) = self.examples.read(0..self.examples.pairs.count())?;
         let fit = |member: u64| {
-            let model =
-                fit_binary(clues.view(), &is_edge, self.seed.wrapping_add(member), desk.progress)?;
+            let seed = self.seed.wrapping_add(member);
+            let model = BinaryModel::fit(clues.view(), &is_edge, seed, desk.progress)?;
             desk.progress.advance(1).map(|()| model)
         };
         desk.save(MODEL, &Committee((0..MEMBERS).map(fit).collect::<Result<_>>()?))

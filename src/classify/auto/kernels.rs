@@ -12,11 +12,12 @@ use crate::classify::fillable;
 use crate::error::Result;
 use crate::flow::{map_in_order, pieces};
 use crate::graph::labels::Labels;
-use crate::learn::examples::{Examples, Rows, Size, rows_per_tile};
+use crate::learn::examples::{Examples, Rows, Size};
 use crate::learn::folds::Folds;
 use crate::learn::kernel::{KernelModel, rate_for};
-use crate::learn::learner::{FLOPS, Footprint, par_rows};
+use crate::learn::learner::{FLOPS, Footprint};
 use crate::learn::ridge::{BATCH, System, fit_exact};
+use crate::learn::tiles::{par_rows, rows_per_tile};
 use crate::math::dense::flat;
 use crate::store::file::Writer;
 use crate::store::matrix::{Matrix, MatrixReader};
@@ -95,14 +96,14 @@ impl FitKernels {
         let (rows, targets) = (Grouped(self.rows.open()?, grouping), source::load(&self.labels)?.1);
         let (examples, count) = (Examples { rows: &rows, targets: &targets }, self.labels.count);
         let chosen = Folds::new(count, self.seed).sample(points);
-        let shape = (rows.width(), rows_per_tile(self.rows.width));
-        let points = par_rows(0..points, shape, |tile| rows.pick(&chosen[tile]))?;
+        let tile = rows_per_tile(self.rows.width);
+        let points = par_rows(0..points, rows.width(), tile, |tile| rows.pick(&chosen[tile]))?;
         let rates = vec![rate_for(points.view(), grouping.gamma); rows.width()];
         let mut put = |scores: Array2<f32>| file.put(flat(&(scores * SCALE)));
         if self.is_exact(points.nrows()) {
             desk.progress.advance(count as u64)?;
             let (model, held_out) =
-                fit_exact((points, &targets), rates, grouping.ridge, desk.progress)?;
+                fit_exact(points, &targets, rates, grouping.ridge, desk.progress)?;
             return put(held_out).map(|()| model);
         }
         let mut system = System::new(points, rates, grouping.ridge, &targets);

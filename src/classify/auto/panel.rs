@@ -10,11 +10,11 @@ use crate::classify::predict::{Demand, Probabilities};
 use crate::combine::arrivals::Surroundings;
 use crate::error::Result;
 use crate::graph::labels::Labels;
-use crate::learn::examples::rows_per_tile;
 use crate::learn::kernel::KernelModel;
-use crate::learn::learner::{FLOPS, par_rows};
+use crate::learn::learner::FLOPS;
 use crate::learn::sparse::SparseModel;
 use crate::learn::stacker::Stacker;
+use crate::learn::tiles::{par_rows, rows_per_tile};
 use crate::math::dense::View;
 use crate::math::sparse::SparseRows;
 
@@ -138,7 +138,7 @@ impl Ensemble {
                     concatenate![Axis(1), nearby, surroundings.smooth(spread::MEAN, spread, &own)?];
             }
         }
-        par_rows(0..count, (panel.classes, rows_per_tile(self.demand().width)), |tile| {
+        par_rows(0..count, panel.classes, rows_per_tile(self.demand().width), |tile| {
             let sparse: Vec<_> = sparse.iter().map(|rows| rows.select(tile.clone())).collect();
             let rows = s![tile, ..];
             Ok(panel.probabilities(views.slice(rows), &sparse, nearby.slice(rows)))

@@ -13,13 +13,14 @@ use crate::classify::fillable;
 use crate::error::Result;
 use crate::flow::map_in_order;
 use crate::graph::labels::Labels;
-use crate::learn::examples::{Targets, rows_per_tile};
+use crate::learn::examples::Targets;
 use crate::learn::folds::{FOLDS, Folds};
 use crate::learn::learner::Footprint;
 use crate::learn::sparse::SparseModel;
 use crate::learn::sparse::bins::Bins;
 use crate::learn::sparse::linear::{EPOCHS, Linear};
 use crate::learn::sparse::trees::{Forest, TREES};
+use crate::learn::tiles::rows_per_tile;
 use crate::math::dense::{flat, rows_mut};
 use crate::math::random::Random;
 use crate::math::sparse::SparseRows;
@@ -150,12 +151,10 @@ impl FitSparse<'_> {
                 (0..rows.rows()).filter(|&row| fold_of[row] != fold).collect();
             let random = Random::new(&[self.seed, fold as u64]);
             match &bins {
-                Some(bins) => Forest::fit((bins, &targets), &members, random, desk.progress)
+                Some(bins) => Forest::fit(bins, &targets, &members, random, desk.progress)
                     .map(SparseModel::Forest),
-                None => {
-                    Linear::fit((&rows, &targets), members, (plan.slots, random), desk.progress)
-                        .map(SparseModel::Linear)
-                }
+                None => Linear::fit(&rows, &targets, members, plan.slots, random, desk.progress)
+                    .map(SparseModel::Linear),
             }
         };
         (0..FOLDS).into_par_iter().map(fit).collect()

@@ -12,10 +12,11 @@ use crate::error::Result;
 use crate::flow::map_in_order;
 use crate::graph::labels::Labels;
 use crate::learn::calibration::best_threshold;
-use crate::learn::examples::{Targets, rows_per_tile};
+use crate::learn::examples::Targets;
 use crate::learn::folds::{FOLDS, Folds};
-use crate::learn::learner::{FLOPS, Footprint, par_rows};
+use crate::learn::learner::{FLOPS, Footprint};
 use crate::learn::stacker::{Lesson, Stacker};
+use crate::learn::tiles::{par_rows, rows_per_tile};
 use crate::math::dense::{View, flat};
 use crate::progress::Progress;
 use crate::store::matrix::Matrix;
@@ -78,7 +79,7 @@ impl Stack<'_> {
     ) -> Result<Vec<(String, f32)>> {
         let alone = |(index, name): (usize, &String)| {
             let rows = rows.slice(s![.., index * targets.classes..(index + 1) * targets.classes]);
-            let lesson = Lesson { rows, targets, counts: &|_| true };
+            let lesson = Lesson { rows, targets, teaches: &|_| true };
             let (stacker, _) =
                 Stacker::new(1, targets, false).fit(lesson, ALONE_PASSES, progress)?;
             Ok((name.clone(), best_threshold(&stacker.probabilities(rows), targets).1))
@@ -122,17 +123,18 @@ impl Stage for Stack<'_> {
     fn run(&self, &count: &usize, _: usize, desk: &Desk) -> Result<()> {
         let (reader, folds) = (self.scores.open()?, Folds::new(self.labels.count, self.seed));
         let chosen = folds.sample(count);
-        let rows = par_rows(0..count, (self.scores.width, self.tile()), |tile| {
+        let rows = par_rows(0..count, self.scores.width, self.tile(), |tile| {
             reader.select(&Vec::from_iter(chosen[tile].iter().map(|&row| row as u32)))
         })?;
         let fold_of: Vec<usize> = chosen.iter().map(|&row| folds.of(row)).collect();
         let targets = &source::load(self.labels)?.1.pick(chosen);
-        let lesson = Lesson { rows: rows.view(), targets, counts: &|_| true };
+        let lesson = Lesson { rows: rows.view(), targets, teaches: &|_| true };
         let start = Stacker::new(self.names.len(), targets, self.mixes());
         let (stacker, losses) = start.fit(lesson, PASSES, desk.progress)?;
         let without = |fold: usize| {
             desk.progress.advance(1)?;
-            let lesson = Lesson { rows: rows.view(), targets, counts: &|row| fold_of[row] != fold };
+            let lesson =
+                Lesson { rows: rows.view(), targets, teaches: &|row| fold_of[row] != fold };
             Ok(stacker.forgetting_rows().fit(lesson, FOLD_PASSES, desk.progress)?.0)
         };
         let stackers = (0..FOLDS).map(without).collect::<Result<Vec<_>>>()?;

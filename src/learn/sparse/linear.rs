@@ -32,9 +32,11 @@ impl Linear {
 
     /// Fits the rows at `members`. Reports a unit of work for each epoch.
     pub fn fit(
-        (rows, targets): (&SparseRows, &Targets),
+        rows: &SparseRows,
+        targets: &Targets,
         mut members: Vec<usize>,
-        (slots, mut random): (usize, Random),
+        slots: usize,
+        mut random: Random,
         progress: &Progress,
     ) -> Result<Self> {
         let (classes, prior) = (targets.classes, targets.prior(members.iter().copied()));

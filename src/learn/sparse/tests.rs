@@ -31,15 +31,13 @@ fn accuracy(model: &SparseModel, (rows, targets): &(SparseRows, Targets)) -> f32
 
 fn linear((rows, targets): &(SparseRows, Targets), seed: u64) -> SparseModel {
     let (members, random) = ((0..SEEN).collect(), Random::new(&[seed]));
-    SparseModel::Linear(
-        Linear::fit((rows, targets), members, (6, random), &Progress::default()).unwrap(),
-    )
+    let linear = Linear::fit(rows, targets, members, 6, random, &Progress::default());
+    SparseModel::Linear(linear.unwrap())
 }
 
 fn forest((rows, targets): &(SparseRows, Targets), seed: u64) -> SparseModel {
     let (bins, members) = (Bins::new(rows, 6), Vec::from_iter(0..SEEN));
-    let forest =
-        Forest::fit((&bins, targets), &members, Random::new(&[seed]), &Progress::default());
+    let forest = Forest::fit(&bins, targets, &members, Random::new(&[seed]), &Progress::default());
     SparseModel::Forest(forest.unwrap())
 }
 

@@ -20,6 +20,8 @@ const DEPTH: usize = 4;
 const LEAVES: usize = 1 << DEPTH;
 const SHRINKAGE: f32 = 0.3;
 const RIDGE: f32 = 5.0;
+/// A split that gains less than this is not made.
+const LEAST_GAIN: f32 = 1e-3;
 /// A tree sees a fifth of the columns, but at least this many.
 const FEWEST_COLUMNS: usize = 8;
 
@@ -62,7 +64,7 @@ fn gain(left: &[Slopes], all: &[Slopes]) -> f32 {
     gains.iter().sum()
 }
 
-/// The best split of a node so far: the rows past `bin` go right.
+/// The best split of a node so far: the rows past `bin` go right, so none do if it is [`BINS`].
 #[derive(Clone, Copy)]
 struct Choice {
     gain: f32,
@@ -153,7 +155,7 @@ impl Growth<'_> {
         self.nodes.fill(0);
         for count in (0..DEPTH).map(|level| 1 << level) {
             let totals = self.totals(count);
-            let unsplit = |all| Choice { gain: gain(all, all) + 1e-3, column: 0, bin: BINS };
+            let unsplit = |all| Choice { gain: gain(all, all) + LEAST_GAIN, column: 0, bin: BINS };
             let mut choices: Vec<_> = totals.chunks_exact(self.width).map(unsplit).collect();
             for &position in positions {
                 self.try_column(position, &totals, &mut choices, &mut spare);
@@ -183,7 +185,8 @@ impl Forest {
 
     /// Fits the rows at `members`. Reports a unit of work for each tree.
     pub fn fit(
-        (Bins(columns), targets): (&Bins, &Targets),
+        Bins(columns): &Bins,
+        targets: &Targets,
         members: &[usize],
         mut random: Random,
         progress: &Progress,

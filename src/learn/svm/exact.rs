@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::dual::{Dual, best_change, bias, sign};
 use super::tuning::{Search, Tuned};
 use crate::error::Result;
-use crate::learn::examples::{Examples, Size, Targets, copy_rows, rows_per_tile, shuffled};
+use crate::learn::examples::{Examples, Size, Targets, copy_rows, shuffled};
 use crate::learn::kernel::{Kernel, KernelModel};
 use crate::learn::learner::{Learner, Needs, Trained};
 use crate::learn::model::Scorer;
+use crate::learn::tiles::rows_per_tile;
 use crate::math::dense::row;
 use crate::progress::Progress;
 
@@ -60,12 +61,8 @@ impl Solution {
             let of = |values: &Array2<f32>| chosen.iter().map(|&at| values[[at, class]]).collect();
             let signs = chosen.iter().map(|&at| sign(targets, at, class)).collect();
             let mut dual = Dual { signs, weights: of(&self.weights), scores: of(&self.scores) };
-            dual.descend(
-                kernel,
-                (0..chosen.len()).collect(),
-                self.tuned.settings.c,
-                TOLERANCE / 4.0,
-            );
+            let all = (0..chosen.len()).collect();
+            dual.descend(kernel, all, self.tuned.settings.c, TOLERANCE / 4.0);
             for ((change, weight), &at) in column.iter_mut().zip(dual.weights).zip(chosen) {
                 *change = weight - self.weights[[at, class]];
             }
@@ -100,12 +97,8 @@ impl Learner for Svm {
     fn start(&self, examples: Examples, progress: &Progress) -> Result<Solution> {
         let (tuned, size) = (self.0.run(examples, progress)?, examples.size());
         let weights = Array2::zeros((size.rows, size.classes));
-        Ok(Solution {
-            tuned,
-            scores: &weights + &ArrayView1::from(&bias(examples.targets)),
-            weights,
-            steps: 0,
-        })
+        let scores = &weights + &ArrayView1::from(&bias(examples.targets));
+        Ok(Solution { tuned, weights, scores, steps: 0 })
     }
 
     fn step(&self, state: &mut Solution, examples: Examples) -> Result<bool> {

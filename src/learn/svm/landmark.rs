@@ -7,9 +7,10 @@ use super::tuning::{Search, Settings};
 use crate::error::Result;
 use crate::learn::examples::{Examples, Size};
 use crate::learn::kernel::KernelModel;
-use crate::learn::learner::{Learner, Needs, Trained, Verdict, par_rows};
+use crate::learn::learner::{Learner, Needs, Trained, Verdict};
 use crate::learn::model::Scorer;
 use crate::learn::ridge::{BATCH, System};
+use crate::learn::tiles::par_rows;
 use crate::progress::Progress;
 
 const STEP_ROWS: usize = 8 * BATCH;
@@ -69,8 +70,8 @@ impl Learner for LandmarkSvm {
     fn finish(&self, state: Pass, examples: Examples) -> Result<Trained> {
         let (spare, shares) = (examples.spare(), Array1::from(examples.targets.shares()));
         let (solved, size) = (state.system.solve()?, examples.size());
-        let shape = (size.classes, solved.tile(size));
-        let held_out = par_rows(spare.clone(), shape, |rows| solved.leave_out(examples, rows))?;
+        let leave_out = |rows| solved.leave_out(examples, rows);
+        let held_out = par_rows(spare.clone(), size.classes, solved.tile(size), leave_out)?;
         let mut model = solved.into_model();
         // Like an SVM's, the scores are then positive where a class is likelier than not.
         let shift = shares - 0.5;

@@ -85,6 +85,7 @@ impl Search {
             |from, way| Settings { gamma: from.gamma * way.exp2(), ..from },
             |from, way| Settings { c: from.c * way.exp2(), ..from },
         ];
+        // With one part there is no share to move.
         for change in &moves[usize::from(self.split == 0)..] {
             let origin = best.settings;
             for way in [-1.0, 1.0] {
@@ -107,10 +108,8 @@ impl Search {
         let share = settings.share.unwrap_or(0.0);
         let parts = [(0..self.split, share), (self.split..rows.ncols(), 1.0 - share)];
         let rates = parts.into_iter().flat_map(|(columns, share)| {
-            vec![
-                rate_for(rows.slice(s![.., columns.clone()]), settings.gamma * share);
-                columns.len()
-            ]
+            let part = rows.slice(s![.., columns]);
+            vec![rate_for(part, settings.gamma * share); part.ncols()]
         });
         let rates: Vec<f32> = rates.collect();
         let kernel = Kernel::new(rows.clone(), rates.clone()).matrix(rows.view());
@@ -129,12 +128,8 @@ fn cross_validate(kernel: &Array2<f32>, targets: &Targets, c: f32) -> Array2<f32
             let signs = (0..count).map(|row| sign(targets, row, class)).collect();
             let mut dual =
                 Dual { signs, weights: vec![0.0; count], scores: vec![bias[class]; count] };
-            dual.descend(
-                kernel,
-                (0..count).filter(|row| row % FOLDS != fold).collect(),
-                c,
-                TOLERANCE,
-            );
+            let others = (0..count).filter(|row| row % FOLDS != fold).collect();
+            dual.descend(kernel, others, c, TOLERANCE);
             dual.scores
         });
         let folds: Vec<_> = folds.collect();
