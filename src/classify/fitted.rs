@@ -43,7 +43,7 @@ impl Fitted {
         Ok((fitted, files.value_or(SUMMARY, Summary::default())?))
     }
 
-    /// The model's values for `rows`.
+    /// The model's probabilities for `rows`.
     pub fn apply(&self, rows: &Array2<f32>) -> Result<Array2<f32>> {
         self.file.value::<Model>()?.par_predict(rows.view())
     }

@@ -1,16 +1,17 @@
 //! Copies the rows of the labelled nodes into a matrix of their own.
 
+use std::ops::Range;
+
 use ndarray::Array2;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::fillable;
 use crate::budget::{MIB, require};
 use crate::combine::parts::Parts;
 use crate::error::Result;
 use crate::flow::{map_in_order, part};
-use crate::graph::labels::{Labelled, Labels};
-use crate::learn::examples::{Targets, shuffled};
-use crate::learn::link::Link;
+use crate::graph::labels::Labels;
+use crate::learn::examples::shuffled;
 use crate::learn::tiles::rows_per_tile;
 use crate::math::dense::flat;
 use crate::store::matrix::Matrix;
@@ -21,19 +22,8 @@ const LARGEST_STRIPE: usize = 1024 * MIB;
 /// Each stripe is a file that its readers hold open.
 const MOST_STRIPES: usize = 256;
 
-/// The classes of the labelled nodes at `positions`.
-pub fn targets(
-    labels: &Labels,
-    labelled: Labelled,
-    positions: impl Iterator<Item = usize>,
-) -> Targets {
-    let set_of = positions.map(|position| labelled.set_of[position]).collect();
-    let link = if labels.multi_label { Link::Sigmoid } else { Link::Softmax };
-    Targets { set_of, sets: labelled.sets, classes: labels.classes, link }
-}
-
 /// The stage. Each task fills one stripe in memory, reading its nodes in ascending order.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 pub struct Gather {
     /// A row for every node.
     pub parts: Parts,
@@ -101,7 +91,7 @@ impl Stage for Gather {
     fn run(&self, &stripes: &usize, index: usize, desk: &Desk) -> Result<()> {
         let (members, reader) = (self.members(stripes, index)?, self.parts.open()?);
         let mut stripe = Array2::zeros((members.len(), reader.width()));
-        let read = |tile: std::ops::Range<usize>| {
+        let read = |tile: Range<usize>| {
             let nodes: Vec<u32> = members[tile.clone()].iter().map(|member| member.0).collect();
             Ok((tile, reader.select(&nodes)?))
         };

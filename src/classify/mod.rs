@@ -4,9 +4,12 @@ mod auto;
 mod fitted;
 mod gather;
 mod predict;
+mod targets;
 #[cfg(test)]
 mod tests;
 mod train;
+
+use std::ops::Range;
 
 use ndarray::Array2;
 use schemars::JsonSchema;
@@ -22,16 +25,29 @@ pub use crate::combine::arrivals::{Neighbour, neighbour_means};
 use crate::combine::parts::{Part, Parts};
 use crate::content::Embedded;
 use crate::error::{Error, Result};
+use crate::flow::map_in_order;
 use crate::graph::csr::Graph;
 use crate::graph::labels::Labels;
+use crate::math::dense::flat;
 use crate::math::sparse::SparseRows;
 use crate::store::matrix::Matrix;
-use crate::store::stage::Driver;
+use crate::store::stage::{Desk, Driver};
 
 /// How much of the working `memory` a stage may choose to fill. These stages come late in a run,
 /// when more of the program's own code is resident than the budget sets aside for it.
 fn fillable(memory: usize) -> usize {
     memory - (memory / 6).min(6 * MIB)
+}
+
+/// Writes one of a task's files: the `rows` that `make` gives, a `tile` at a time on all threads.
+fn write_rows(
+    desk: &Desk,
+    name: &str,
+    rows: Range<usize>,
+    tile: usize,
+    make: impl Fn(Range<usize>) -> Result<Array2<f32>> + Sync,
+) -> Result<()> {
+    desk.write(name, |file| map_in_order(rows, tile, make, |rows| file.put(flat(&rows))))
 }
 
 /// How nodes are classified.
@@ -136,7 +152,7 @@ pub fn fit(
     } else {
         let gather = Gather { parts: parts.clone(), labels: train.clone(), shuffle: Some(seed) };
         let rows = driver.stage("gather training rows", gather)?;
-        let split = parts.0[0].width % parts.width();
+        let split = if parts.0.len() > 1 { parts.0[0].width } else { 0 };
         let stage = Train { rows, labels: train.clone(), split, classifier, seed };
         let (fitted, summary) = driver.stage("train classifier", stage)?;
         (Predictor::Single(parts, fitted), summary)
@@ -145,10 +161,8 @@ pub fn fit(
         driver.stage("classify", Predict { nodes: evidence.nodes, model: model.clone() })?;
     let out_of_fold = (classifier == Classifier::Auto).then(|| {
         let parts = Parts(vec![Part::raw(&probabilities)]);
-        driver.stage(
-            "gather out-of-fold rows",
-            Gather { parts, labels: train.clone(), shuffle: None },
-        )
+        let gather = Gather { parts, labels: train.clone(), shuffle: None };
+        driver.stage("gather out-of-fold rows", gather)
     });
     Ok(Classified { out_of_fold: out_of_fold.transpose()?, probabilities, summary, model })
 }

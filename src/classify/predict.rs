@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::auto::Ensemble;
 use super::fitted::Fitted;
+use super::write_rows;
 use crate::budget::require;
 use crate::combine::parts::Parts;
 use crate::error::Result;
-use crate::flow::{map_in_order, part_of_tiles};
+use crate::flow::part_of_tiles;
 use crate::learn::learner::FLOPS;
 use crate::learn::model::Model;
 use crate::learn::tiles::rows_per_tile;
-use crate::math::dense::flat;
 use crate::store::matrix::Matrix;
 use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
 
@@ -62,7 +62,7 @@ impl Predictor {
     }
 }
 
-/// The stage that writes a model's values for every node, in independent stripes.
+/// The stage that writes a model's probabilities for every node, in independent stripes.
 #[derive(Serialize, Deserialize)]
 pub struct Predict {
     pub(super) nodes: usize,
@@ -115,11 +115,7 @@ impl Stage for Predict {
             desk.progress.advance(tile.len() as u64)?;
             probabilities(&Vec::from_iter(tile.start as u32..tile.end as u32))
         };
-        desk.write(&name(index), |file| {
-            map_in_order(self.stripe(stripes, index), self.tile(), predict, |rows| {
-                file.put(flat(&rows))
-            })
-        })
+        write_rows(desk, &name(index), self.stripe(stripes, index), self.tile(), predict)
     }
 
     fn output(&self, &stripes: &usize, files: &Files) -> Result<Matrix> {

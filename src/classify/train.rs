@@ -3,13 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use super::fitted::Fitted;
-use super::gather::targets;
-use super::{Classifier, Summary, fillable};
+use super::{Classifier, Summary, fillable, targets};
 use crate::budget::require;
 use crate::error::Result;
 use crate::flow::part;
 use crate::graph::labels::Labels;
-use crate::learn::examples::{Examples, Rows, Size, shuffled};
+use crate::learn::examples::{Examples, Rows, Size};
 use crate::learn::learner::{FLOPS, Learner, Needs, Trained};
 use crate::learn::logistic::Logistic;
 use crate::learn::mlp::Mlp;
@@ -122,8 +121,7 @@ impl Train {
         index: usize,
         desk: &Desk,
     ) -> Result<()> {
-        let targets =
-            targets(&self.labels, self.labels.load()?, shuffled(self.labels.count, self.seed));
+        let targets = targets::load_shuffled(&self.labels, self.seed)?;
         let rows = self.open_rows(plan, desk.memory)?;
         let examples = Examples { rows: &*rows, targets: &targets };
         let (mut state, mut more) = match index {
@@ -154,10 +152,9 @@ impl Stage for Train {
         require("the classifier", self.memory(&method), limits.memory)?;
         let needs = self.needs(&method);
         let seconds = needs.most_steps as f64 * needs.step_flops as f64 / FLOPS;
-        Ok(Plan {
-            method,
-            tasks: Limits { spread: 1, ..limits }.tasks_for(seconds, needs.most_steps),
-        })
+        // Each task waits for the one before it, so a cluster gains nothing from more of them.
+        let tasks = Limits { spread: 1, ..limits }.tasks_for(seconds, needs.most_steps);
+        Ok(Plan { method, tasks })
     }
 
     fn cost(&self, plan: &Plan) -> Cost {

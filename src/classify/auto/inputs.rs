@@ -84,7 +84,9 @@ impl Input {
                     let mut rows = SparseRows::default();
                     for &node in nodes {
                         let mut known = reader.of(node)?.into_owned();
-                        known.extend((!known.is_empty()).then_some(node));
+                        if !known.is_empty() {
+                            known.push(node);
+                        }
                         push_links(&mut rows, &known, known.len());
                     }
                     Ok(rows)

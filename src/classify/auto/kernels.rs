@@ -5,10 +5,10 @@ use std::ops::Range;
 use ndarray::{Array2, CowArray, Ix2};
 use serde::{Deserialize, Serialize};
 
-use super::source::{self, Source};
+use super::source::Source;
 use super::views::Grouping;
 use crate::budget::require;
-use crate::classify::fillable;
+use crate::classify::{fillable, targets};
 use crate::error::Result;
 use crate::flow::{map_in_order, pieces};
 use crate::graph::labels::Labels;
@@ -26,8 +26,9 @@ use crate::store::stage::{Cost, Desk, Files, Limits, Stage, Task};
 /// Up to here the exact model costs no more than landmarks do.
 const MOST_EXACT_ROWS: usize = 3000;
 const LANDMARKS: [usize; 6] = [1400, 1000, 700, 500, 250, 100];
-/// Every node meets every point of a model, so huge graphs get fewer points, down to 500.
+/// Every node meets every point of a model, so huge graphs get fewer points, down to a floor.
 const MOST_PAIRS: usize = 3_000_000_000;
+const POINTS_FLOOR: usize = 500;
 /// Brings estimates of class indicators to about the scale of log-odds.
 const SCALE: f32 = 4.0;
 
@@ -43,15 +44,19 @@ pub struct FitKernels {
     pub(super) seed: u64,
 }
 
-struct Grouped<'a>(MatrixReader, &'a Grouping);
+/// The stored views, as one grouping sees them.
+struct Grouped<'a> {
+    views: MatrixReader,
+    grouping: &'a Grouping,
+}
 
 impl Rows for Grouped<'_> {
     fn width(&self) -> usize {
-        self.1.width()
+        self.grouping.width()
     }
 
     fn read(&self, range: Range<usize>) -> Result<CowArray<'_, f32, Ix2>> {
-        Ok(self.1.select(self.0.rows(range)?.view()).into())
+        Ok(self.grouping.select(self.views.rows(range)?.view()).into())
     }
 }
 
@@ -68,21 +73,21 @@ impl FitKernels {
         points == self.labels.count
     }
 
-    /// The memory and the operations of one task.
-    fn needs(&self, points: usize, grouping: &Grouping) -> (usize, usize) {
+    fn task_bytes(&self, points: usize, grouping: &Grouping) -> usize {
         let (size, model) = (self.size(grouping), self.footprint(points, grouping));
-        let (working, flops) = if self.is_exact(points) {
-            (4 * points * (points + size.width + 4 * size.classes), points.pow(3))
+        let working = if self.is_exact(points) {
+            4 * points * (points + size.width + 4 * size.classes)
         } else {
-            (
-                System::bytes(points, size) + System::scratch(points, size),
-                3 * size.rows * points * points,
-            )
+            System::bytes(points, size) + System::scratch(points, size)
         };
-        (
-            2 * self.labels.bytes() + working.max(model.bytes) + model.bytes,
-            flops + 2 * size.rows * model.flops,
-        )
+        2 * self.labels.bytes() + working.max(model.bytes) + model.bytes
+    }
+
+    fn task_flops(&self, points: usize, grouping: &Grouping) -> usize {
+        let rows = self.labels.count;
+        let solving =
+            if self.is_exact(points) { points.pow(3) } else { 3 * rows * points * points };
+        solving + 2 * rows * self.footprint(points, grouping).flops
     }
 
     /// Fits the model, and writes the held-out scores. Reports two units of work for each row.
@@ -93,7 +98,8 @@ impl FitKernels {
         file: &mut Writer,
         desk: &Desk,
     ) -> Result<KernelModel> {
-        let (rows, targets) = (Grouped(self.rows.open()?, grouping), source::load(&self.labels)?.1);
+        let rows = Grouped { views: self.rows.open()?, grouping };
+        let (_, targets) = targets::load(&self.labels)?;
         let (examples, count) = (Examples { rows: &rows, targets: &targets }, self.labels.count);
         let chosen = Folds::new(count, self.seed).sample(points);
         let tile = rows_per_tile(self.rows.width);
@@ -128,7 +134,7 @@ impl Stage for FitKernels {
     const KIND: Option<&'static str> = Some("kernels");
 
     fn plan(&self, limits: Limits) -> Result<usize> {
-        let (rows, most) = (self.labels.count, (MOST_PAIRS / self.nodes).max(500));
+        let (rows, most) = (self.labels.count, (MOST_PAIRS / self.nodes).max(POINTS_FLOOR));
         let exact = Some(rows).filter(|&rows| rows <= MOST_EXACT_ROWS);
         let choices = exact.into_iter().chain(LANDMARKS.into_iter().filter(|&count| count < rows));
         // Prediction holds all these models, and needs as much again for the others.
@@ -145,19 +151,16 @@ impl Stage for FitKernels {
     }
 
     fn cost(&self, &points: &usize) -> Cost {
-        let needs = self.groupings.iter().map(|grouping| self.needs(points, grouping));
-        let (memory, flops) = needs.fold((0, 0), |all, one| (all.0.max(one.0), all.1 + one.1));
+        let groupings = self.groupings.iter();
+        let memory = groupings.clone().map(|it| self.task_bytes(points, it)).max().unwrap_or(0);
+        let flops: usize = groupings.map(|it| self.task_flops(points, it)).sum();
         Cost { memory, seconds: flops as f64 / FLOPS, ..Cost::default() }
     }
 
     fn tasks(&self, &points: &usize) -> Vec<Task> {
         let task = |(index, grouping)| {
-            Source::task(
-                index,
-                2 * self.labels.count,
-                self.footprint(points, grouping),
-                &self.labels,
-            )
+            let footprint = self.footprint(points, grouping);
+            Source::task(index, 2 * self.labels.count, footprint, &self.labels)
         };
         self.groupings.iter().enumerate().map(task).collect()
     }

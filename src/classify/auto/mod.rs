@@ -78,9 +78,8 @@ impl Nearby {
 
     /// Those of any graph, side by side.
     fn parts(nearby: Option<&Self>) -> Parts {
-        Parts(
-            nearby.into_iter().flat_map(Self::sources).map(|source| Part::raw(source.1)).collect(),
-        )
+        let sources = nearby.into_iter().flat_map(Self::sources);
+        Parts(sources.map(|(_, scores)| Part::raw(scores)).collect())
     }
 }
 
@@ -106,12 +105,10 @@ impl<D: Driver> Fitting<'_, D> {
     }
 
     fn kernels(&mut self, views: &Views) -> Result<Vec<Source>> {
-        let (rows, labels) =
-            (self.gather("gather training rows", views.parts.clone())?, self.sample.clone());
+        let rows = self.gather("gather training rows", views.parts.clone())?;
         let (groupings, nodes, seed) = (views.groupings(), self.nodes, self.seed);
-        let kernels = self
-            .driver
-            .stage("kernel models", FitKernels { rows, labels, groupings, nodes, seed })?;
+        let stage = FitKernels { rows, labels: self.sample.clone(), groupings, nodes, seed };
+        let kernels = self.driver.stage("kernel models", stage)?;
         for (grouping, kernel) in views.groupings().into_iter().zip(&kernels) {
             self.add([grouping.name], &kernel.held_out);
         }
@@ -143,8 +140,7 @@ impl<D: Driver> Fitting<'_, D> {
         if classes <= MOST_TREE_CLASSES {
             models.push(self.sparse(input, Learner::Trees, 0)?.0);
         }
-        let spread =
-            |around| spread::spread(self.driver, around, &by_fold, (self.sample, self.seed));
+        let spread = |around| spread::spread(self.driver, around, &by_fold, self.sample, self.seed);
         Ok((models, around.map(spread).transpose()?))
     }
 
@@ -161,7 +157,7 @@ impl<D: Driver> Fitting<'_, D> {
         let nearby = Nearby { around, votes, spread };
         if nearby.sources().next().is_some() {
             let rows = self.gather("gather votes", Nearby::parts(Some(&nearby)))?;
-            self.add(nearby.sources().map(|source| source.0.into()), &rows);
+            self.add(nearby.sources().map(|(name, _)| name.into()), &rows);
         }
         Ok(nearby)
     }
@@ -174,25 +170,24 @@ impl Ensemble {
         train: &Labels,
         seed: u64,
     ) -> Result<(Self, Summary)> {
-        let (nodes, graph) =
-            (evidence.nodes, evidence.graph.clone().filter(|graph| graph.shape.arcs > 0));
-        let around = graph
-            .clone()
-            .map(|graph| driver.stage("degrees", Degrees { graph, nodes }))
-            .transpose()?;
+        let nodes = evidence.nodes;
+        let graph = evidence.graph.clone().filter(|graph| graph.shape.arcs > 0);
+        let degrees = graph.clone().map(|graph| Degrees { graph, nodes });
+        let around = degrees.map(|stage| driver.stage("degrees", stage)).transpose()?;
         let views = Views::new(driver, evidence, around.as_ref())?;
         let sample = sample::draw(driver, train, seed)?;
-        let (names, scores) = <_>::default();
+        let (names, scores) = (Vec::new(), Matrix::default());
         let mut fitting = Fitting { driver, nodes, sample: &sample, seed, names, scores };
-        let (kernels, mut sparse, mut spread) = (fitting.kernels(&views)?, Vec::new(), None);
-        if let Some(input) = evidence.content.clone().map(Box::new).map(Input::Features) {
-            let models;
-            (models, spread) = fitting.features(&input, around.as_ref())?;
+        let kernels = fitting.kernels(&views)?;
+        let (mut sparse, mut spread) = (Vec::new(), None);
+        if let Some(content) = &evidence.content {
+            let input = Input::Features(Box::new(content.clone()));
+            let (models, smoothed) = fitting.features(&input, around.as_ref())?;
             sparse.push((input, models));
+            spread = smoothed;
         }
-        if let Some(input) =
-            graph.filter(|_| nodes * train.classes <= MOST_LINK_WEIGHTS).map(Input::Links)
-        {
+        if let Some(graph) = graph.filter(|_| nodes * train.classes <= MOST_LINK_WEIGHTS) {
+            let input = Input::Links(graph);
             let (model, _) = fitting.sparse(&input, Learner::Linear, 0)?;
             sparse.push((input, vec![model]));
         }

@@ -65,26 +65,20 @@ impl Ensemble {
     }
 
     pub(in crate::classify) fn demand(&self) -> Demand {
-        let models = self.kernels.iter().chain(self.sparse.iter().flat_map(|sparse| &sparse.1));
-        let footprints = models.clone().chain([&self.stacker]).map(|source| source.footprint);
-        let (bytes, flops) =
-            footprints.fold((0, 0), |all, one| (all.0 + one.bytes, all.1 + one.flops));
-        let (classes, nearby) = (self.sample.classes, Nearby::parts(self.nearby.as_ref()));
-        let inputs =
-            self.sparse.iter().map(|(input, _)| (input.row_cells(), input.reading_bytes()));
-        let (cells, reading) = inputs.fold((0, 0), |all, one| (all.0 + one.0, all.1 + one.1));
+        let sources = self.kernels.iter().chain(self.sparse.iter().flat_map(|(_, models)| models));
+        let footprints = sources.clone().chain([&self.stacker]).map(|source| source.footprint);
+        let bytes: usize = footprints.clone().map(|footprint| footprint.bytes).sum();
+        let flops: usize = footprints.map(|footprint| footprint.flops).sum();
+        let cells: usize = self.sparse.iter().map(|(input, _)| input.row_cells()).sum();
+        let reading: usize = self.sparse.iter().map(|(input, _)| input.reading_bytes()).sum();
+        let (views, nearby) = (&self.views.parts, Nearby::parts(self.nearby.as_ref()));
+        let classes = self.sample.classes;
+        let scores = classes * sources.count() + nearby.width();
         Demand {
             classes,
-            width: self
-                .views
-                .parts
-                .width()
-                .max(classes * models.count() + nearby.width())
-                .max(4 * cells),
+            width: views.width().max(scores).max(4 * cells),
             memory: bytes + self.sample.bytes() + reading,
-            row_seconds: self.views.parts.row_seconds()
-                + nearby.row_seconds()
-                + flops as f64 / FLOPS,
+            row_seconds: views.row_seconds() + nearby.row_seconds() + flops as f64 / FLOPS,
         }
     }
 
@@ -133,9 +127,10 @@ impl Ensemble {
                 nearby = concatenate![Axis(1), near, far];
             }
             if let Some(spread) = &stored.spread {
+                // The linear model of the features comes first.
                 let own = panel.sparse[0][0].scores(&sparse[0], panel.classes);
-                nearby =
-                    concatenate![Axis(1), nearby, surroundings.smooth(spread::MEAN, spread, &own)?];
+                let smoothed = surroundings.smooth(spread::MEAN, spread, &own)?;
+                nearby = concatenate![Axis(1), nearby, smoothed];
             }
         }
         par_rows(0..count, panel.classes, rows_per_tile(self.demand().width), |tile| {

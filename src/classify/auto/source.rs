@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
 use crate::graph::labels::Labels;
-use crate::learn::examples::Targets;
 use crate::learn::learner::Footprint;
 use crate::store::file::Stored;
 use crate::store::matrix::Matrix;
@@ -28,11 +26,8 @@ impl Source {
     /// The task at `index`, which does so much `work` and writes a source.
     pub(super) fn task(index: usize, work: usize, footprint: Footprint, labels: &Labels) -> Task {
         let ([model, held_out], bytes) = (Self::names(index), 4 * labels.count * labels.classes);
-        Task::new(work).writes(model, Life::Kept, footprint.bytes).writes(
-            held_out,
-            Life::Kept,
-            bytes,
-        )
+        let task = Task::new(work).writes(model, Life::Kept, footprint.bytes);
+        task.writes(held_out, Life::Kept, bytes)
     }
 
     /// What that task wrote.
@@ -47,11 +42,4 @@ impl Source {
             Matrix::of_stripes(labels.classes, [(held_out, 0..labels.count)].into_iter());
         Self { model, footprint, held_out }
     }
-}
-
-/// The labelled nodes, ascending, and their classes.
-pub fn load(labels: &Labels) -> Result<(Vec<u32>, Targets)> {
-    let mut labelled = labels.load()?;
-    let nodes = std::mem::take(&mut labelled.nodes);
-    Ok((nodes, crate::classify::gather::targets(labels, labelled, 0..labels.count)))
 }

@@ -7,9 +7,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::inputs::{Input, InputReader};
-use super::source::{self, Source};
+use super::source::Source;
 use crate::budget::require;
-use crate::classify::fillable;
+use crate::classify::{fillable, targets, write_rows};
 use crate::error::Result;
 use crate::flow::map_in_order;
 use crate::graph::labels::Labels;
@@ -21,7 +21,7 @@ use crate::learn::sparse::bins::Bins;
 use crate::learn::sparse::linear::{EPOCHS, Linear};
 use crate::learn::sparse::trees::{Forest, TREES};
 use crate::learn::tiles::rows_per_tile;
-use crate::math::dense::{flat, rows_mut};
+use crate::math::dense::rows_mut;
 use crate::math::random::Random;
 use crate::math::sparse::SparseRows;
 use crate::store::matrix::Matrix;
@@ -132,16 +132,15 @@ impl FitSparse<'_> {
         desk: &Desk,
     ) -> Result<()> {
         let scores = |tile| desk.progress.check().and_then(|()| scores(tile));
-        desk.write(name, |file| {
-            map_in_order(0..rows, self.tile(), scores, |scores| file.put(flat(&scores)))
-        })
+        write_rows(desk, name, 0..rows, self.tile(), scores)
     }
 
     /// For each fold, a model of the rows that `fold_of` puts in the others.
     fn fit(
         &self,
         plan: &Plan,
-        (rows, targets): (SparseRows, Targets),
+        rows: SparseRows,
+        targets: Targets,
         fold_of: &[usize],
         desk: &Desk,
     ) -> Result<Vec<SparseModel>> {
@@ -203,21 +202,17 @@ impl Stage for FitSparse<'_> {
     }
 
     fn run(&self, plan: &Plan, _: usize, desk: &Desk) -> Result<()> {
-        let (read, (nodes, targets)) = (self.input.open()?, source::load(self.labels)?);
+        let (read, (nodes, targets)) = (self.input.open()?, targets::load(self.labels)?);
         let (folds, classes) = (Folds::new(nodes.len(), self.seed), targets.classes);
         let mut chosen = folds.sample(plan.rows);
-        let rows = self.load(
-            &Vec::from_iter(chosen.iter().map(|&at| nodes[at])),
-            plan.cells,
-            &read,
-            desk,
-        )?;
+        let chosen_nodes = chosen.iter().map(|&at| nodes[at]);
+        let rows = self.load(&Vec::from_iter(chosen_nodes), plan.cells, &read, desk)?;
         chosen.truncate(rows.rows());
         let fold_of: Vec<usize> = chosen.iter().map(|&position| folds.of(position)).collect();
-        let models = self.fit(plan, (rows, targets.pick(chosen)), &fold_of, desk)?;
+        let models = self.fit(plan, rows, targets.pick(chosen), &fold_of, desk)?;
         let hold_out = |tile: Range<usize>| {
-            let (rows, mut scores) =
-                (read(&nodes[tile.clone()])?, Array2::zeros((tile.len(), classes)));
+            let rows = read(&nodes[tile.clone()])?;
+            let mut scores = Array2::zeros((tile.len(), classes));
             for (index, scores) in rows_mut(scores.view_mut()).enumerate() {
                 models[folds.of(tile.start + index)].add_scores(rows.row(index), scores);
             }

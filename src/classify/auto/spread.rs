@@ -5,18 +5,17 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, Axis};
+use ndarray::{Array2, s};
 use serde::Serialize;
 
 use crate::budget::require;
+use crate::classify::write_rows;
 use crate::combine::degrees::Neighbourhoods;
 use crate::combine::parts::Part;
 use crate::combine::smooth::{Mean, Smooth};
 use crate::error::Result;
-use crate::flow::map_in_order;
 use crate::graph::labels::Labels;
 use crate::learn::folds::{FOLDS, Folds};
-use crate::math::dense::flat;
 use crate::store::matrix::{Matrix, tile_rows};
 use crate::store::stage::{Cost, Desk, Driver, Files, Life, Limits, Stage, Task};
 
@@ -37,7 +36,8 @@ pub fn spread(
     driver: &mut impl Driver,
     around: &Neighbourhoods,
     by_fold: &Matrix,
-    (labels, seed): (&Labels, u64),
+    labels: &Labels,
+    seed: u64,
 ) -> Result<Matrix> {
     let smooth = Smooth { around: around.clone(), start: Part::raw(by_fold), mean: MEAN };
     let by_fold = driver.stage("smooth scores", smooth)?;
@@ -66,32 +66,25 @@ impl Stage for PickFolds<'_> {
         let (folds, classes) = (Folds::new(learned.len(), self.seed), self.labels.classes);
         let pick = |tile: Range<usize>| {
             desk.progress.advance(tile.len() as u64)?;
-            let (rows, mut scores) =
-                (reader.rows(tile.clone())?, Array2::zeros((tile.len(), classes)));
-            for (node, (row, mut scores)) in
-                (tile.start as u32..).zip(rows.outer_iter().zip(scores.outer_iter_mut()))
-            {
-                let own = learned.binary_search(&node).map(|position| folds.of(position));
+            let by_fold = reader.rows(tile.clone())?;
+            let mut scores = Array2::zeros((tile.len(), classes));
+            for (at, node) in tile.enumerate() {
+                // A node that no model learned from takes the mean of them all.
+                let own = learned.binary_search(&(node as u32)).map(|position| folds.of(position));
                 let chosen = own.map_or(0..FOLDS, |fold| fold..fold + 1);
-                for fold in
-                    row.axis_chunks_iter(Axis(0), classes).take(chosen.end).skip(chosen.start)
-                {
-                    scores.scaled_add((chosen.len() as f32).recip(), &fold);
+                let share = (chosen.len() as f32).recip();
+                for fold in chosen {
+                    let of_fold = by_fold.slice(s![at, fold * classes..(fold + 1) * classes]);
+                    scores.row_mut(at).scaled_add(share, &of_fold);
                 }
             }
             Ok(scores)
         };
-        desk.write(SCORES, |file| {
-            map_in_order(0..self.nodes, tile_rows(reader.width()), pick, |scores| {
-                file.put(flat(&scores))
-            })
-        })
+        write_rows(desk, SCORES, 0..self.nodes, tile_rows(reader.width()), pick)
     }
 
     fn output(&self, (): &(), files: &Files) -> Result<Matrix> {
-        Ok(Matrix::of_stripes(
-            self.labels.classes,
-            [(files.get(SCORES), 0..self.nodes)].into_iter(),
-        ))
+        let stripe = (files.get(SCORES), 0..self.nodes);
+        Ok(Matrix::of_stripes(self.labels.classes, [stripe].into_iter()))
     }
 }

@@ -5,11 +5,10 @@ use std::ops::Range;
 use ndarray::{Array2, s};
 use serde::Serialize;
 
-use super::source::{self, Source};
+use super::source::Source;
 use crate::budget::require;
-use crate::classify::{Summary, fillable};
+use crate::classify::{Summary, fillable, targets, write_rows};
 use crate::error::Result;
-use crate::flow::map_in_order;
 use crate::graph::labels::Labels;
 use crate::learn::calibration::best_threshold;
 use crate::learn::examples::Targets;
@@ -17,7 +16,7 @@ use crate::learn::folds::{FOLDS, Folds};
 use crate::learn::learner::{FLOPS, Footprint};
 use crate::learn::stacker::{Lesson, Stacker};
 use crate::learn::tiles::{par_rows, rows_per_tile};
-use crate::math::dense::{View, flat};
+use crate::math::dense::View;
 use crate::progress::Progress;
 use crate::store::matrix::Matrix;
 use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
@@ -127,7 +126,7 @@ impl Stage for Stack<'_> {
             reader.select(&Vec::from_iter(chosen[tile].iter().map(|&row| row as u32)))
         })?;
         let fold_of: Vec<usize> = chosen.iter().map(|&row| folds.of(row)).collect();
-        let targets = &source::load(self.labels)?.1.pick(chosen);
+        let targets = &targets::load(self.labels)?.1.pick(chosen);
         let lesson = Lesson { rows: rows.view(), targets, teaches: &|_| true };
         let start = Stacker::new(self.names.len(), targets, self.mixes());
         let (stacker, losses) = start.fit(lesson, PASSES, desk.progress)?;
@@ -140,20 +139,15 @@ impl Stage for Stack<'_> {
         let stackers = (0..FOLDS).map(without).collect::<Result<Vec<_>>>()?;
 
         let hold_out = |tile: Range<usize>| {
-            Ok(by_folds(&stackers, reader.rows(tile.clone())?.view(), |row| {
-                folds.of(tile.start + row)
-            }))
+            let rows = reader.rows(tile.clone())?;
+            Ok(by_folds(&stackers, rows.view(), |row| folds.of(tile.start + row)))
         };
         let [model, held_out] = Source::names(0);
-        desk.write(&held_out, |file| {
-            map_in_order(0..self.labels.count, self.tile(), hold_out, |rows| file.put(flat(&rows)))
-        })?;
+        write_rows(desk, &held_out, 0..self.labels.count, self.tile(), hold_out)?;
         let threshold = best_threshold(&stacker.probabilities(rows.view()), targets).0;
         let sources = self.judge(&rows, targets, desk.progress)?;
-        desk.save(
-            SUMMARY,
-            &Summary { method: self.describe(&stacker), threshold, losses, sources },
-        )?;
+        let summary = Summary { method: self.describe(&stacker), threshold, losses, sources };
+        desk.save(SUMMARY, &summary)?;
         desk.save(&model, &stacker)
     }
 

@@ -137,10 +137,8 @@ fn arrivals_are_classified_by_their_links_or_their_words() {
     for (features, links) in [by_links, (recipe.words(new), vec![Vec::new(); 300])] {
         let content = case.evidence.content.as_ref().unwrap().encode(&features).unwrap();
         let arrivals = Arrivals { features, content, structure: Array2::zeros((300, 8)), links };
-        let found =
-            accuracy(&extend(&classified, &case.evidence, &case.train, &arrivals).unwrap(), |at| {
-                at
-            });
+        let rows = extend(&classified, &case.evidence, &case.train, &arrivals).unwrap();
+        let found = accuracy(&rows, |at| at);
         assert!(found > 0.85, "{found}");
     }
 }

@@ -40,6 +40,18 @@ pub struct Grouping {
     pub ridge: f32,
 }
 
+/// The [`Grouping::gamma`] and [`Grouping::ridge`] of a kernel that reaches far, or only near.
+struct Reach {
+    gamma: f32,
+    ridge: f32,
+}
+
+const FAR: Reach = Reach { gamma: 1.0, ridge: 1.0 };
+const MIDDLE: Reach = Reach { gamma: 2.0, ridge: 0.3 };
+const NEAR: Reach = Reach { gamma: 3.0, ridge: 0.3 };
+/// The weight of the vectors that a grouping holds besides its main ones.
+const MINOR: f32 = 0.7;
+
 /// Each smoothed column takes a share of every pass over the graph, and stays on disk.
 fn smoothed_width(nodes: usize) -> usize {
     match nodes {
@@ -63,12 +75,16 @@ impl Views {
         let (mut kinds, mut parts): (Vec<_>, Vec<_>) = given.unzip();
         let start =
             Part { width: parts[0].width.min(smoothed_width(evidence.nodes)), ..parts[0].clone() };
-        let means =
-            [("smooth with damped hubs", Mean::Damped), ("smooth over neighbours", Mean::Plain)];
-        for ((name, mean), around) in means.into_iter().filter_map(|mean| Some(mean).zip(around)) {
-            let stage = Smooth { around: around.clone(), start: start.clone(), mean };
-            parts.push(Part::unit(&driver.stage(name, stage)?));
-            kinds.push(Kind::Smoothed(mean));
+        if let Some(around) = around {
+            let means = [
+                ("smooth with damped hubs", Mean::Damped),
+                ("smooth over neighbours", Mean::Plain),
+            ];
+            for (name, mean) in means {
+                let stage = Smooth { around: around.clone(), start: start.clone(), mean };
+                parts.push(Part::unit(&driver.stage(name, stage)?));
+                kinds.push(Kind::Smoothed(mean));
+            }
         }
         Ok(Self { kinds, parts: Parts(parts) })
     }
@@ -81,42 +97,29 @@ impl Views {
 
     /// The groupings whose vectors all exist.
     pub fn groupings(&self) -> Vec<Grouping> {
-        let (own, name) =
-            (self.kinds[0], if self.kinds[0] == Kind::Content { "content" } else { "structure" });
+        let (own, content, structure) = (self.kinds[0], Kind::Content, Kind::Structure);
+        let name = if own == content { "content" } else { "structure" };
         let (damped, plain) = (Kind::Smoothed(Mean::Damped), Kind::Smoothed(Mean::Plain));
-        let group = |name: &str, kinds: &[(Kind, f32)], gamma, ridge| {
+        let group = |name: &str, kinds: &[(Kind, f32)], Reach { gamma, ridge }| {
             let columns = kinds.iter().map(|&(kind, weight)| Some((self.columns(kind)?, weight)));
-            Some(Grouping {
-                name: name.into(),
-                columns: columns.collect::<Option<_>>()?,
-                gamma,
-                ridge,
-            })
+            let columns = columns.collect::<Option<_>>()?;
+            Some(Grouping { name: name.into(), columns, gamma, ridge })
         };
         let mut groupings = if self.kinds.contains(&damped) {
+            let with_structure = format!("smoothed {name} with structure");
             vec![
-                group(&format!("own and smoothed {name}"), &[(own, 0.7), (damped, 1.0)], 1.0, 1.0),
-                group(
-                    &format!("smoothed {name} with structure"),
-                    &[(damped, 1.0), (Kind::Structure, 0.7)],
-                    2.0,
-                    0.3,
-                ),
-                group(&format!("neighbours' {name}"), &[(plain, 1.0)], 3.0, 0.3),
+                group(&format!("own and smoothed {name}"), &[(own, MINOR), (damped, 1.0)], FAR),
+                group(&with_structure, &[(damped, 1.0), (structure, MINOR)], MIDDLE),
+                group(&format!("neighbours' {name}"), &[(plain, 1.0)], NEAR),
             ]
         } else {
             vec![
-                group("content", &[(Kind::Content, 1.0)], 1.0, 1.0),
-                group(
-                    "content with structure",
-                    &[(Kind::Content, 1.0), (Kind::Structure, 0.7)],
-                    2.0,
-                    0.3,
-                ),
-                group(&format!("close {name}"), &[(own, 1.0)], 3.0, 0.3),
+                group("content", &[(content, 1.0)], FAR),
+                group("content with structure", &[(content, 1.0), (structure, MINOR)], MIDDLE),
+                group(&format!("close {name}"), &[(own, 1.0)], NEAR),
             ]
         };
-        groupings.push(group("structure", &[(Kind::Structure, 1.0)], 1.0, 1.0));
+        groupings.push(group("structure", &[(structure, 1.0)], FAR));
         groupings.into_iter().flatten().collect()
     }
 
