@@ -47,8 +47,9 @@ fn old_sums(
     for tile in by_node.chunks(rows_per_tile(width)) {
         let rows = read(&tile.iter().map(|uses| uses[0].0).collect::<Vec<_>>())?;
         for (uses, row) in tile.iter().zip(rows.outer_iter()) {
-            uses.iter()
-                .for_each(|&(_, arrival, weight)| sums.row_mut(arrival).scaled_add(weight, &row));
+            for &(_, arrival, weight) in *uses {
+                sums.row_mut(arrival).scaled_add(weight, &row);
+            }
         }
     }
     Ok(sums)
@@ -75,7 +76,7 @@ fn with_new(mut sums: Array2<f32>, rows: &Array2<f32>, links: &Links) -> Array2<
 
 /// Each arrival's vector of unit length: the mean direction of its neighbours'. It is zero if no
 /// short path leads to a node of the run.
-pub fn neighbour_means(stored: &Matrix, links: &[Vec<(Neighbour, f32)>]) -> Result<Array2<f32>> {
+pub fn neighbour_means(stored: &Matrix, links: &Links) -> Result<Array2<f32>> {
     let old = stored_sums(links, Part::unit(stored))?;
     let mut means = Array2::zeros(old.dim());
     for _ in 0..ROUNDS {

@@ -10,7 +10,8 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::hop::{Hops, Over, weight_scale};
-use super::slabs::{Job, Slabs, Spool};
+use super::slabs::{Job, Slabs};
+use super::spool::Spool;
 use crate::error::Result;
 use crate::graph::csr::Graph;
 use crate::math::dense::{flat, flat_mut, rows_mut};
@@ -93,7 +94,8 @@ fn column(spool: &Spool, tile: Range<usize>, value: fn(&Degree) -> f32) -> Resul
 /// Changes each node of `tile` by its sum.
 fn update(
     spool: &Spool,
-    (tile, sums): (Range<usize>, Array2<f32>),
+    tile: Range<usize>,
+    sums: Array2<f32>,
     change: fn(&mut Degree, f32),
 ) -> Result<()> {
     let mut rows = spool.read(tile.clone())?;
@@ -111,9 +113,7 @@ impl Stage for Degrees {
     }
 
     fn cost(&self, &slabs: &Slabs) -> Cost {
-        let job = self.job();
-        let (memory, spill) = (job.memory(slabs), job.spill(slabs, FIELDS));
-        Cost { memory, elastic: 0, spill, seconds: job.seconds(slabs) }
+        self.job().cost(slabs, FIELDS)
     }
 
     fn tasks(&self, _: &Slabs) -> Vec<Task> {
@@ -124,7 +124,7 @@ impl Stage for Degrees {
     /// `j` adds `P(i, j) P(j, i) = (a(i) / r(i)) (w r(i))² a(j) r(j)` to the echo of `i`. Until the
     /// last step, `echo` holds `r`.
     fn run(&self, slabs: &Slabs, _: usize, desk: &Desk) -> Result<()> {
-        let mut hops = Hops::open((&self.graph, self.nodes), (slabs.window, 1), desk)?;
+        let mut hops = Hops::open(&self.graph, self.nodes, slabs.window, 1, desk)?;
         let spool = Spool::new(FIELDS, desk)?;
         hops.each_tile(FIELDS, |tile, graph| {
             let mut rows = Array2::zeros((tile.len(), FIELDS));
@@ -137,18 +137,20 @@ impl Stage for Degrees {
             spool.write(tile.start, &rows)
         })?;
         hops.sum(
-            (Over::NodeAndNeighbours, 1),
+            Over::NodeAndNeighbours,
+            1,
             |tile| column(&spool, tile, |node| node.damping),
-            |tile, sums| update(&spool, (tile, sums), |node, sum| node.share = sum.recip()),
+            |tile, sums| update(&spool, tile, sums, |node, sum| node.share = sum.recip()),
         )?;
         let set_echo = |node: &mut Degree, sum: f32| {
             let own = node.damping * node.share;
             node.echo = (own * (own + sum / node.echo)).min(1.0);
         };
         hops.sum(
-            (Over::Squares, 1),
+            Over::Squares,
+            1,
             |tile| column(&spool, tile, |node| node.damping * node.share * node.echo),
-            |tile, sums| update(&spool, (tile, sums), set_echo),
+            |tile, sums| update(&spool, tile, sums, set_echo),
         )?;
         spool.save(self.nodes, DEGREES, desk)
     }

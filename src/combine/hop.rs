@@ -8,7 +8,7 @@ use std::ops::Range;
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use super::slabs::Spool;
+use super::spool::Spool;
 use crate::budget::MIB;
 use crate::error::Result;
 use crate::flow::pieces;
@@ -55,10 +55,12 @@ impl<'a> Hops<'a> {
         graph.resident(BLOCK_BYTES)
     }
 
-    /// Opens `graph` for hops over rows of `width` columns at most.
+    /// Opens `graph` for hops over `nodes` rows of `width` columns at most, a `window` at a time.
     pub fn open(
-        (graph, nodes): (&Graph, usize),
-        (window, width): (usize, usize),
+        graph: &Graph,
+        nodes: usize,
+        window: usize,
+        width: usize,
         desk: &'a Desk<'a>,
     ) -> Result<Self> {
         let (csr, blocks) = (graph.open()?, graph.blocks(0..nodes, BLOCK_BYTES)?);
@@ -87,7 +89,8 @@ impl<'a> Hops<'a> {
     /// Reports one unit of work.
     pub fn sum(
         &mut self,
-        (over, width): (Over, usize),
+        over: Over,
+        width: usize,
         input: impl Fn(Range<usize>) -> Result<Array2<f32>> + Sync,
         output: impl Fn(Range<usize>, Array2<f32>) -> Result<()> + Sync,
     ) -> Result<()> {
@@ -105,7 +108,7 @@ impl<'a> Hops<'a> {
                     0 => Array2::zeros((tile.len(), width)),
                     _ => partial.read(tile.clone())?,
                 };
-                self.add_window(over, &window, (tile.start, &mut sums), graph);
+                self.add_window(over, &window, tile.start, &mut sums, graph);
                 if window.end < self.nodes {
                     partial.write(tile.start, &sums)
                 } else {
@@ -121,7 +124,8 @@ impl<'a> Hops<'a> {
         &self,
         over: Over,
         window: &Range<usize>,
-        (top, sums): (usize, &mut Array2<f32>),
+        top: usize,
+        sums: &mut Array2<f32>,
         graph: Adjacency,
     ) {
         let (width, mut rows, mut weights) = (sums.ncols(), [0; RUN], [1.0; RUN]);

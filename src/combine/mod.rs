@@ -6,6 +6,7 @@ mod hop;
 pub mod parts;
 mod slabs;
 pub mod smooth;
+mod spool;
 #[cfg(test)]
 mod tests;
 pub mod votes;

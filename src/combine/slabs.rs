@@ -1,19 +1,16 @@
-//! Cuts a matrix into slabs of columns that fit in memory, and keeps one on disk between hops.
+//! Cuts a matrix into slabs of columns that fit in memory.
 
 use std::ops::Range;
 
-use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::hop::Hops;
 use crate::budget::{MIB, require};
 use crate::error::Result;
-use crate::flow::pieces;
 use crate::graph::csr::Shape;
-use crate::math::dense::{flat, flat_mut};
-use crate::store::file::{Reader, Stored};
-use crate::store::matrix::{Block, Matrix, tile_rows};
-use crate::store::stage::{Desk, Limits};
+use crate::store::file::Stored;
+use crate::store::matrix::{Block, Matrix};
+use crate::store::stage::{Cost, Limits};
 
 /// Narrower slabs waste most of each cache line, so the rows are cut into windows instead.
 const NARROWEST: usize = 4;
@@ -63,25 +60,25 @@ impl Job {
         Ok(Slabs { columns, width, window: self.nodes.min(cells / (width + self.extra_columns)) })
     }
 
-    /// The memory of the job.
-    pub fn memory(self, slabs: Slabs) -> usize {
+    fn memory(self, slabs: Slabs) -> usize {
         let table = 4 * slabs.window * (slabs.width + self.extra_columns);
         // A table in huge pages is rounded up to one.
         self.reserved + Hops::graph_bytes(self.graph) + table + 2 * MIB
     }
 
-    /// Its time on one core.
-    pub fn seconds(self, slabs: Slabs) -> f64 {
+    fn seconds(self, slabs: Slabs) -> f64 {
         let passes = slabs.count() * self.nodes.div_ceil(slabs.window);
         let arc = 4e-9 * passes as f64 + 1e-10 * self.columns as f64;
         let node = 4e-8 * passes as f64 + 2e-9 * self.columns as f64;
         self.hops as f64 * (self.graph.arcs as f64 * arc + self.nodes as f64 * node)
     }
 
-    /// The size of `count` spools of one slab, and of the partial sums between windows.
-    pub fn spill(self, slabs: Slabs, count: usize) -> usize {
-        let spools = count + usize::from(slabs.window < self.nodes);
-        4 * spools * self.nodes * (slabs.width + self.extra_columns)
+    /// What the job takes, if it keeps so many `spools` of one slab.
+    pub fn cost(self, slabs: Slabs, spools: usize) -> Cost {
+        // The partial sums between windows take one more.
+        let spools = spools + usize::from(slabs.window < self.nodes);
+        let spill = 4 * spools * self.nodes * (slabs.width + self.extra_columns);
+        Cost { memory: self.memory(slabs), elastic: 0, spill, seconds: self.seconds(slabs) }
     }
 }
 
@@ -99,37 +96,5 @@ impl Slabs {
     pub(super) fn matrix(self, nodes: usize, file: impl Fn(usize) -> Stored) -> Matrix {
         let block = |index| Block { file: file(index), rows: 0..nodes, columns: self.at(index) };
         Matrix { blocks: (0..self.count()).map(block).collect(), width: self.columns }
-    }
-}
-
-/// Rows in a file that lives no longer than the task. Any thread may read and write them.
-pub struct Spool {
-    file: Reader,
-    width: usize,
-}
-
-impl Spool {
-    pub fn new(width: usize, desk: &Desk) -> Result<Self> {
-        Ok(Self { file: Reader::anonymous(desk.scratch())?, width })
-    }
-
-    pub fn read(&self, range: Range<usize>) -> Result<Array2<f32>> {
-        let mut rows = Array2::zeros((range.len(), self.width));
-        self.file.read(range.start * self.width, flat_mut(&mut rows))?;
-        Ok(rows)
-    }
-
-    pub fn write(&self, top: usize, rows: &Array2<f32>) -> Result<()> {
-        self.file.write(top * self.width, flat(rows))
-    }
-
-    /// Copies its first `rows` to one of the task's files.
-    pub fn save(&self, rows: usize, name: &str, desk: &Desk) -> Result<()> {
-        desk.write(name, |file| {
-            pieces(0..rows, tile_rows(self.width)).try_for_each(|tile| {
-                desk.progress.check()?;
-                file.put(flat(&self.read(tile)?))
-            })
-        })
     }
 }

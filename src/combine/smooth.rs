@@ -8,13 +8,16 @@ use serde::{Deserialize, Serialize};
 use super::degrees::{Degree, Neighbourhoods, scaled};
 use super::hop::{Hops, Over};
 use super::parts::{Part, Parts};
-use super::slabs::{Job, Slabs, Spool};
+use super::slabs::{Job, Slabs};
+use super::spool::Spool;
 use crate::error::Result;
 use crate::store::matrix::Matrix;
 use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
 
+const STEPS: usize = 10;
 /// Past this many products of an arc and a column in one step, there are fewer steps.
 const HEAVY_STEP: usize = 2_000_000_000;
+const FEWER_STEPS: usize = 4;
 
 /// The mean that each step takes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,7 +57,8 @@ impl Smooth {
     fn job(&self) -> Job {
         let (graph, nodes, columns) =
             (self.around.graph.shape, self.around.nodes, self.start.width);
-        let hops = if graph.arcs.saturating_mul(columns) > HEAVY_STEP { 4 } else { 10 };
+        let hops =
+            if graph.arcs.saturating_mul(columns) > HEAVY_STEP { FEWER_STEPS } else { STEPS };
         Job { graph, nodes, columns, hops, extra_columns: 0, reserved: 0 }
     }
 
@@ -81,10 +85,9 @@ impl Stage for Smooth {
     }
 
     fn cost(&self, &slabs: &Slabs) -> Cost {
-        let job = self.job();
-        let reading = (slabs.count() * job.nodes) as f64 * self.start.row_seconds();
-        let (memory, spill) = (job.memory(slabs), job.spill(slabs, 2));
-        Cost { memory, elastic: 0, spill, seconds: job.seconds(slabs) + reading }
+        let hopping = self.job().cost(slabs, 2);
+        let reading = (slabs.count() * self.around.nodes) as f64 * self.start.row_seconds();
+        Cost { seconds: hopping.seconds + reading, ..hopping }
     }
 
     fn tasks(&self, slabs: &Slabs) -> Vec<Task> {
@@ -96,7 +99,7 @@ impl Stage for Smooth {
 
     fn run(&self, slabs: &Slabs, index: usize, desk: &Desk) -> Result<()> {
         let (Neighbourhoods { graph, nodes, .. }, width) = (&self.around, slabs.at(index).len());
-        let mut hops = Hops::open((graph, *nodes), (slabs.window, width), desk)?;
+        let mut hops = Hops::open(graph, *nodes, slabs.window, width, desk)?;
         let first = self.first_vectors(slabs.at(index), &hops, desk)?;
         let (latest, degrees) = (Spool::new(width, desk)?, self.around.degrees()?);
         let (restart, is_damped) = (self.mean.restart(), self.mean == Mean::Damped);
@@ -117,7 +120,7 @@ impl Stage for Smooth {
                 rows.scaled_add(restart, &first.read(tile.clone())?);
                 latest.write(tile.start, &rows)
             };
-            hops.sum((over, width), input, output)?;
+            hops.sum(over, width, input, output)?;
         }
         latest.save(*nodes, &name(index), desk)
     }

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::degrees::{Degree, Neighbourhoods, scaled};
 use super::hop::{Hops, Over};
-use super::slabs::{Job, Slabs, Spool};
+use super::slabs::{Job, Slabs};
+use super::spool::Spool;
 use crate::error::Result;
 use crate::graph::labels::{Labelled, Labels};
 use crate::math::dense::rows_mut;
@@ -91,6 +92,10 @@ pub struct Vote {
     pub labels: Labels,
 }
 
+fn name(file: &str, slab: usize) -> String {
+    format!("{file}-{slab}")
+}
+
 impl Vote {
     fn job(&self) -> Job {
         let (graph, nodes) = (self.around.graph.shape, self.around.nodes);
@@ -109,16 +114,14 @@ impl Stage for Vote {
     }
 
     fn cost(&self, &slabs: &Slabs) -> Cost {
-        let job = self.job();
-        let (memory, spill) = (job.memory(slabs), job.spill(slabs, 1));
-        Cost { memory, elastic: 0, spill, seconds: job.seconds(slabs) }
+        self.job().cost(slabs, 1)
     }
 
     fn tasks(&self, slabs: &Slabs) -> Vec<Task> {
         let task = |slab: usize| {
             let bytes = 4 * self.around.nodes * slabs.at(slab).len();
             FILES.iter().fold(Task::new(FILES.len()), |task, file| {
-                task.writes(format!("{file}-{slab}"), Life::Kept, bytes)
+                task.writes(name(file, slab), Life::Kept, bytes)
             })
         };
         (0..slabs.count()).map(task).collect()
@@ -126,44 +129,46 @@ impl Stage for Vote {
 
     fn run(&self, slabs: &Slabs, index: usize, desk: &Desk) -> Result<()> {
         let (Neighbourhoods { graph, nodes, .. }, width) = (&self.around, slabs.at(index).len());
-        let mut hops = Hops::open((graph, *nodes), (slabs.window, width + 1), desk)?;
-        let (ballots, file) =
-            (Ballots::load(&self.labels, slabs.at(index))?, self.around.degrees()?);
+        let mut hops = Hops::open(graph, *nodes, slabs.window, width + 1, desk)?;
+        let ballots = Ballots::load(&self.labels, slabs.at(index))?;
+        let degrees = self.around.degrees()?;
         let ballots =
             |tile: &Range<usize>, counted| ballots.of(tile.start as u32..tile.end as u32, counted);
         let times = |rows, tile: &Range<usize>, factor: fn(&Degree) -> f32| -> Result<_> {
-            Ok(scaled(rows, &file.values(tile.clone())?, factor))
+            Ok(scaled(rows, &degrees.values(tile.clone())?, factor))
         };
         let spool = Spool::new(width, desk)?;
-        let save = |file: usize| spool.save(*nodes, &format!("{}-{index}", FILES[file]), desk);
+        let [one_hop_file, means_file, two_hops_file] = FILES.map(|file| name(file, index));
         hops.sum(
-            (Over::Neighbours, width + 1),
+            Over::Neighbours,
+            width + 1,
             |tile| Ok(ballots(&tile, true)),
             |tile, sums| spool.write(tile.start, &one_hop(&sums)),
         )?;
-        save(0)?;
+        spool.save(*nodes, &one_hop_file, desk)?;
         hops.sum(
-            (Over::NodeAndNeighbours, width),
+            Over::NodeAndNeighbours,
+            width,
             |tile| times(ballots(&tile, false), &tile, |node| node.damping),
             |tile, sums| spool.write(tile.start, &times(sums, &tile, |node| node.share)?),
         )?;
-        save(1)?;
+        spool.save(*nodes, &means_file, desk)?;
         hops.sum(
-            (Over::NodeAndNeighbours, width),
+            Over::NodeAndNeighbours,
+            width,
             |tile| times(spool.read(tile.clone())?, &tile, |node| node.damping),
             |tile, sums| {
                 let own = times(ballots(&tile, false), &tile, |node| node.echo)?;
-                spool
-                    .write(tile.start, &((times(sums, &tile, |node| node.share)? - own) * TWO_HOPS))
+                let all = times(sums, &tile, |node| node.share)?;
+                spool.write(tile.start, &((all - own) * TWO_HOPS))
             },
         )?;
-        save(2)
+        spool.save(*nodes, &two_hops_file, desk)
     }
 
     fn output(&self, slabs: &Slabs, files: &Files) -> Result<Votes> {
-        let [one_hop, means, two_hops] = FILES.map(|file| {
-            slabs.matrix(self.around.nodes, |slab| files.get(&format!("{file}-{slab}")))
-        });
+        let [one_hop, means, two_hops] =
+            FILES.map(|file| slabs.matrix(self.around.nodes, |slab| files.get(&name(file, slab))));
         Ok(Votes { one_hop, means, two_hops })
     }
 }
