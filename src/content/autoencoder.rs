@@ -152,8 +152,8 @@ impl Autoencoder {
     /// The chunks that training reads, counting repeats.
     fn chunks(&self) -> usize {
         let sample = self.sample();
-        (sample.chunks as f64 * self.rows_seen() / sample.rows.max(1) as f64).ceil().max(1.0)
-            as usize
+        let chunks = sample.chunks as f64 * self.rows_seen() / sample.rows.max(1) as f64;
+        chunks.ceil().max(1.0) as usize
     }
 
     fn checkpoint_bytes(&self) -> [usize; 2] {
@@ -186,7 +186,8 @@ impl Autoencoder {
     fn train(
         &self,
         chunks: Range<usize>,
-        (weights, state): (&mut Array2<f32>, &mut State),
+        weights: &mut Array2<f32>,
+        state: &mut State,
         desk: &Desk,
     ) -> Result<()> {
         let (reader, weighting) = (self.input.features.open()?, self.input.weighting.value()?);
@@ -227,7 +228,7 @@ impl Stage for Autoencoder {
 
     fn run(&self, legs: &Legs, leg: usize, desk: &Desk) -> Result<()> {
         let (mut weights, mut state) = self.start(leg, desk)?;
-        self.train(legs.steps(leg), (&mut weights, &mut state), desk)?;
+        self.train(legs.steps(leg), &mut weights, &mut state, desk)?;
         if !legs.is_last(leg) {
             return legs::pause(leg, weights, &state, desk);
         }

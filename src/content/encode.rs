@@ -16,7 +16,7 @@ use crate::store::matrix::{Matrix, tile_rows};
 use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
 
 /// The bytes of a cell in a decoded batch, as a raw row and as a weighted row.
-const CELL_BYTES: usize = 24;
+pub const CELL_BYTES: usize = 24;
 /// The cells that fit in half of a thread's scratch; its vectors take the rest.
 const TILE_CELLS: usize = THREAD_SCRATCH / 2 / CELL_BYTES;
 

@@ -22,10 +22,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::autoencoder::Autoencoder;
+use self::encode::CELL_BYTES;
 pub use self::encode::Encode;
 use self::encoder::Encoder;
 use self::pca::Pca;
-use self::weigh::Weigh;
+use self::weigh::{Weigh, Weighted};
+use self::weighting::Scheme;
 pub use self::weighting::Weighting;
 use crate::error::{Error, Result};
 use crate::graph::features::Features;
@@ -78,28 +80,25 @@ impl Embedded {
         self.weighting.value()
     }
 
-    /// The memory of a loaded weighting.
-    fn weighting_bytes(&self) -> usize {
-        Weighting::bytes(self.features.profile.columns, self.columns)
+    fn weighted(&self) -> Weighted {
+        let (features, weighting) = (self.features.clone(), self.weighting.clone());
+        let scheme = Scheme::of(&features.profile);
+        Weighted { features, weighting, scheme, columns: self.columns }
     }
 
     /// The cells of an average weighted row that is not empty.
     pub fn row_cells(&self) -> usize {
-        let (features, weighting) = (self.features.clone(), self.weighting.clone());
-        let scheme = weighting::Scheme::of(&features.profile);
-        weigh::Weighted { features, weighting, scheme, columns: self.columns }.row_cells().ceil()
-            as usize
+        self.weighted().row_cells().ceil() as usize
     }
 
     /// The memory of reading weighted rows, besides the rows.
     pub fn reading_bytes(&self) -> usize {
-        let profile = &self.features.profile;
-        self.weighting_bytes() + profile.index_bytes() + 24 * profile.largest_batch
+        self.weighted().open_bytes() + CELL_BYTES * self.features.profile.largest_batch
     }
 
     /// The memory that [`Self::encode`] takes besides its input and output.
     pub fn encoder_bytes(&self) -> usize {
-        self.weighting_bytes() + Encoder::bytes(self.columns, self.vectors.width)
+        self.weighted().weighting_bytes() + Encoder::bytes(self.columns, self.vectors.width)
     }
 
     /// The vectors of rows that arrive later, whose columns are numbered as in the features. Each

@@ -32,7 +32,7 @@ pub struct Pca {
 
 /// How the components are found.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Solver {
+enum Solver {
     Covariance,
     Randomised,
 }

@@ -24,7 +24,7 @@ fn as_dense(rows: &SparseRows, columns: usize) -> Option<View<'_>> {
 }
 
 /// Calls `fill` with each row of `matrix` and its index, on all threads.
-fn par_rows(matrix: ViewMut, fill: impl Fn(usize, &mut [f32]) + Sync) {
+fn par_each_row(matrix: ViewMut, fill: impl Fn(usize, &mut [f32]) + Sync) {
     let bands: Vec<_> = matrix.into_axis_chunks_iter_mut(Axis(0), BAND).collect();
     bands.into_par_iter().enumerate().for_each(|(band, rows)| {
         rows_mut(rows).enumerate().for_each(|(at, row)| fill(band * BAND + at, row));
@@ -48,7 +48,7 @@ pub fn par_add_product(sum: ViewMut, rows: &SparseRows, first: usize, table: &Ar
         let full = full.slice_axis(Axis(0), (first..first + sum.nrows()).into());
         return dense::par_add_product(sum, 1.0, full, table.view());
     }
-    par_rows(sum, |index, sum| {
+    par_each_row(sum, |index, sum| {
         let (columns, values) = rows.row(first + index);
         add_rows(sum, flat(table), columns, values);
     });
@@ -58,12 +58,8 @@ pub fn par_add_product(sum: ViewMut, rows: &SparseRows, first: usize, table: &Ar
 pub fn add_transposed_product(sum: ViewMut, rows: &SparseRows, first: usize, table: &Array2<f32>) {
     let range = first..first + table.nrows();
     if let Some(full) = as_dense(rows, sum.nrows()) {
-        return dense::par_add_product(
-            sum,
-            1.0,
-            full.slice_axis(Axis(0), range.into()).t(),
-            table.view(),
-        );
+        let part = full.slice_axis(Axis(0), range.into());
+        return dense::par_add_product(sum, 1.0, part.t(), table.view());
     }
     let transposed = rows.transpose(range, sum.nrows());
     par_add_product(sum, &transposed, 0, table);
@@ -75,7 +71,7 @@ pub fn add_gram(gram: ViewMut, rows: &SparseRows) {
         return dense::add_gram(gram, full);
     }
     let transposed = rows.transpose(0..rows.rows(), gram.nrows());
-    par_rows(gram, |column, sums| {
+    par_each_row(gram, |column, sums| {
         let (holders, weights) = transposed.row(column);
         // A column past the diagonal is out of bounds, which ends the row with no further test.
         let sums = &mut sums[..=column];

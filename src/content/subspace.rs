@@ -74,7 +74,10 @@ impl Moments {
     /// `last` one has to be orthonormal to full precision.
     pub fn next_basis(self, basis: Array2<f32>, last: bool) -> Result<Array2<f32>> {
         let (_, mut next) = self.centred(Some(&basis));
-        (0..1 + usize::from(last)).try_for_each(|_| orthonormalise(&mut next))?;
+        orthonormalise(&mut next)?;
+        if last {
+            orthonormalise(&mut next)?;
+        }
         Ok(next)
     }
 

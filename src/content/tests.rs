@@ -4,6 +4,7 @@ use ndarray::{Array2, Axis, array, s};
 
 use super::*;
 use crate::budget::MIB;
+use crate::learn::testing::{assert_close, on_threads};
 use crate::math::dense::top_eigenvectors;
 use crate::math::random::Random;
 use crate::store::stage::{Files, Limits, Stage};
@@ -57,7 +58,8 @@ fn measurements(rows: usize, columns: usize) -> SparseRows {
 
 fn run(
     bench: &mut Bench,
-    (rows, columns): (&SparseRows, usize),
+    rows: &SparseRows,
+    columns: usize,
     method: Method,
     width: usize,
 ) -> (Embedded, Array2<f32>) {
@@ -65,11 +67,6 @@ fn run(
     let embedded = embed(bench, &features, method, Some(width), 1).unwrap();
     let vectors = embedded.vectors.open().unwrap().rows(0..rows.rows()).unwrap();
     (embedded, vectors)
-}
-
-fn assert_close(left: &Array2<f32>, right: &Array2<f32>, tolerance: f32) {
-    assert_eq!(left.dim(), right.dim());
-    assert!((left - right).iter().all(|gap| gap.abs() < tolerance), "{left}\n{right}");
 }
 
 /// The share of rows with content that lie nearest to the mean of their own quarter.
@@ -94,7 +91,7 @@ fn counts_get_scikit_learns_tf_idf_of_their_square_roots() {
         [2.0, 0.0, 9.0]
     ]);
     let mut bench = Bench::new(24 * MIB);
-    let (embedded, _) = run(&mut bench, (&sparse(&counts), 9), Method::Pca, 2);
+    let (embedded, _) = run(&mut bench, &sparse(&counts), 9, Method::Pca, 2);
     let weighted = dense(&embedded.weighting().unwrap().apply(&sparse(&counts)), 3);
     assert_close(
         &weighted,
@@ -107,7 +104,7 @@ fn counts_get_scikit_learns_tf_idf_of_their_square_roots() {
 fn dense_values_get_scikit_learns_standardised_components() {
     let values = array![[2020., -1., 0.], [2021., 0.5, 3.], [2025., 2., 1.], [2019., 0., 7.]];
     let mut bench = Bench::new(24 * MIB);
-    let (embedded, vectors) = run(&mut bench, (&sparse(&values), 3), Method::Pca, 8);
+    let (embedded, vectors) = run(&mut bench, &sparse(&values), 3, Method::Pca, 8);
     assert_eq!(embedded.summary.method, "standardised columns, then PCA to 3 columns");
     assert_close(
         &(vectors * 3f32.sqrt()),
@@ -125,7 +122,7 @@ fn dense_values_get_scikit_learns_standardised_components() {
 fn both_solvers_find_the_leading_variances() {
     for columns in [90, 700] {
         let (mut bench, rows) = (Bench::new(64 * MIB), documents(600, columns));
-        let (embedded, vectors) = run(&mut bench, (&rows, columns), Method::Pca, 64);
+        let (embedded, vectors) = run(&mut bench, &rows, columns, Method::Pca, 64);
         let filled: Vec<_> = (0..600).filter(|index| index % 50 != 7).collect();
         let weighted = dense(&embedded.weighting().unwrap().apply(&rows), columns);
         let weighted = weighted.select(Axis(0), &filled);
@@ -144,7 +141,7 @@ fn vectors_keep_the_topics_and_later_rows_get_the_same() {
     for method in [Method::Pca, Method::Autoencoder] {
         for (rows, columns) in [(documents(600, 1500), 1500), (measurements(600, 20), 20)] {
             let mut bench = Bench::new(24 * MIB);
-            let (embedded, vectors) = run(&mut bench, (&rows, columns), method, 16);
+            let (embedded, vectors) = run(&mut bench, &rows, columns, method, 16);
             assert!(topic_accuracy(&vectors) > 0.95, "{}", embedded.summary.method);
             assert!(vectors.row(57).iter().all(|&value| value == 0.0));
             assert_close(&embedded.encode(&rows).unwrap(), &vectors, 1e-5);
@@ -164,9 +161,8 @@ fn neither_threads_nor_tasks_change_the_bytes() {
             let on = |threads, task_seconds, spread| {
                 let mut bench = Bench::new(24 * MIB);
                 bench.limits = Limits { task_seconds, spread, ..bench.limits };
-                let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
                 let (embedded, vectors) =
-                    pool.install(|| run(&mut bench, (&rows, columns), method, 8));
+                    on_threads(threads, || run(&mut bench, &rows, columns, method, 8));
                 assert!(embedded.vectors.blocks.len() >= spread);
                 (vectors, embedded.summary.losses)
             };
@@ -179,7 +175,7 @@ fn neither_threads_nor_tasks_change_the_bytes() {
 fn a_million_columns_are_hashed_into_a_small_budget() {
     let (mut bench, rows) = (Bench::new(24 * MIB), documents(400, 1_000_000));
     for method in [Method::Pca, Method::Autoencoder] {
-        let (embedded, vectors) = run(&mut bench, (&rows, 1_000_000), method, 64);
+        let (embedded, vectors) = run(&mut bench, &rows, 1_000_000, method, 64);
         assert!(embedded.summary.hashed_columns > 970_000);
         assert!(topic_accuracy(&vectors) > 0.95);
     }
@@ -195,7 +191,7 @@ fn degenerate_features_give_finite_vectors() {
     for values in [few_directions, extremes, signed, Array2::ones((1, 1)), Array2::zeros((3, 0))] {
         for method in [Method::Pca, Method::Autoencoder] {
             let mut bench = Bench::new(24 * MIB);
-            let (_, vectors) = run(&mut bench, (&sparse(&values), values.ncols()), method, 16);
+            let (_, vectors) = run(&mut bench, &sparse(&values), values.ncols(), method, 16);
             assert!(vectors.iter().all(|value| value.abs() < 100.0), "{values}\n{vectors}");
         }
     }

@@ -67,10 +67,14 @@ impl Weighted {
         2.0 * self.row_cells() * width as f64 / if self.is_dense() { 80e9 } else { 25e9 }
     }
 
+    /// The size of the weighting, in memory or on disk.
+    pub fn weighting_bytes(&self) -> usize {
+        Weighting::bytes(self.features.profile.columns, self.columns)
+    }
+
     /// The memory of the open features and the loaded weighting.
     pub fn open_bytes(&self) -> usize {
-        let profile = &self.features.profile;
-        profile.index_bytes() + Weighting::bytes(profile.columns, self.columns)
+        self.features.profile.index_bytes() + self.weighting_bytes()
     }
 
     /// The memory of fitting a model to it.
@@ -88,8 +92,9 @@ pub struct Weigh {
 }
 
 impl Weigh {
-    fn weighted(&self, columns: usize, weighting: Stored) -> Weighted {
-        let scheme = Scheme::of(&self.features.profile);
+    /// The output for so many `columns`, before the weighting's file exists.
+    fn weighted(&self, columns: usize) -> Weighted {
+        let (scheme, weighting) = (Scheme::of(&self.features.profile), Stored::default());
         Weighted { features: self.features.clone(), weighting, scheme, columns }
     }
 
@@ -152,7 +157,7 @@ impl Stage for Weigh {
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let needed = |columns: usize| {
-            let fitting = self.weighted(columns, Stored::default()).fitting_bytes(self.footprint);
+            let fitting = self.weighted(columns).fitting_bytes(self.footprint);
             fitting.max(self.cost(&columns).memory)
         };
         let all = self.features.profile.columns.max(1);
@@ -161,14 +166,13 @@ impl Stage for Weigh {
         let mut too_many = all + 1;
         while fits + 1 < too_many {
             let middle = fits.midpoint(too_many);
-            *(if needed(middle) <= limits.memory { &mut fits } else { &mut too_many }) = middle;
+            if needed(middle) <= limits.memory { fits = middle } else { too_many = middle }
         }
         Ok(fits)
     }
 
     fn cost(&self, &columns: &usize) -> Cost {
-        let (input, given) =
-            (self.weighted(columns, Stored::default()), self.features.profile.columns);
+        let (input, given) = (self.weighted(columns), self.features.profile.columns);
         let rows = self.sample(&input).map_or(0, |sample| sample.rows);
         Cost {
             // The frequencies are gone before the sample is read.
@@ -179,17 +183,13 @@ impl Stage for Weigh {
     }
 
     fn tasks(&self, &columns: &usize) -> Vec<Task> {
-        let sample = self.sample(&self.weighted(columns, Stored::default()));
-        let task = Task::new(1 + sample.map_or(0, |sample| sample.chunks));
-        vec![task.writes(
-            WEIGHTING,
-            Life::Kept,
-            Weighting::bytes(self.features.profile.columns, columns),
-        )]
+        let input = self.weighted(columns);
+        let task = Task::new(1 + self.sample(&input).map_or(0, |sample| sample.chunks));
+        vec![task.writes(WEIGHTING, Life::Kept, input.weighting_bytes())]
     }
 
     fn run(&self, &columns: &usize, _: usize, desk: &Desk) -> Result<()> {
-        let input = self.weighted(columns, Stored::default());
+        let input = self.weighted(columns);
         let frequencies: Vec<u32> = self.features.frequencies.values()?;
         let folding = Folding::new(&frequencies, columns);
         let scales = match input.scheme {
@@ -206,6 +206,6 @@ impl Stage for Weigh {
     }
 
     fn output(&self, &columns: &usize, files: &Files) -> Result<Weighted> {
-        Ok(self.weighted(columns, files.get(WEIGHTING)))
+        Ok(Weighted { weighting: files.get(WEIGHTING), ..self.weighted(columns) })
     }
 }
