@@ -4,11 +4,9 @@
 use std::borrow::Cow;
 
 use bytemuck::{Pod, Zeroable};
-use ndarray::Array2;
 
 use crate::error::Result;
 use crate::graph::csr::Neighbours;
-use crate::math::dense::{flat_mut, row};
 use crate::math::vector::{add_scaled, dot, set_length};
 use crate::store::matrix::MatrixReader;
 
@@ -53,8 +51,10 @@ pub struct Witness<'a> {
 pub struct End<'a> {
     neighbours: Cow<'a, [u32]>,
     structure: Vec<f32>,
-    /// Its own content and the mean of its neighbourhood's, of unit length.
-    content: Array2<f32>,
+    /// Of unit length; empty if the run has no content.
+    content: Vec<f32>,
+    /// The mean direction of its content and its neighbours'.
+    surroundings: Vec<f32>,
 }
 
 fn sample(nodes: &[u32]) -> impl ExactSizeIterator<Item = u32> {
@@ -74,32 +74,35 @@ fn ascending(a: f32, b: f32) -> [f32; 2] {
     [a.min(b), a.max(b)]
 }
 
+/// The row of `node`; empty if the run has no such vectors.
+fn vector(vectors: Option<&MatrixReader>, node: u32) -> Result<Vec<f32>> {
+    let Some(vectors) = vectors else { return Ok(Vec::new()) };
+    Ok(vectors.rows(node as usize..node as usize + 1)?.into_raw_vec_and_offset().0)
+}
+
 impl Witness<'_> {
     fn degree(&self, node: u32) -> f32 {
         self.degrees[node as usize] as f32
     }
 
-    fn vector(reader: &MatrixReader, node: u32) -> Result<Vec<f32>> {
-        Ok(reader.rows(node as usize..node as usize + 1)?.into_raw_vec_and_offset().0)
+    fn unit_content(&self, node: u32) -> Result<Vec<f32>> {
+        let mut content = vector(self.content, node)?;
+        set_length(&mut content, 1.0);
+        Ok(content)
     }
 
     pub fn end(&self, node: u32) -> Result<End<'_>> {
         let neighbours = self.neighbours.of(node)?;
-        let structure = self.structure.map_or(Ok(Vec::new()), |it| Self::vector(it, node))?;
-        let mut content = Array2::zeros((2, self.content.map_or(0, MatrixReader::width)));
-        if let Some(reader) = self.content {
-            let (own, around) = flat_mut(&mut content).split_at_mut(reader.width());
-            for other in [node].into_iter().chain(sample(&neighbours)) {
-                let mut vector = Self::vector(reader, other)?;
-                set_length(&mut vector, 1.0);
-                if other == node {
-                    own.copy_from_slice(&vector);
-                }
-                add_scaled(around, 1.0, &vector);
+        let (structure, content) = (vector(self.structure, node)?, self.unit_content(node)?);
+        let mut surroundings = vec![0.0; content.len()];
+        if self.content.is_some() {
+            add_scaled(&mut surroundings, 1.0, &content);
+            for other in sample(&neighbours) {
+                add_scaled(&mut surroundings, 1.0, &self.unit_content(other)?);
             }
-            set_length(around, 1.0);
+            set_length(&mut surroundings, 1.0);
         }
-        Ok(End { neighbours, structure, content })
+        Ok(End { neighbours, structure, content, surroundings })
     }
 
     /// Estimated from a sample of `near`'s neighbours.
@@ -125,14 +128,16 @@ impl Witness<'_> {
         let degrees = [a, b].map(|end| end.neighbours.len() as f32);
         let lengths = [a, b].map(|end| dot(&end.structure, &end.structure).sqrt());
         let dot_product = dot(&a.structure, &b.structure);
-        let content = |of_a, of_b| dot(row(&a.content, of_a), row(&b.content, of_b));
         Ok(Clues {
             dot_product,
             structure_cosine: dot_product / (lengths[0] * lengths[1]).max(1e-30),
             structure_lengths: ascending(lengths[0], lengths[1]),
-            content_cosine: content(0, 0),
-            content_to_surroundings: ascending(content(0, 1), content(1, 0)),
-            surroundings_cosine: content(1, 1),
+            content_cosine: dot(&a.content, &b.content),
+            content_to_surroundings: ascending(
+                dot(&a.content, &b.surroundings),
+                dot(&a.surroundings, &b.content),
+            ),
+            surroundings_cosine: dot(&a.surroundings, &b.surroundings),
             degrees: degrees.map(f32::ln_1p),
             adamic_adar: adamic_adar.ln_1p(),
             resource_allocation: (10.0 * resources).ln_1p(),

@@ -5,7 +5,8 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::clues::{Clues, SAMPLE, Witness};
-use super::hold_out::{BLOCK, HeldOut, Pairs, scan_bytes};
+use super::hold_out::{HeldOut, Pairs};
+use super::scan::{BLOCK, scan_bytes};
 use crate::budget::require;
 use crate::classify::Evidence;
 use crate::error::Result;

@@ -4,14 +4,13 @@
 //! the spanning forest which Kruskal's algorithm builds in the opposite order. So the edges that
 //! Kruskal rejects last are those that would be removed first.
 
+use super::scan::{BLOCK, PairSpool, scan_bytes};
 use crate::error::Result;
 use crate::graph::csr::Graph;
 use crate::math::random::Permutation;
 use crate::store::file::Reader;
 use crate::store::sort::Cell;
 use crate::store::stage::Desk;
-
-use super::hold_out::{BLOCK, Spool, scan_bytes};
 
 /// Disjoint sets of nodes.
 struct Components(Vec<u32>);
@@ -42,15 +41,13 @@ pub fn spare_edges(both_ways: &Graph, seed: u64, desk: &Desk) -> Result<Reader> 
         // A node's edges get distinct turns, so the sort meets no ties.
         let turns = Permutation::new(1 << 32, &[seed, node.into()]);
         for &other in arcs.targets.iter().filter(|&&other| other > node) {
-            shuffled.push(Cell {
-                row: turns.at(other as usize) as u32,
-                column: node,
-                payload: other,
-            })?;
+            let turn = turns.at(other as usize) as u32;
+            shuffled.push(Cell { row: turn, column: node, payload: other })?;
         }
         desk.progress.advance(arcs.targets.len() as u64)
     })?;
-    let (mut components, mut spare) = (Components((0..nodes as u32).collect()), Spool::new(desk)?);
+    let mut components = Components((0..nodes as u32).collect());
+    let mut spare = PairSpool::new(desk)?;
     shuffled.finish(
         |Cell { column: a, payload: b, .. }| {
             if components.join(a, b) { Ok(()) } else { spare.push([a, b]) }

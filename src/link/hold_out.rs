@@ -2,55 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::scan::{BLOCK, scan_bytes};
 use super::{forest, non_edges};
 use crate::budget::{MIB, require};
 use crate::error::Result;
 use crate::graph::csr::{Graph, GraphWriter, Shape};
-use crate::store::file::{Reader, Stored};
+use crate::store::file::Stored;
 use crate::store::sort::{Cell, Sorter};
 use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
-
-/// How much of a graph is read at a time.
-pub const BLOCK: usize = MIB;
 
 /// The held-out arcs in both directions, ascending. A payload of one marks those to be listed.
 const HELD: &str = "held.cells";
 const PAIRS: &str = "pairs.cells";
 const COUNTS: &str = "counts";
 const GRAPHS: [&str; 2] = ["undirected", "directed"];
-
-/// The memory of a pass over `graph`, with its files' buffers.
-pub fn scan_bytes(graph: &Graph) -> usize {
-    MIB + graph.shape.resident(BLOCK)
-}
-
-/// Pairs of nodes on their way into a file that lasts as long as the task.
-pub struct Spool {
-    file: Reader,
-    written: usize,
-    waiting: Vec<[u32; 2]>,
-}
-
-impl Spool {
-    pub fn new(desk: &Desk) -> Result<Self> {
-        Ok(Self { file: Reader::anonymous(desk.scratch())?, written: 0, waiting: Vec::new() })
-    }
-
-    pub fn push(&mut self, pair: [u32; 2]) -> Result<()> {
-        self.waiting.push(pair);
-        if self.waiting.len() == 1 << 14 { self.flush() } else { Ok(()) }
-    }
-
-    fn flush(&mut self) -> Result<()> {
-        self.file.write(self.written, &self.waiting)?;
-        self.written += self.waiting.drain(..).len();
-        Ok(())
-    }
-
-    pub fn finish(mut self) -> Result<Reader> {
-        self.flush().map(|()| self.file)
-    }
-}
 
 /// Held-out edges and non-edges.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,23 +69,22 @@ impl HoldOut {
         Self { graphs, wanted, listed: listed.min(wanted), seed }
     }
 
+    /// Writes the arcs to hold out.
     fn choose(&self, desk: &Desk) -> Result<()> {
         let spare = forest::spare_edges(&self.graphs[0], self.seed, desk)?;
         let (count, mut arcs) = (spare.len::<[u32; 2]>()?, desk.sorter(MIB));
         let mut left = count.min(self.wanted);
         let mut chosen = spare.cursor::<[u32; 2]>(count - left..count, MIB / 8);
         while let Some([lesser, greater]) = chosen.next()? {
-            arcs.push(Cell {
-                row: lesser,
-                column: greater,
-                payload: (left <= self.listed).into(),
-            })?;
+            let is_listed = left <= self.listed;
+            arcs.push(Cell { row: lesser, column: greater, payload: is_listed.into() })?;
             arcs.push(Cell { row: greater, column: lesser, payload: 0 })?;
             left -= 1;
         }
         desk.write(HELD, |file| arcs.finish(|arc| file.put(&[arc])))
     }
 
+    /// Draws the non-edges, and merges them with the listed edges.
     fn list(&self, desk: &Desk) -> Result<()> {
         let held = desk.file(HELD).open()?;
         let edges = (held.len::<Cell>()? / 2).min(self.listed);
@@ -134,12 +98,15 @@ impl HoldOut {
                     file.put(&[Cell { row, column, payload: 0 }])?;
                 }
                 let Some(edge) = edge else { return Ok(()) };
-                file.put(&[edge][..edge.payload as usize])?;
+                if edge.payload == 1 {
+                    file.put(&[edge])?;
+                }
             }
         })?;
         desk.save(COUNTS, &(edges, drawn.len::<[u32; 2]>()?))
     }
 
+    /// Writes one of the graphs without the held-out arcs.
     fn write_rest(&self, index: usize, desk: &Desk) -> Result<()> {
         let (graph, held) = (&self.graphs[index], desk.file(HELD).open()?);
         let mut rest = GraphWriter::create(desk, GRAPHS[index], graph.shape.weighted)?;
@@ -182,11 +149,8 @@ impl Stage for HoldOut {
         let list = list.writes(PAIRS, Life::Kept, 2 * size_of::<Cell>() * self.listed);
         let rest = self.graphs.iter().enumerate().map(|(index, graph)| {
             let task = Task::new(graph.shape.arcs / 4).reads([HELD]);
-            Graph::declare(
-                task.writes(shape_name(index), Life::Kept, 32),
-                GRAPHS[index],
-                graph.shape,
-            )
+            let task = task.writes(shape_name(index), Life::Kept, 32);
+            Graph::declare(task, GRAPHS[index], graph.shape)
         });
         [choose, list].into_iter().chain(rest).collect()
     }

@@ -12,6 +12,7 @@ mod learn;
 mod non_edges;
 mod rank;
 mod ranking;
+mod scan;
 #[cfg(test)]
 mod tests;
 

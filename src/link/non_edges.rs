@@ -1,7 +1,7 @@
 //! Draws distinct pairs without an edge, uniformly among the nodes that have edges. Isolated nodes
 //! would make non-edges too easy to spot.
 
-use super::hold_out::{BLOCK, Spool, scan_bytes};
+use super::scan::{BLOCK, PairSpool, scan_bytes};
 use crate::error::Result;
 use crate::graph::csr::Graph;
 use crate::math::random::Permutation;
@@ -26,7 +26,9 @@ fn draws(wanted: usize, edges: usize, pairs: usize) -> usize {
 fn candidates(both_ways: &Graph, wanted: usize, seed: u64, desk: &Desk) -> Result<Reader> {
     let mut linked = Vec::with_capacity(both_ways.shape.nodes);
     both_ways.visit_rows(BLOCK, |node, arcs| {
-        linked.extend(arcs.targets.first().map(|_| node));
+        if !arcs.targets.is_empty() {
+            linked.push(node);
+        }
         desk.progress.check()
     })?;
     let pairs = linked.len() * linked.len().saturating_sub(1) / 2;
@@ -36,9 +38,9 @@ fn candidates(both_ways: &Graph, wanted: usize, seed: u64, desk: &Desk) -> Resul
         let (lesser, greater) = pair_at(order.at(position));
         drawn.push(Cell { row: linked[lesser], column: linked[greater], payload: 0 })?;
     }
-    let mut sorted = Spool::new(desk)?;
+    let mut sorted = PairSpool::new(desk)?;
     drawn.finish(|cell| sorted.push([cell.row, cell.column]))?;
-    let (sorted, mut absent) = (sorted.finish()?, Spool::new(desk)?);
+    let (sorted, mut absent) = (sorted.finish()?, PairSpool::new(desk)?);
     let mut sorted = sorted.scan::<[u32; 2]>()?;
     both_ways.visit_rows(BLOCK, |node, arcs| {
         while let Some(pair) = sorted.next_if(|pair| pair[0] == node)? {
@@ -53,7 +55,8 @@ fn candidates(both_ways: &Graph, wanted: usize, seed: u64, desk: &Desk) -> Resul
 
 /// `wanted` non-edges as `[u32; 2]`, or all if there are fewer: ascending, the lesser node first.
 pub fn draw(both_ways: &Graph, wanted: usize, seed: u64, desk: &Desk) -> Result<Reader> {
-    let (candidates, mut chosen) = (candidates(both_ways, wanted, seed, desk)?, Spool::new(desk)?);
+    let (candidates, mut chosen) =
+        (candidates(both_ways, wanted, seed, desk)?, PairSpool::new(desk)?);
     let count = candidates.len::<[u32; 2]>()?;
     let (order, mut candidates) = (Permutation::new(count, &[seed, 2]), candidates.scan()?);
     for position in 0..count {
