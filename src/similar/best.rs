@@ -58,7 +58,7 @@ impl Best {
 
     /// Considers the nodes from `first`. A dot product times the query's and the node's scale is
     /// their cosine.
-    pub fn offer(&self, first: u32, dots: &[f32], (own_scale, scales): (f32, &[f32])) {
+    pub fn offer(&self, first: u32, dots: &[f32], own_scale: f32, scales: &[f32]) {
         let mut floor = f32::from_bits(self.floor.load(Relaxed));
         for (at, (dot, scale)) in dots.iter().zip(scales).enumerate() {
             let (node, scale) = (first + at as u32, own_scale * scale);

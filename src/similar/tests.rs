@@ -1,7 +1,8 @@
-use ndarray::Array1;
+use ndarray::{Array1, Array2, s};
 
 use super::*;
 use crate::content::Embedded;
+use crate::learn::testing::on_threads;
 use crate::math::random::Random;
 use crate::store::testing::Bench;
 
@@ -95,9 +96,8 @@ fn ties_go_to_the_earlier_node_on_any_threads() {
     let mut bench = Bench::new(MIB);
     let structure = Some(bench.matrix(&Array2::ones((30_000, 4))));
     let evidence = Evidence { nodes: 30_000, graph: None, structure, content: None };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
     let found =
-        pool.install(|| search(&evidence, &[2], Search { k: 3, ..<_>::default() }, 2 * MIB));
+        on_threads(4, || search(&evidence, &[2], Search { k: 3, ..<_>::default() }, 2 * MIB));
     assert!(found[0].iter().map(|found| found.node).eq([0, 1, 3]));
     assert!(By::Content.matrices(&evidence).unwrap_err().is_bad_input());
 }
