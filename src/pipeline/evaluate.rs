@@ -6,11 +6,10 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::document::Document;
+use super::command::Command;
 use super::folder::names_in;
 use super::job::{Job, Session};
-use super::publish::{EVALUATION, Public};
-use super::run::Until;
+use super::publish::EVALUATION;
 use super::runner::Within;
 use super::settings::check_share;
 use super::steps::Steps;
@@ -272,11 +271,9 @@ impl Job<'_> {
                 "evaluate draws its own splits: use --ratios, or `djcane run` for one split",
             ));
         }
-        self.session(("evaluate", Until::Embed), &[EVALUATION], |session, tables| {
+        self.session(Command::Evaluate, |session, tables| {
             let evaluation = self.score_splits(session, tables, protocol)?;
-            let file = Document::new(EVALUATION, &evaluation)?.write(&mut session.runner)?;
-            session.runner.publisher().publish(&Public::from([file]))?;
-            Ok(evaluation)
+            session.publish_json(EVALUATION, &evaluation).map(|()| evaluation)
         })
     }
 }

@@ -15,7 +15,7 @@ use crate::progress::Progress;
 use crate::store::file::Check;
 use crate::store::record;
 use crate::store::schedule::disk_use;
-use crate::store::stage::{Driver, Files, Limits, Stage};
+use crate::store::stage::{Driver, Files, Limits, Stage, Task};
 
 /// The share of a stage's time that more threads do not shorten.
 const SERIAL_SHARE: f64 = 0.1;
@@ -73,10 +73,9 @@ impl<'a> Forecaster<'a> {
     pub fn run(
         (folder, progress): (&'a RunFolder, &'a Progress),
         (mut budget, mut planner): (Budget, Planner),
-        threads: usize,
         steps: impl Fn(&mut Self) -> Result<()>,
     ) -> Result<Forecast> {
-        let mut refusal = None;
+        let (mut refusal, threads) = (None, rayon::current_num_threads());
         loop {
             let (forecast, keys) = <_>::default();
             let mut driver =
@@ -119,9 +118,7 @@ impl Driver for Forecaster<'_> {
         self.keys.push(key);
 
         let left: Vec<_> = pending.iter().map(|&task| saved.tasks[task].clone()).collect();
-        let work = |tasks: &[crate::store::stage::Task]| {
-            tasks.iter().map(|task| task.work + 1).sum::<u64>() as f64
-        };
+        let work = |tasks: &[Task]| tasks.iter().map(|task| task.work + 1).sum::<u64>() as f64;
         let speed = 1.0 / (SERIAL_SHARE + (1.0 - SERIAL_SHARE) / self.threads as f64);
         let seconds = (cost.seconds / speed + 0.01) * work(&left) / work(&saved.tasks);
         let working = (cost.memory + cost.elastic).min(self.budget.working());

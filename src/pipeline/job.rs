@@ -6,13 +6,16 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use indicatif::HumanDuration;
+use serde::Serialize;
 
 use super::cluster::Workers;
+use super::command::Command;
+use super::document::Document;
 use super::folder::{self, RunFolder};
 use super::forecast::Forecaster;
-use super::ledger::{Basis, Ledger};
+use super::ledger::{Basis, Ledger, Unfinished};
 use super::method::MOST_PARTITIONS;
-use super::run::Until;
+use super::publish::Public;
 use super::runner::{Planner, Runner};
 use super::settings::Settings;
 use super::tables::{Tables, Wanted};
@@ -60,6 +63,7 @@ pub struct Job<'a> {
 
 /// A command that owns its folder, and has imported its tables.
 pub(super) struct Session<'a> {
+    command: Command,
     pub runner: Runner<'a>,
     /// The fingerprint of the inputs and the method.
     pub fingerprint: String,
@@ -88,7 +92,7 @@ impl Job<'_> {
     pub(super) fn planner(
         &self,
         budget: Budget,
-        unfinished: Option<&Basis>,
+        unfinished: Option<&Unfinished>,
         fingerprint: &str,
     ) -> Result<Planner> {
         let workers = self.workers.map(|workers| workers.count().clamp(2, MOST_PARTITIONS));
@@ -98,22 +102,20 @@ impl Job<'_> {
             spread: self.settings.method.partitions.or(workers).unwrap_or(1),
         };
         let earlier = unfinished
-            .and_then(|basis| basis.plan.as_ref())
+            .and_then(|left| left.plan.as_ref())
             .filter(|(planned, _)| planned == fingerprint);
         Ok(Planner { now, earlier: earlier.map(|&(_, limits)| limits) })
     }
 
-    /// Takes the folder for `command`, which will publish `names` and go about as far as `until`.
-    /// Then it imports, and runs `work`.
+    /// Takes the folder for `command`, imports, and runs `work`.
     pub(super) fn session<T: Send>(
         &self,
-        (command, until): (&str, Until),
-        names: &[&str],
+        command: Command,
         work: impl FnOnce(&mut Session, &Tables) -> Result<T> + Send,
     ) -> Result<T> {
         self.settings.check()?;
         self.settings.resources.run(|budget| {
-            let (folder, progress) = (self.folder()?, &self.progress);
+            let (folder, progress, until) = (self.folder()?, &self.progress, command.until());
             let source = Source::open(&self.settings.inputs, &folder.scratch, budget.working())?;
             Wanted::check(&source, &self.settings, until)?;
             fs::create_dir_all(folder.stages()).at(&folder.root)?;
@@ -124,7 +126,7 @@ impl Job<'_> {
             let mut ledger = Ledger::read(&folder)?;
             let mut wanted = Wanted::all(&source, &self.settings, &mut ledger, progress)?;
             let fingerprint = self.fingerprint(&wanted)?;
-            let planner = self.planner(budget, ledger.unfinished.get(command), &fingerprint)?;
+            let planner = self.planner(budget, ledger.unfinished.get(&command), &fingerprint)?;
             if planner.earlier.is_some_and(|earlier| earlier.memory != planner.now.memory) {
                 progress.note("keeping the plan that the run began with, wherever it fits");
             }
@@ -148,13 +150,13 @@ impl Job<'_> {
                 workers: self.workers,
                 // A driver that starts anew for each round would hash everything each time.
                 check: if is_detached { Check::Quick } else { Check::Full },
-                shows_shards: false,
+                early_shards: &[],
                 usage: Vec::new(),
                 lock: &lock,
             };
-            runner.publisher().reserve(names)?;
+            runner.publisher().reserve(command.public_names())?;
 
-            let mut session = Session { runner, fingerprint };
+            let mut session = Session { command, runner, fingerprint };
             let tables = Tables::import(&mut session.runner, &wanted, Some(&source));
             drop(source);
             let result = tables.and_then(|tables| work(&mut session, &tables));
@@ -168,12 +170,7 @@ impl Session<'_> {
     /// Refuses `steps` if memory or disk can't hold them. Otherwise their plan is saved.
     pub fn admit(&mut self, steps: impl Fn(&mut Forecaster) -> Result<()>) -> Result<()> {
         let Runner { folder, ledger, budget, planner, progress, .. } = &mut self.runner;
-        let forecast = Forecaster::run(
-            (folder, progress),
-            (*budget, *planner),
-            rayon::current_num_threads(),
-            steps,
-        )?;
+        let forecast = Forecaster::run((folder, progress), (*budget, *planner), steps)?;
         forecast.check_disk(folder)?;
         if forecast.seconds > 30.0 {
             progress.note(format!(
@@ -182,9 +179,15 @@ impl Session<'_> {
             ));
         }
         ledger.attempt.expected = forecast.stages.into_iter().map(|stage| stage.name).collect();
-        ledger.unfinished.entry(ledger.attempt.command.clone()).or_default().plan =
+        ledger.unfinished.entry(self.command).or_default().plan =
             Some((self.fingerprint.clone(), planner.earlier.unwrap_or(planner.now)));
         Ok(())
+    }
+
+    /// Writes `value` as the public JSON file `name`.
+    pub fn publish_json(&mut self, name: &'static str, value: &impl Serialize) -> Result<()> {
+        let file = Document::new(name, value)?.write(&mut self.runner)?;
+        self.runner.publisher().publish(&Public::from([file]))
     }
 
     /// The keys of the stages that the command has reached.
@@ -193,7 +196,7 @@ impl Session<'_> {
     }
 
     fn close<T>(mut self, result: Result<T>, inputs: String) -> Result<T> {
-        let reached: BTreeSet<_> = self.keys().into_iter().collect();
+        let stages = self.keys().into_iter().collect();
         let Runner { folder, ledger, progress, .. } = &mut self.runner;
         if let Err(error) = &result {
             ledger.attempt.error =
@@ -202,33 +205,28 @@ impl Session<'_> {
             ledger.write(folder).ok();
             return result;
         }
-        let command = ledger.attempt.command.clone();
-        let has_passed = |other: &str| {
-            other == command || (command == "run" && !["evaluate", "links"].contains(&other))
-        };
-        ledger.unfinished.retain(|other, _| !has_passed(other));
-        ledger.attempt.finished = true;
-        ledger
-            .finished
-            .insert(command.clone(), Basis { inputs, stages: reached.clone(), plan: None });
+        ledger.finish(self.command, Basis { inputs, stages });
         for other in ledger.outdated() {
             progress.note(format!(
                 "the results of `djcane {other}` in this folder come from other files"
             ));
         }
-        ledger.forget_lost_inputs();
         ledger.write(folder)?;
+        self.remove_spare_files().and(result)
+    }
 
-        // Only a whole run knows that a stage which no command claims is of no use.
+    fn remove_spare_files(&self) -> Result<()> {
+        let Runner { folder, ledger, .. } = &self.runner;
         let family = |key: &str| key.rsplit_once('.').map(|(family, _)| family.to_owned());
-        let families: BTreeSet<_> = reached.iter().map(|key| family(key)).collect();
+        let families: BTreeSet<_> = self.keys().iter().map(|key| family(key)).collect();
+        // Only a whole run knows that a stage which no command claims is of no use.
         let is_spare = |key: &String| {
-            !ledger.holds(key) && (command == "run" || families.contains(&family(key)))
+            !ledger.holds(key) && (self.command == Command::Run || families.contains(&family(key)))
         };
         folder.keys().into_iter().filter(is_spare).try_for_each(|key| folder.discard(&key))?;
-        // This fails, as it should, while an unfinished stage has files there.
         folder::remove_partial_files(&folder.scratch)?;
+        // This fails, as it should, while an unfinished stage has files there.
         fs::remove_dir(&folder.scratch).ok();
-        result
+        Ok(())
     }
 }

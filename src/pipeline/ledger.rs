@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::command::Command;
 use super::folder::RunFolder;
 use super::outcome::Outcome;
 use crate::error::{Error, Result};
@@ -26,17 +27,24 @@ pub struct Ledger {
     /// The latest embeddings, and what was made from them.
     pub outcome: Option<Outcome>,
     /// What stands behind the results of each finished command.
-    pub finished: BTreeMap<String, Basis>,
+    pub finished: BTreeMap<Command, Basis>,
     /// What each command that was stopped halfway will go on from.
-    pub unfinished: BTreeMap<String, Basis>,
+    pub unfinished: BTreeMap<Command, Unfinished>,
 }
 
-/// What a command rests on.
-#[derive(Default, Serialize, Deserialize)]
+/// What a finished command rests on.
+#[derive(Serialize, Deserialize)]
 pub struct Basis {
     /// The fingerprint of its input files.
     pub inputs: String,
     /// The keys of its stages, which must stay.
+    pub stages: BTreeSet<String>,
+}
+
+/// What a command that was stopped halfway has left.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Unfinished {
+    /// The keys of the stages that it reached, which must stay.
     pub stages: BTreeSet<String>,
     /// The fingerprint of its inputs and method, and the limits that it was planned for.
     pub plan: Option<(String, Limits)>,
@@ -45,7 +53,8 @@ pub struct Basis {
 /// A command that began.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Attempt {
-    pub command: String,
+    /// None if it was killed before it wrote a ledger.
+    pub command: Option<Command>,
     /// The name and key of each stage that it has reached.
     pub stages: Vec<(String, String)>,
     /// The names of the stages that it expects.
@@ -89,11 +98,6 @@ impl Ledger {
         Ok(digest)
     }
 
-    /// Forgets the input files that are gone.
-    pub fn forget_lost_inputs(&mut self) {
-        self.inputs.retain(|path, _| path.exists());
-    }
-
     /// The public files, with the shards as their folder.
     pub fn public_names(&self) -> Vec<String> {
         let name = |name: &String| name.split_inclusive('/').next().unwrap_or(name).to_owned();
@@ -101,33 +105,38 @@ impl Ledger {
     }
 
     /// Begins `command`. The stages of an attempt that was cut off stay until it finishes.
-    pub fn begin(&mut self, command: &str) {
-        let last = std::mem::replace(
-            &mut self.attempt,
-            Attempt { command: command.into(), ..Attempt::default() },
-        );
-        if !last.finished && !last.stages.is_empty() {
+    pub fn begin(&mut self, command: Command) {
+        let next = Attempt { command: Some(command), ..Attempt::default() };
+        let last = std::mem::replace(&mut self.attempt, next);
+        if let Some(stopped) = last.command.filter(|_| !last.finished && !last.stages.is_empty()) {
             let keys = last.stages.into_iter().map(|(_, key)| key);
-            self.unfinished.entry(last.command).or_default().stages.extend(keys);
+            self.unfinished.entry(stopped).or_default().stages.extend(keys);
         }
+    }
+
+    /// Ends `command`, and forgets the stopped commands whose work it has done.
+    pub fn finish(&mut self, command: Command, basis: Basis) {
+        let is_done = |other: Command| {
+            other == command || (command == Command::Run && other.is_part_of_run())
+        };
+        self.unfinished.retain(|&other, _| !is_done(other));
+        self.attempt.finished = true;
+        self.finished.insert(command, basis);
+        self.inputs.retain(|path, _| path.exists());
     }
 
     /// Whether any command rests on the stage.
     pub fn holds(&self, key: &str) -> bool {
-        self.finished
-            .values()
-            .chain(self.unfinished.values())
-            .any(|basis| basis.stages.contains(key))
+        self.finished.values().any(|basis| basis.stages.contains(key))
+            || self.unfinished.values().any(|left| left.stages.contains(key))
     }
 
-    /// The finished commands that read other files than the latest command did.
+    /// The names of the finished commands that read other files than the latest command did.
     pub fn outdated(&self) -> Vec<String> {
-        let latest = self.finished.get(&self.attempt.command).filter(|_| self.attempt.finished);
+        let latest = self.attempt.command.filter(|_| self.attempt.finished);
+        let latest = latest.and_then(|command| self.finished.get(&command));
         let differs = |basis: &Basis| latest.is_some_and(|latest| latest.inputs != basis.inputs);
-        self.finished
-            .iter()
-            .filter(|(_, basis)| differs(basis))
-            .map(|(command, _)| command.clone())
-            .collect()
+        let outdated = self.finished.iter().filter(|(_, basis)| differs(basis));
+        outdated.map(|(command, _)| command.name().into()).collect()
     }
 }

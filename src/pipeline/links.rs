@@ -1,9 +1,8 @@
 //! The command `links`: link prediction, scored on held-out edges.
 
-use super::document::Document;
+use super::command::Command;
 use super::job::Job;
-use super::publish::{LINKS, Public};
-use super::run::Until;
+use super::publish::LINKS;
 use super::runner::Within;
 use super::settings::check_share;
 use super::steps::Steps;
@@ -36,13 +35,11 @@ impl Job<'_> {
     /// told from non-edges, and writes links.json.
     pub fn links(&self, share: f64) -> Result<LinkScores> {
         check_share("--hold-out", share)?;
-        self.session(("links", Until::Embed), &[LINKS], |session, tables| {
+        self.session(Command::Links, |session, tables| {
             let steps = Steps::new(&self.settings, tables);
             session.admit(|driver| score(driver, &steps, share).map(drop))?;
             let scores = score(&mut session.runner, &steps, share)?;
-            let file = Document::new(LINKS, &scores)?.write(&mut session.runner)?;
-            session.runner.publisher().publish(&Public::from([file]))?;
-            Ok(scores)
+            session.publish_json(LINKS, &scores).map(|()| scores)
         })
     }
 }

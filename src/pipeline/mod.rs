@@ -3,6 +3,7 @@
 //! A [`Job`] writes to a folder, and continues where an earlier one stopped. [`Finished`] reads it.
 
 mod cluster;
+mod command;
 mod document;
 mod evaluate;
 mod export;

@@ -168,7 +168,7 @@ impl Records {
         Err(Error::invalid(format!(
             "hardly any of the new content is known to the run: it has {example:?}, where the run has {:?}; the run read {}",
             vocabulary.open()?.get(0)?.trim(),
-            if run.reads_text { "--text" } else { "--features" },
+            if run.reads_text() { "--text" } else { "--features" },
         )))
     }
 

@@ -16,14 +16,17 @@ pub struct Outcome {
     pub titles: Option<Titles>,
     /// The names of the features.
     pub vocabulary: Option<Strings>,
-    /// Whether the content was text.
-    pub reads_text: bool,
     pub corpus: Option<Corpus>,
     pub evidence: Evidence,
     pub model: Option<Model>,
 }
 
 impl Outcome {
+    /// Whether the content was text.
+    pub fn reads_text(&self) -> bool {
+        self.titles.is_some()
+    }
+
     /// Whether the run went past its walks.
     pub fn has_vectors(&self) -> bool {
         self.evidence.structure.is_some() || self.evidence.content.is_some()

@@ -80,15 +80,10 @@ impl Job<'_> {
         planning: (Budget, Planner),
         then: impl Fn(&mut Forecaster, &Tables) -> Result<()>,
     ) -> Result<Forecast> {
-        Forecaster::run(
-            (&self.folder()?, &self.progress),
-            planning,
-            rayon::current_num_threads(),
-            |driver| {
-                let tables = Tables::import(driver, wanted, None)?;
-                then(driver, &tables)
-            },
-        )
+        Forecaster::run((&self.folder()?, &self.progress), planning, |driver| {
+            let tables = Tables::import(driver, wanted, None)?;
+            then(driver, &tables)
+        })
     }
 
     /// Forecasts the import of `wanted`, and the steps after it.
@@ -133,7 +128,7 @@ impl Job<'_> {
             let mut wanted = Wanted::all(&source, &self.settings, &mut ledger, &self.progress)?;
             let planner = self.planner(
                 budget,
-                ledger.unfinished.get(until.command()),
+                ledger.unfinished.get(&until.into()),
                 &self.fingerprint(&wanted)?,
             )?;
             self.count(&source, &mut wanted, (budget, planner))?;

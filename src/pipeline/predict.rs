@@ -141,7 +141,7 @@ impl Finished {
             self.verify(&(&run.ids, &run.vocabulary, &run.evidence, &run.model))?;
             let temporary = self.resources.temporary_folder();
             let open = |inputs: &Inputs| Source::open(inputs, &temporary, budget.working());
-            let sources: Vec<_> = newcomers::deliveries(folders, inputs, run.reads_text).iter().map(open).collect::<Result<_>>()?;
+            let sources: Vec<_> = newcomers::deliveries(folders, inputs, run.reads_text()).iter().map(open).collect::<Result<_>>()?;
             let files = sources.iter().flat_map(|source| Table::ALL.map(|table| source.dataset.files(table))).flatten();
             output.map_or(Ok(()), |output| self.check_output(output, &Vec::from_iter(files)))?;
             self.require_room(&sources, budget.working())?;

@@ -74,17 +74,20 @@ impl Publisher<'_> {
         Ok(())
     }
 
-    /// A published file with other content may be damaged, or the user's own work. It is moved
-    /// out of the way, and not lost.
-    fn spare_if_changed(&self, name: &str) -> Result<()> {
+    /// The digest of the file that now has that name, if there is one.
+    fn found(&self, name: &str) -> Result<Option<String>> {
         let path = self.folder.root.join(name);
-        let Some(ours) = self.ledger.published.get(name).filter(|_| path.is_file()) else {
+        path.is_file().then(|| Ok(Seal::of(&path, self.progress)?.digest)).transpose()
+    }
+
+    /// A published file that is `found` with other content may be damaged, or the user's own work.
+    /// It is moved out of the way, and not lost.
+    fn spare_if_changed(&self, name: &str, found: Option<String>) -> Result<()> {
+        let ours = self.ledger.published.get(name);
+        let Some(found) = found.filter(|found| ours.is_some_and(|ours| ours != found)) else {
             return Ok(());
         };
-        let found = Seal::of(&path, self.progress)?.digest;
-        if found == *ours {
-            return Ok(());
-        }
+        let path = self.folder.root.join(name);
         let spared = self.folder.state().join("displaced").join(found).join(name);
         fs::create_dir_all(folder_of(&spared))
             .and_then(|()| fs::rename(&path, &spared))
@@ -97,7 +100,7 @@ impl Publisher<'_> {
     pub fn withdraw(&mut self, is_stale: impl Fn(&str, &str) -> bool) -> Result<()> {
         let stale = self.ledger.published.iter().filter(|(name, digest)| is_stale(name, digest));
         for name in stale.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            self.spare_if_changed(&name)?;
+            self.spare_if_changed(&name, self.found(&name)?)?;
             file::remove(&self.folder.root.join(&name))?;
             self.ledger.published.remove(&name);
         }
@@ -114,21 +117,19 @@ impl Publisher<'_> {
     }
 
     /// Publishes `files`, in order.
-    pub fn publish<'a>(
-        &mut self,
-        files: impl IntoIterator<Item = (&'a String, &'a Stored)>,
-    ) -> Result<()> {
+    pub fn publish(&mut self, files: &Public) -> Result<()> {
         let mut due = Vec::new();
         for (name, file) in files {
             self.claim(name)?;
             let path = self.folder.root.join(name);
-            let is_current = is_same_file(&path, &file.path)
-                || Seal::of(&path, self.progress).is_ok_and(|seal| seal.digest == file.digest);
-            if !is_current {
-                self.spare_if_changed(name)?;
+            if !is_same_file(&path, &file.path) {
+                let found = self.found(name)?;
+                if found.as_ref() != Some(&file.digest) {
+                    self.spare_if_changed(name, found)?;
+                    due.push((path, file));
+                }
             }
             self.ledger.published.insert(name.clone(), file.digest.clone());
-            due.extend((!is_current).then_some((path, file)));
         }
         if due.is_empty() {
             return Ok(());

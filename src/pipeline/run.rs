@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::command::Command;
 use super::document::Document;
 use super::job::{Job, Session};
+use super::ledger::Ledger;
 use super::outcome::Outcome;
 use super::page::Report;
 use super::publish::{EMBEDDINGS, IMPORT, METRICS, NODES, PREDICTIONS, Public, REPORT, WALKS};
 use super::sheets::{Columns, Sheet};
-use super::steps::Steps;
+use super::steps::{Steps, WALK_STAGES};
 use crate::classify::Evidence;
 use crate::error::Result;
 use crate::import::Kind;
@@ -31,17 +33,6 @@ pub enum Until {
     Embed,
     /// Classify, score and report
     Run,
-}
-
-impl Until {
-    pub(super) fn command(self) -> &'static str {
-        ["import", "walk", "embed", "run"][self as usize]
-    }
-
-    fn public_names(self) -> &'static [&'static str] {
-        &[METRICS, IMPORT, NODES, WALKS, EMBEDDINGS, PREDICTIONS, REPORT]
-            [..[3, 4, 5, 7][self as usize]]
-    }
 }
 
 /// What a run made.
@@ -106,7 +97,6 @@ impl Made {
         let mut outcome = Outcome {
             evidence: Evidence { nodes: ids.count(), graph: None, structure: None, content: None },
             ids,
-            reads_text: titles.is_some(),
             titles,
             vocabulary: steps.tables.content().map(|content| content.keys()),
             corpus: corpus.clone(),
@@ -150,18 +140,44 @@ impl Made {
     }
 }
 
+impl Ledger {
+    /// Records what a run made. Unless it `replaces` the folder's results, only its walks count.
+    fn accept(&mut self, made: Option<Outcome>, until: Until, replaces: bool) -> Result<()> {
+        match (&mut self.outcome, made) {
+            (outcome, new) if replaces => *outcome = new,
+            // The walks that can be exported are those in walks/.
+            (Some(old), Some(new)) => {
+                let has_same_nodes = fingerprint(&old.ids)? == fingerprint(&new.ids)?;
+                old.corpus = new.corpus.filter(|_| has_same_nodes);
+            }
+            _ => {}
+        }
+        let is_superseded = |command: Command| match command {
+            Command::Import => true,
+            Command::Walk => until >= Until::Walk,
+            Command::Embed | Command::Run => replaces,
+            Command::Evaluate | Command::Links => false,
+        };
+        self.finished.retain(|&command, _| !is_superseded(command));
+        Ok(())
+    }
+}
+
 impl Session<'_> {
     /// With no finished walks to protect, shards can appear as they are made.
     fn show_early(&mut self, made: &Made) -> Result<()> {
         let finished = &self.runner.ledger.finished;
-        if ["walk", "embed", "run"].iter().any(|&command| finished.contains_key(command)) {
+        if [Command::Walk, Command::Embed, Command::Run]
+            .iter()
+            .any(|command| finished.contains_key(command))
+        {
             return Ok(());
         }
         let continues = self.runner.planner.earlier.is_some();
         let mut publisher = self.runner.publisher();
         publisher.withdraw(|name, _| name.starts_with(WALKS) && !continues)?;
         publisher.publish(&made.files)?;
-        self.runner.shows_shards = true;
+        self.runner.early_shards = &WALK_STAGES;
         Ok(())
     }
 
@@ -173,24 +189,15 @@ impl Session<'_> {
             (Some(_), None) => true,
             (Some(old), Some(_)) if until == Until::Walk => old.has_vectors(),
             (Some(old), Some(new)) => {
-                let was_run = self.runner.ledger.finished.contains_key("run");
+                let was_run = self.runner.ledger.finished.contains_key(&Command::Run);
                 until < Until::Run && was_run && vectors(old)? == vectors(new)?
             }
         })
     }
 
-    fn conclude(&mut self, mut made: Made, steps: &Steps, until: Until) -> Result<RunSummary> {
-        made.metrics.memory_budget = self.runner.budget.total() as u64;
-        made.metrics.threads = rayon::current_num_threads();
-        made.metrics.stages = self.runner.usage.clone();
-        let replaces = !self.holds_more_than(&made, until)?;
-        if replaces {
-            let metrics = Document::new(METRICS, &made.metrics)?.unless_made_from(self.keys());
-            made.files.extend([metrics.write(&mut self.runner)?]);
-            made.report(&mut self.runner, steps, until)?;
-        }
-
-        let (mut publisher, files) = (self.runner.publisher(), &made.files);
+    /// Publishes `files`, and first withdraws those that would contradict them.
+    fn publish_run(&mut self, files: &Public, until: Until, replaces: bool) -> Result<()> {
+        let mut publisher = self.runner.publisher();
         if until > Until::Import
             || publisher.ledger.published.get(NODES) != Some(&files[NODES].digest)
         {
@@ -204,25 +211,23 @@ impl Session<'_> {
             replaces && is_derived(name) && (has_new_vectors || !files.contains_key(name))
         })?;
         // Names sort so that nodes.parquet goes before the walks, and embeddings before predictions.
-        publisher.publish(files)?;
+        publisher.publish(files)
+    }
 
-        let ledger = &mut self.runner.ledger;
-        match (&mut ledger.outcome, made.outcome) {
-            (outcome, new) if replaces => *outcome = new,
-            // The walks that can be exported are those in walks/.
-            (Some(old), Some(new)) => {
-                let has_same_nodes = fingerprint(&old.ids)? == fingerprint(&new.ids)?;
-                old.corpus = new.corpus.filter(|_| has_same_nodes);
-            }
-            _ => {}
+    fn conclude(&mut self, mut made: Made, steps: &Steps, until: Until) -> Result<RunSummary> {
+        made.metrics.memory_budget = self.runner.budget.total() as u64;
+        made.metrics.threads = rayon::current_num_threads();
+        made.metrics.stages = self.runner.usage.clone();
+        let replaces = !self.holds_more_than(&made, until)?;
+        if replaces {
+            let metrics = Document::new(METRICS, &made.metrics)?.unless_made_from(self.keys());
+            made.files.extend([metrics.write(&mut self.runner)?]);
+            made.report(&mut self.runner, steps, until)?;
         }
-        let is_superseded = |command: &str| match command {
-            "import" => true,
-            "walk" => until >= Until::Walk,
-            "embed" | "run" => replaces,
-            _ => false,
-        };
-        ledger.finished.retain(|command, _| !is_superseded(command));
+
+        self.publish_run(&made.files, until, replaces)?;
+        let ledger = &mut self.runner.ledger;
+        ledger.accept(made.outcome, until, replaces)?;
         let out = self.runner.folder.root.clone();
         Ok(RunSummary {
             out,
@@ -236,7 +241,7 @@ impl Session<'_> {
 impl Job<'_> {
     /// Runs the pipeline up to and including `until`, reusing what the folder already holds.
     pub fn run(&self, until: Until) -> Result<RunSummary> {
-        self.session((until.command(), until), until.public_names(), |session, tables| {
+        self.session(until.into(), |session, tables| {
             let steps = Steps::new(&self.settings, tables);
             let made = Made::begin(&mut session.runner, &steps)?;
             made.import.notices().for_each(|notice| self.progress.note(notice));

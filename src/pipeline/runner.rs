@@ -55,8 +55,8 @@ pub struct Runner<'a> {
     pub progress: &'a Progress,
     pub workers: Option<&'a dyn Workers>,
     pub check: Check,
-    /// Whether shards get their public names as soon as they are whole.
-    pub shows_shards: bool,
+    /// The stages whose shards get their public names as soon as they are whole.
+    pub early_shards: &'static [&'static str],
     /// What each stage so far took.
     pub usage: Vec<StageUsage>,
     pub lock: &'a Lock,
@@ -145,7 +145,7 @@ impl Runner<'_> {
     }
 
     fn show_shards<S: Stage>(&mut self, name: &str, saved: &Saved<S>, shelf: &Shelf) -> Result<()> {
-        if !(self.shows_shards && S::KIND == Some("walks") && !name.contains(':')) {
+        if !self.early_shards.contains(&name) {
             return Ok(());
         }
         let shards =

@@ -5,6 +5,7 @@ use std::path::Path;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::command::Command;
 use super::folder::RunFolder;
 use super::ledger::Ledger;
 use super::publish::METRICS;
@@ -105,7 +106,7 @@ pub fn status(run: &Path) -> Result<Status> {
     };
     let metrics: Metrics = file::read_json(&folder.root.join(METRICS)).unwrap_or_default();
     Ok(Status {
-        command: attempt.command.clone(),
+        command: attempt.command.map_or("", Command::name).into(),
         state,
         owner: owner.map(|owner| format!("process {} on {}", owner.process, owner.host)),
         error: attempt.error.clone(),

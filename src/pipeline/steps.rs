@@ -19,6 +19,11 @@ use crate::walk::attributes::AttributeGraph;
 use crate::walk::corpus::Corpus;
 use crate::walk::{Bias, Walks};
 
+const EDGE_WALKS: &str = "walks";
+const ATTRIBUTE_WALKS: &str = "attribute walks";
+/// The names of the stages that write shards of walks.
+pub const WALK_STAGES: [&str; 2] = [EDGE_WALKS, ATTRIBUTE_WALKS];
+
 /// The share of the labels that trains when a score needs a hold-out.
 const HOLD_OUT_RATIO: f64 = 0.8;
 /// With fewer labels a hold-out's score would be noise.
@@ -93,7 +98,7 @@ impl<'a> Steps<'a> {
         };
         let graph = self.graphs.as_ref().filter(|_| kind != Walk::Gat2vecBip);
         let mut walk = |(graph, _): &(Graph, Graph)| {
-            self.walk(driver, "walks", graph.clone(), graph.shape.nodes, bias.clone())
+            self.walk(driver, EDGE_WALKS, graph.clone(), graph.shape.nodes, bias.clone())
         };
         let structural = graph.map(&mut walk).transpose()?;
         if !kind.crosses_attributes() {
@@ -108,7 +113,7 @@ impl<'a> Steps<'a> {
             (_, Some(_)) => self.tables.ids.count(),
         };
         let graph = driver.stage("attribute graph", AttributeGraph { nodes, features, labels })?;
-        let attributed = self.walk(driver, "attribute walks", graph, nodes, Bias::Uniform)?;
+        let attributed = self.walk(driver, ATTRIBUTE_WALKS, graph, nodes, Bias::Uniform)?;
         Ok(Some(structural.unwrap_or_default().and(attributed)))
     }
 
