@@ -118,6 +118,7 @@ impl Job<'_> {
             let (folder, progress, until) = (self.folder()?, &self.progress, command.until());
             let source = Source::open(&self.settings.inputs, &folder.scratch, budget.working())?;
             Wanted::check(&source, &self.settings, until)?;
+            self.check_idle_flags(&source, until)?;
             fs::create_dir_all(folder.stages()).at(&folder.root)?;
             let lock = Lock::take(&folder.lock(), progress)?;
             folder::remove_partial_files(&folder.state())?;

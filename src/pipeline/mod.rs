@@ -10,6 +10,7 @@ mod export;
 mod finished;
 mod folder;
 mod forecast;
+mod idle;
 mod job;
 mod ledger;
 mod links;

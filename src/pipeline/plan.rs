@@ -125,6 +125,7 @@ impl Job<'_> {
             let scratch = self.settings.resources.temporary_folder();
             let source = Source::open(inputs, &scratch, budget.working())?;
             Wanted::check(&source, &self.settings, until)?;
+            self.check_idle_flags(&source, until)?;
             let mut wanted = Wanted::all(&source, &self.settings, &mut ledger, &self.progress)?;
             let planner = self.planner(
                 budget,

@@ -1,5 +1,6 @@
 //! Everything that a user can set, from a pipeline file and from flags.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -40,6 +41,10 @@ pub struct Settings {
     /// What the run may use.
     #[command(flatten, next_help_heading = "Resources")]
     pub resources: Resources,
+    /// The names of the settings that came from flags, and not from a pipeline.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub flags: BTreeSet<String>,
 }
 
 /// A split by rule. It replaces a data set's own.
@@ -100,10 +105,12 @@ impl Settings {
             for (name, value) in values.as_object().into_iter().flatten() {
                 if *value != unset[&section][name] {
                     merged[&section][name] = value.clone();
+                    self.flags.insert(name.clone());
                 }
             }
         }
-        serde_json::from_value(Value::Object(merged)).map_err(Error::invalid)
+        let merged = serde_json::from_value(Value::Object(merged)).map_err(Error::invalid)?;
+        Ok(Self { flags: self.flags, ..merged })
     }
 
     pub(super) fn splits(&self) -> usize {

@@ -197,6 +197,29 @@ fn bad_settings_are_named_and_end_with_code_2() {
 }
 
 #[test]
+fn a_flag_without_its_input_is_refused_or_noted_but_a_pipeline_suits_any_data() {
+    let sandbox = Sandbox::with_graph(300);
+    let (edges, features) = ("--edges data/edges.csv", "--features data/features.csv");
+    for (input, flag, message) in [
+        (edges, "--content pca", "--content needs --features or --text"),
+        (edges, "--classifier svm", "--classifier needs --labels"),
+        (features, "--p 2", "--p needs --edges"),
+    ] {
+        assert!(sandbox.fails(2, &format!("run {input} {flag} --out run")).contains(message));
+    }
+    let notes = sandbox.notes(&format!("run {features} --dimensions 8 --out run"));
+    assert!(notes.contains("--dimensions has no effect without --edges"));
+    for command in [
+        format!("run {edges} --pipeline fast"),
+        format!("run {features} --pipeline fast"),
+        format!("embed {edges} --content none --classifier svm"),
+        format!("walk {features} --walk gat2vec-bip --num-walks 1"),
+    ] {
+        assert!(!sandbox.notes(&format!("{command} --out run")).contains("no effect"), "{command}");
+    }
+}
+
+#[test]
 fn a_closed_pipe_is_success() {
     let sandbox = Sandbox::with_graph(300);
     let mut child = sandbox
