@@ -29,26 +29,33 @@ def _job(
     return call(command, [], options, progress=progress, client=client)
 
 
-def _filled(
-    command: str, data: Any, options: dict[str, Any], progress: bool, client: Client | None
+def _run_in_folder(
+    command: str,
+    data: Any,
+    out: PathLike | None,
+    settings: dict[str, Any],
+    progress: bool,
+    client: Client | None,
 ) -> Run:
-    out = options["out"]
     if out is None and client is not None:
         raise ValueError("a cluster needs `out`, a folder that all its workers share")
     result = Run(tempfile.mkdtemp(prefix="djcane-") if out is None else out)
     if out is None:
         weakref.finalize(result, shutil.rmtree, result.path, ignore_errors=True)
-    _job(command, data, options | {"out": result.path}, progress, client)
+    _job(command, data, settings | {"out": result.path}, progress, client)
     return result
 
 
-def _scored(
-    command: str, data: Any, options: dict[str, Any], progress: bool, client: Client | None
+def _scores(
+    command: str,
+    data: Any,
+    out: PathLike | None,
+    settings: dict[str, Any],
+    progress: bool,
+    client: Client | None,
 ) -> dict[str, Any]:
     with tempfile.TemporaryDirectory(prefix="djcane-") as temporary:
-        return dict(
-            _job(command, data, options | {"out": options["out"] or temporary}, progress, client)
-        )
+        return dict(_job(command, data, settings | {"out": out or temporary}, progress, client))
 
 
 def run(
@@ -74,7 +81,7 @@ def run(
         ValueError: The input or the settings can't work.
         OSError: The disk failed, or is full.
     """
-    return _filled("run", data, settings | {"out": out}, progress, client)
+    return _run_in_folder("run", data, out, settings, progress, client)
 
 
 def embed(
@@ -86,7 +93,7 @@ def embed(
     **settings: Any,
 ) -> Run:
     """Like `run`, but ends at the embeddings."""
-    return _filled("embed", data, settings | {"out": out}, progress, client)
+    return _run_in_folder("embed", data, out, settings, progress, client)
 
 
 def evaluate(
@@ -98,7 +105,7 @@ def evaluate(
     **settings: Any,
 ) -> dict[str, Any]:
     """Scores over repeated splits and training ratios, as in evaluation.json."""
-    return _scored("evaluate", data, settings | {"out": out}, progress, client)
+    return _scores("evaluate", data, out, settings, progress, client)
 
 
 def links(
@@ -110,7 +117,7 @@ def links(
     **settings: Any,
 ) -> dict[str, Any]:
     """Scores link prediction on held-out edges, as in links.json."""
-    return _scored("links", data, settings | {"out": out}, progress, client)
+    return _scores("links", data, out, settings, progress, client)
 
 
 def plan(data: Any = None, **settings: Any) -> dict[str, Any]:

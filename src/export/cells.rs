@@ -4,6 +4,14 @@ use std::borrow::Cow;
 
 use crate::error::{Error, Result};
 
+pub const PREDICTIONS_HEADER: &str = "node,label,probability\n";
+
+/// The first line of a CSV file of vectors.
+pub fn vectors_header(width: usize) -> String {
+    let columns: String = (0..width).map(|at| format!(",v{at}")).collect();
+    format!("node{columns}\n")
+}
+
 /// Whether a spreadsheet would run `text`, or would once its leading apostrophes were gone. Guarding
 /// the second kind too keeps distinct texts distinct.
 fn is_formula(text: &str) -> bool {

@@ -1,28 +1,27 @@
 //! A run's vectors, predictions and walks in the formats that other tools read.
 
 mod cells;
+mod predictions;
 mod rows;
+mod table;
 #[cfg(test)]
 mod tests;
 mod walks;
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
-pub use self::cells::csv_cell;
+pub use self::predictions::Predictions;
 use self::rows::Rows;
+pub use self::table::write_table;
 use crate::combine::parts::Parts;
 use crate::error::{Error, Result};
 use crate::graph::ids::{Ids, Titles};
 use crate::progress::Progress;
 use crate::store::fresh::{Fresh, replacement};
-use crate::store::matrix::Matrix;
 use crate::walk::corpus::Corpus;
 
 /// What to write.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Format {
     /// Vectors as word2vec's text
     Word2vec,
@@ -38,17 +37,6 @@ pub enum Format {
     Projector,
     /// One walk a line
     Walks,
-}
-
-/// A classifier's verdict on every node.
-#[derive(Clone, Debug)]
-pub struct Predictions {
-    /// A row for each node and a column for each class.
-    pub probabilities: Matrix,
-    /// The name of each class.
-    pub names: Vec<String>,
-    /// The probability from which a class is predicted besides the likeliest.
-    pub threshold: Option<f32>,
 }
 
 /// What a run has to export.

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::cells::{csv_cell, flattened, push_numbers, unbroken, word};
+use super::cells::{
+    PREDICTIONS_HEADER, csv_cell, flattened, push_numbers, unbroken, vectors_header, word,
+};
 use super::{Exportable, Predictions, Put};
 use crate::budget::{MIB, require};
 use crate::error::{Error, Result};
 use crate::flow::map_in_waves;
-use crate::learn::metrics::decide;
 use crate::math::dense::row;
 use crate::progress::Progress;
 
@@ -20,22 +21,6 @@ pub struct Rows<'a> {
     pub run: &'a Exportable,
     pub working: usize,
     pub progress: &'a Progress,
-}
-
-impl Predictions {
-    /// For each row of probabilities, the predicted labels with theirs.
-    pub fn decide(&self, rows: &ndarray::Array2<f32>) -> Vec<Vec<(&str, f32)>> {
-        let mut chosen = Vec::new();
-        let decide_row = |at| {
-            let row = row(rows, at);
-            decide(row, self.threshold, &mut chosen);
-            chosen
-                .iter()
-                .map(|&class| (&*self.names[class as usize], row[class as usize]))
-                .collect()
-        };
-        (0..rows.nrows()).map(decide_row).collect()
-    }
 }
 
 impl Rows<'_> {
@@ -111,12 +96,15 @@ impl Rows<'_> {
     }
 
     pub fn csv(&self, put: Put) -> Result<()> {
-        let columns: String = (0..self.run.vectors.width()).map(|at| format!(",v{at}")).collect();
-        self.vectors(format!("node{columns}\n").as_bytes(), put, |id, vector, text| {
-            text.extend(csv_cell(id).bytes().chain([b',']));
-            push_numbers(text, vector, b',');
-            Ok(())
-        })
+        self.vectors(
+            vectors_header(self.run.vectors.width()).as_bytes(),
+            put,
+            |id, vector, text| {
+                text.extend(csv_cell(id).bytes().chain([b',']));
+                push_numbers(text, vector, b',');
+                Ok(())
+            },
+        )
     }
 
     pub fn tsv(&self, put: Put) -> Result<()> {
@@ -134,10 +122,12 @@ impl Rows<'_> {
     }
 
     pub fn predictions(&self, put: Put) -> Result<()> {
-        let missing = || Error::invalid("this run has no predictions: it was given no labels");
+        let missing = || {
+            Error::invalid("this run has no predictions: it had no labels, or was only embedded")
+        };
         let predictions = self.run.predictions.as_ref().ok_or_else(missing)?;
         let reader = predictions.probabilities.open()?;
-        self.stream(b"node,label,probability\n", self.label_bytes(), put, |nodes, ids, text| {
+        self.stream(PREDICTIONS_HEADER.as_bytes(), self.label_bytes(), put, |nodes, ids, text| {
             for (id, labels) in ids.iter().zip(predictions.decide(&reader.rows(nodes)?)) {
                 for (label, probability) in labels {
                     [id, label]
@@ -161,34 +151,29 @@ impl Rows<'_> {
             (Some(_), Some(_)) => "node\ttitle\tlabel\n",
         };
         let probabilities = predictions.as_ref().map(|it| it.probabilities.open()).transpose()?;
-        self.stream(
-            header.as_bytes(),
-            3 * TITLE_BYTES + self.label_bytes(),
-            put,
-            |nodes, ids, text| {
-                let mut columns = Vec::new();
-                if let Some(titles) = titles {
-                    columns.push(titles.range(nodes.clone())?);
+        let labelled = predictions.as_ref().zip(probabilities.as_ref());
+        let joined = |labels: Vec<(&str, f32)>| {
+            Vec::from_iter(labels.into_iter().map(|(label, _)| label)).join(", ")
+        };
+        let node_bytes = 3 * TITLE_BYTES + self.label_bytes();
+        self.stream(header.as_bytes(), node_bytes, put, |nodes, ids, text| {
+            let mut columns = Vec::new();
+            if let Some(titles) = titles {
+                columns.push(titles.range(nodes.clone())?);
+            }
+            if let Some((predictions, reader)) = labelled {
+                let labels = predictions.decide(&reader.rows(nodes)?);
+                columns.push(labels.into_iter().map(joined).collect());
+            }
+            for (at, id) in ids.iter().enumerate() {
+                text.extend(unbroken(id)?.bytes());
+                for column in &columns {
+                    text.push(b'\t');
+                    text.extend(flattened(&column[at]).bytes());
                 }
-                if let Some((predictions, reader)) =
-                    predictions.as_ref().zip(probabilities.as_ref())
-                {
-                    let joined = |labels: Vec<_>| {
-                        Vec::from_iter(labels.iter().map(|&(it, _)| it)).join(", ")
-                    };
-                    columns.push(
-                        predictions.decide(&reader.rows(nodes)?).into_iter().map(joined).collect(),
-                    );
-                }
-                for (at, id) in ids.iter().enumerate() {
-                    text.extend(unbroken(id)?.bytes());
-                    columns.iter().for_each(|it| {
-                        text.extend([b'\t'].into_iter().chain(flattened(&it[at]).bytes()))
-                    });
-                    text.push(b'\n');
-                }
-                Ok(())
-            },
-        )
+                text.push(b'\n');
+            }
+            Ok(())
+        })
     }
 }

@@ -2,6 +2,7 @@ use std::fs;
 
 use ndarray::array;
 
+use super::cells::csv_cell;
 use super::*;
 use crate::budget::MIB;
 use crate::combine::parts::Part;

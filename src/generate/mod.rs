@@ -7,8 +7,6 @@ mod tests;
 use std::fs;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
 use self::model::{Model, WORDS, push_word};
 use crate::error::{AtPath, Error, Result};
 use crate::flow::map_in_order;
@@ -21,7 +19,7 @@ const MOST_EDGES_PER_NODE: usize = 5000;
 const TILE_LINES: usize = 8192;
 
 /// What a synthetic citation graph is like.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(about = None, long_about = None)]
 pub struct Synthetic {
     /// The number of papers.

@@ -14,9 +14,11 @@ use serde_json::Value;
 
 use super::folder::{self, RunFolder};
 use super::job::Job;
+use super::ledger::Ledger;
 use super::resources::Resources;
 use super::run::{RunSummary, Until};
 use crate::error::{AtPath, Error, Result};
+use crate::math::pages;
 use crate::progress::Progress;
 use crate::store::schedule::Schedule;
 use crate::store::shelf::Shelf;
@@ -154,7 +156,7 @@ pub fn run_order(path: &Path, threads: Option<NonZero<usize>>, progress: &Progre
             Order::run_as::<classify::Predict>,
         ];
         let result = kinds.iter().find_map(|run| run(&order, budget.working(), progress));
-        crate::math::pages::trim();
+        pages::trim();
         result
             .unwrap_or_else(|| Err(Error::in_file(path, "this version of djcane has no such task")))
     })
@@ -163,7 +165,7 @@ pub fn run_order(path: &Path, threads: Option<NonZero<usize>>, progress: &Progre
 /// The orders of a run's current round that no worker has finished.
 pub fn ready_orders(run: &Path) -> Result<Vec<PathBuf>> {
     let folder = RunFolder::new(run, None)?;
-    super::ledger::Ledger::existing(&folder)?;
+    Ledger::existing(&folder)?;
     let paths =
         folder::names_in(&folder.orders()).into_iter().map(|name| folder.orders().join(name));
     let is_open = |order: Order| order.shelf.receipt(order.task).is_none();

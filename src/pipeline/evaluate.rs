@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::command::Command;
 use super::folder::names_in;
@@ -26,7 +26,7 @@ use crate::store::record;
 use crate::store::stage::Driver;
 
 /// What a classifier is shown.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Part {
     /// The structure vectors and the edges
@@ -76,6 +76,32 @@ pub struct Protocol {
     /// Fixed shuffles: an id, then its rank in each (the folder's orders.*)
     #[arg(long, value_name = "FILE")]
     pub orders: Option<PathBuf>,
+}
+
+impl Protocol {
+    fn ratios(&self) -> &[f64] {
+        if self.ratios.is_empty() { &[0.1, 0.5, 0.8] } else { &self.ratios }
+    }
+
+    fn repeats(&self, orders: Option<&CellTable>) -> Result<usize> {
+        let fixed = orders.map(|orders| orders.keys.len);
+        let (repeats, most) = (self.repeats.or(fixed).unwrap_or(10), fixed.unwrap_or(1000));
+        if !(1..=most).contains(&repeats) {
+            return Err(Error::invalid(format!("--repeats must be from 1 to {most}")));
+        }
+        Ok(repeats)
+    }
+
+    fn parts(&self, steps: &Steps) -> &[Part] {
+        let (tables, method) = (steps.tables, &steps.settings.method);
+        let has_structure = tables.edges().is_some() || method.walk().crosses_attributes();
+        match (&self.parts[..], has_structure, tables.content().and(method.content())) {
+            ([], true, Some(_)) => &[Part::Structure, Part::Content, Part::Both],
+            ([], true, None) => &[Part::Structure],
+            ([], false, _) => &[Part::Content],
+            (parts, ..) => parts,
+        }
+    }
 }
 
 /// A score over several splits.
@@ -146,6 +172,19 @@ fn trial(driver: &mut impl Driver, steps: &Steps, split: &Rule, part: Part) -> R
     steps.fit(driver, &evidence, &roles.train)?.score(driver, "test", &roles.test)
 }
 
+/// How the labels were split, in words.
+fn describe(steps: &Steps, repeats: usize, has_orders: bool) -> String {
+    let kind = if has_orders { "fixed" } else { "random" };
+    let mut text = format!("{repeats} {kind} splits of all labelled nodes for each ratio.");
+    if steps.settings.method.walk().reads_labels() {
+        text += " The walks and their vectors were redone for each.";
+    }
+    if steps.tables.get(Kind::Split).is_some() {
+        text += " The data set's own split was not used.";
+    }
+    text
+}
+
 impl Session<'_> {
     /// The next trial's stages replace this one's, so its scores are saved apart.
     fn remembered_trial(&mut self, steps: &Steps, split: &Rule, part: Part) -> Result<Scores> {
@@ -196,27 +235,14 @@ impl Job<'_> {
             return Err(Error::invalid("evaluate needs labels: give --labels"));
         }
         let orders = self.orders(session, tables, protocol)?;
-        let most = orders.as_ref().map_or(1000, |orders| orders.keys.len);
-        let repeats = protocol.repeats.unwrap_or(if orders.is_some() { most } else { 10 });
-        if !(1..=most).contains(&repeats) {
-            return Err(Error::invalid(format!("--repeats must be from 1 to {most}")));
-        }
+        let repeats = protocol.repeats(orders.as_ref())?;
         let split = |ratio, repeat: usize| match &orders {
             Some(table) => Rule::Order { table: table.clone(), column: repeat as u32, ratio },
             None => {
                 Rule::Ratio { ratio, seed: Random::new(&[method.seed(), repeat as u64]).bits() }
             }
         };
-        let ratios =
-            if protocol.ratios.is_empty() { &[0.1, 0.5, 0.8][..] } else { &protocol.ratios };
-        let has_structure = tables.edges().is_some() || method.walk().crosses_attributes();
-        let parts =
-            match (&protocol.parts[..], has_structure, tables.content().and(method.content())) {
-                ([], true, Some(_)) => &[Part::Structure, Part::Content, Part::Both][..],
-                ([], true, None) => &[Part::Structure],
-                ([], false, _) => &[Part::Content],
-                (parts, ..) => parts,
-            };
+        let (ratios, parts) = (protocol.ratios(), protocol.parts(&steps));
         let largest = split(ratios.iter().copied().fold(0.0, f64::max), 0);
         session.admit(|driver| {
             parts.iter().try_for_each(|&part| trial(driver, &steps, &largest, part).map(drop))
@@ -244,23 +270,7 @@ impl Job<'_> {
                     .filter_map(|(&part, scores)| Trials::of(part, ratio, scores)),
             );
         }
-        let kind = if orders.is_some() { "fixed" } else { "random" };
-        let walks = if method.walk().reads_labels() {
-            " The walks and their vectors were redone for each."
-        } else {
-            ""
-        };
-        let own = if tables.get(Kind::Split).is_some() {
-            " The data set's own split was not used."
-        } else {
-            ""
-        };
-        Ok(Evaluation {
-            protocol: format!(
-                "{repeats} {kind} splits of all labelled nodes for each ratio.{walks}{own}"
-            ),
-            results,
-        })
+        Ok(Evaluation { protocol: describe(&steps, repeats, orders.is_some()), results })
     }
 
     /// Scores the method over repeated splits, and writes evaluation.json.

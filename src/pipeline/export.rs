@@ -6,16 +6,7 @@ use super::finished::Finished;
 use super::outcome::Model;
 use crate::budget::require;
 use crate::error::Result;
-use crate::export::{self, Exportable, Format, Predictions};
-
-impl Model {
-    /// Its verdict on every node, given the `names` of its classes.
-    pub(super) fn predictions(&self, names: Vec<String>) -> Predictions {
-        let (probabilities, summary) =
-            (self.classified.probabilities.clone(), &self.classified.summary);
-        Predictions { probabilities, names, threshold: summary.threshold }
-    }
-}
+use crate::export::{self, Exportable, Format};
 
 impl Finished {
     /// Writes `output` in `format`, and returns its path and that of any side file.
@@ -31,7 +22,7 @@ impl Finished {
                 (run.model.as_ref().filter(|_| has_labels), run.evidence.concatenated());
             let walks = run.corpus.clone().filter(|_| format == Format::Walks);
             let is_of_vectors = !matches!(format, Format::Predictions | Format::Walks);
-            let labels = model.map(|model| (&model.train, &model.classified.probabilities));
+            let labels = model.map(Model::label_files);
             self.verify(&(
                 &run.ids,
                 &run.titles,

@@ -4,6 +4,7 @@
 
 mod cluster;
 mod command;
+mod deliveries;
 mod document;
 mod evaluate;
 mod export;

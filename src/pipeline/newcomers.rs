@@ -1,66 +1,22 @@
 //! Reads the nodes that arrived after a run, and joins them to it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use foldhash::HashMap;
 
 use super::outcome::Outcome;
 use crate::classify::Neighbour;
 use crate::error::{Error, Result};
+use crate::flow::pieces;
 use crate::graph::csr::Graph;
 use crate::import::Kind;
 use crate::import::source::Source;
-use crate::input::{Inputs, Table};
+use crate::input::Table;
 use crate::math::sparse::SparseRows;
 use crate::progress::Progress;
 use crate::store::strings::Strings;
 
 pub const EDGES: Kind = Kind::Edges { directed: false };
-
-/// The deliveries in `folders` and `flags`, oldest first. Each file of content is one, since it
-/// replaces what an earlier one said of an id.
-pub fn deliveries(folders: &[PathBuf], flags: &Inputs, prefer_text: bool) -> Vec<Inputs> {
-    let mut bare = Inputs { folder: None, ids: None, prefer_text, ..flags.clone() };
-    for paths in [
-        &mut bare.edges,
-        &mut bare.features,
-        &mut bare.text,
-        &mut bare.labels,
-        &mut bare.split,
-        &mut bare.years,
-    ] {
-        paths.clear();
-    }
-    let folders = folders
-        .iter()
-        .chain(&flags.folder)
-        .map(|folder| Inputs { folder: Some(folder.clone()), ..bare.clone() });
-    let edges =
-        (!flags.edges.is_empty()).then(|| Inputs { edges: flags.edges.clone(), ..bare.clone() });
-    let mut all: Vec<_> = folders.chain(edges).collect();
-    let (features, text) = (separate(&flags.features), separate(&flags.text));
-    for at in 0..features.len().max(text.len()) {
-        let [features, text] =
-            [&features, &text].map(|paths| Vec::from_iter(paths.get(at).cloned()));
-        all.push(Inputs { features, text, ids: flags.ids.clone(), ..bare.clone() });
-    }
-    all
-}
-
-/// Each match of each pattern, unless the matches are the parts of one table.
-fn separate(patterns: &[PathBuf]) -> Vec<PathBuf> {
-    let is_part = |path: &PathBuf| {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with("part") || name.starts_with("data_")
-    };
-    let matches = |pattern: &PathBuf| {
-        let found: Vec<_> =
-            glob::glob(&pattern.to_string_lossy()).into_iter().flatten().flatten().collect();
-        if pattern.exists() || found.iter().all(is_part) { vec![pattern.clone()] } else { found }
-    };
-    patterns.iter().flat_map(matches).collect()
-}
 
 /// Texts, numbered as they come.
 #[derive(Default)]
@@ -79,7 +35,7 @@ impl Names {
         let (mut found, mut position) = (vec![None; self.0.len()], 0);
         for list in lists {
             let reader = list.open()?;
-            for piece in crate::flow::pieces(0..list.len, 4096) {
+            for piece in pieces(0..list.len, 4096) {
                 progress.check()?;
                 reader.visit(piece, |text| {
                     self.0
@@ -172,16 +128,13 @@ impl Records {
         )))
     }
 
-    /// The nodes to score are the unknown ones, and known ones with new content or a new edge to
-    /// another known one.
-    pub fn join(mut self, run: &Outcome, progress: &Progress) -> Result<Newcomers> {
-        let (known, columns) =
-            (self.nodes.find_in(&run.ids.0, progress)?, self.columns(run, progress)?);
-        let graph = run.evidence.graph.as_ref();
-        let mut is_scored: Vec<_> = (0..)
-            .zip(&known)
-            .map(|(at, node)| node.is_none() || self.content.contains_key(&at))
-            .collect();
+    /// For each node, the other ends and the weights of its edges that the run does not have.
+    fn new_links(
+        &mut self,
+        graph: Option<&Graph>,
+        known: &[Option<u32>],
+        progress: &Progress,
+    ) -> Result<Vec<Vec<(usize, f32)>>> {
         let mut edges: Vec<_> = self.edges.drain().collect();
         edges.sort_unstable_by_key(|&(ends, _)| ends);
         let mut links = vec![Vec::new(); known.len()];
@@ -192,19 +145,33 @@ impl Records {
             let old = old_links(graph, known[from].filter(|_| has_known_end))?;
             for &((_, to), weight) in from_one {
                 let to = to as usize;
-                if let (Some(_), Some(end)) = (known[from], known[to]) {
-                    if old.binary_search_by_key(&Neighbour::Old(end), |link| link.0).is_ok() {
-                        continue;
-                    }
-                    (is_scored[from], is_scored[to]) = (true, true);
+                let is_old =
+                    |end| old.binary_search_by_key(&Neighbour::Old(end), |link| link.0).is_ok();
+                if known[to].is_some_and(is_old) {
+                    continue;
                 }
                 links[from].push((to, weight));
                 links[to].push((from, weight));
             }
         }
+        Ok(links)
+    }
+
+    /// The nodes to score are the unknown ones, and known ones with new content or a new edge to
+    /// another known one.
+    pub fn join(mut self, run: &Outcome, progress: &Progress) -> Result<Newcomers> {
+        let (known, columns) =
+            (self.nodes.find_in(&run.ids.0, progress)?, self.columns(run, progress)?);
+        let graph = run.evidence.graph.as_ref();
+        let links = self.new_links(graph, &known, progress)?;
+        let is_scored = |at: u32| {
+            known[at as usize].is_none()
+                || self.content.contains_key(&at)
+                || links[at as usize].iter().any(|&(other, _)| known[other].is_some())
+        };
 
         let mut scored: Vec<_> =
-            self.nodes.0.into_iter().filter(|&(_, at)| is_scored[at as usize]).collect();
+            self.nodes.0.into_iter().filter(|&(_, at)| is_scored(at)).collect();
         scored.sort_unstable();
         let mut position = vec![0; known.len()];
         (0..).zip(&scored).for_each(|(place, &(_, at))| position[at as usize] = place);

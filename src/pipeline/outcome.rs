@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::classify::{Classified, Evidence};
+use crate::export::Predictions;
 use crate::graph::ids::{Ids, Titles};
 use crate::graph::labels::Labels;
 use crate::store::strings::Strings;
@@ -38,4 +39,17 @@ impl Outcome {
 pub struct Model {
     pub train: Labels,
     pub classified: Classified,
+}
+
+impl Model {
+    /// The files that tell every node's labels.
+    pub fn label_files(&self) -> impl Serialize {
+        (&self.train, &self.classified.probabilities)
+    }
+
+    /// Its verdict on every node, given the `names` of its classes.
+    pub fn predictions(&self, names: Vec<String>) -> Predictions {
+        let Classified { probabilities, summary, .. } = &self.classified;
+        Predictions { probabilities: probabilities.clone(), names, threshold: summary.threshold }
+    }
 }

@@ -64,7 +64,7 @@ impl Stage for Report<'_> {
     }
 
     fn run(&self, (): &(), _: usize, desk: &Desk) -> Result<()> {
-        desk.write(REPORT, |file| report::write(file, self.page, desk.memory, desk.progress))
+        desk.write(REPORT, |file| report::write(file, self.page, desk.progress))
     }
 
     fn output(&self, (): &(), files: &Files) -> Result<Stored> {

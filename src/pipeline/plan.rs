@@ -10,6 +10,7 @@ use super::tables::{Tables, Wanted};
 use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::import::census::Census;
+use crate::import::roles::MOST_CLASSES;
 use crate::import::source::Source;
 use crate::import::{Kind, MOST_NODES};
 
@@ -42,7 +43,7 @@ impl Sizes {
             && self.features <= MOST_NODES
             && values <= 1 << 16
             && self.labels <= self.nodes
-            && (1..=crate::import::roles::MOST_CLASSES).contains(&classes);
+            && (1..=MOST_CLASSES).contains(&classes);
         if !is_in_range {
             return Err(Error::invalid(
                 "these counts are past djcane's limits, or there are more labels than nodes",

@@ -1,30 +1,29 @@
 //! The command `predict`: labels and vectors for nodes that arrived after a run.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
-use arrow::datatypes::{Float32Type, Schema};
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::Schema;
 use ndarray::{Array2, Axis};
-use parquet::arrow::ArrowWriter;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::deliveries::deliveries;
 use super::finished::Finished;
-use super::newcomers::{self, EDGES, Newcomers, Records};
+use super::newcomers::{EDGES, Newcomers, Records};
 use super::sheets::{decisions, node_field, predictions_schema, vector_column, vector_field};
 use crate::budget::{self, MIB};
 use crate::classify::{self, Arrivals, neighbour_means};
-use crate::error::{AtPath, Error, Result};
-use crate::export::csv_cell;
+use crate::error::{Error, Result};
+use crate::export::write_table;
 use crate::import::Kind;
 use crate::import::census::{Census, Distinct};
 use crate::import::source::Source;
 use crate::input::{Inputs, Table};
-use crate::store::file::Writer;
-use crate::store::fresh::replacement;
-use crate::store::parquet::properties;
+
+const NO_NEWCOMERS: &str =
+    "there is nothing to predict: give new nodes in a folder, --edges, --features or --text";
 
 /// What `predict` found.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -83,9 +82,9 @@ impl Finished {
             let reader = stored.open()?;
             for (mut row, node) in structure.outer_iter_mut().zip(&newcomers.known) {
                 let own = node.map(|node| reader.select(&[node])).transpose()?;
-                own.filter(|own| own.iter().any(|&value| value != 0.0))
-                    .into_iter()
-                    .for_each(|own| row.assign(&own.row(0)));
+                if let Some(own) = own.filter(|own| own.iter().any(|&value| value != 0.0)) {
+                    row.assign(&own.row(0));
+                }
             }
         }
         Ok(Arrivals { features, content, structure, links })
@@ -141,60 +140,21 @@ impl Finished {
             self.verify(&(&run.ids, &run.vocabulary, &run.evidence, &run.model))?;
             let temporary = self.resources.temporary_folder();
             let open = |inputs: &Inputs| Source::open(inputs, &temporary, budget.working());
-            let sources: Vec<_> = newcomers::deliveries(folders, inputs, run.reads_text()).iter().map(open).collect::<Result<_>>()?;
-            let files = sources.iter().flat_map(|source| Table::ALL.map(|table| source.dataset.files(table))).flatten();
+            let deliveries = deliveries(folders, inputs, run.reads_text());
+            let sources: Vec<_> = deliveries.iter().map(open).collect::<Result<_>>()?;
+            let files = sources
+                .iter()
+                .flat_map(|source| Table::ALL.map(|table| source.dataset.files(table)))
+                .flatten();
             output.map_or(Ok(()), |output| self.check_output(output, &Vec::from_iter(files)))?;
             self.require_room(&sources, budget.working())?;
             let newcomers = Records::read(&sources, &self.progress)?.join(run, &self.progress)?;
             if newcomers.ids.is_empty() {
-                return Err(Error::invalid("there is nothing to predict: give new nodes in a folder, --edges, --features or --text"));
+                return Err(Error::invalid(NO_NEWCOMERS));
             }
             let predicted = self.score(newcomers)?;
-            output.map_or(Ok(()), |output| save(&predicted.table, output))?;
+            output.map_or(Ok(()), |output| write_table(&predicted.table, output))?;
             Ok(predicted)
         })
     }
-}
-
-fn save(table: &RecordBatch, path: &Path) -> Result<()> {
-    let mut file = replacement(path)?;
-    if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv")) {
-        save_csv(table, &mut file).at(path)?;
-    } else {
-        let mut writer =
-            ArrowWriter::try_new(&mut file, table.schema(), Some(properties().build())).at(path)?;
-        writer.write(table).and_then(|()| writer.close()).at(path)?;
-    }
-    file.commit().map(drop)
-}
-
-/// The labels if there are any, and otherwise the vectors.
-fn save_csv(table: &RecordBatch, file: &mut Writer) -> io::Result<()> {
-    let (vectors, has_labels) =
-        (table.column(table.num_columns() - 1).as_fixed_size_list(), table.num_columns() > 2);
-    let components = (0..vectors.value_length()).map(|column| format!(",v{column}"));
-    writeln!(
-        file,
-        "node{}",
-        if has_labels { ",label,probability".into() } else { components.collect::<String>() }
-    )?;
-    for row in 0..table.num_rows() {
-        let texts = table.columns().iter().filter_map(|column| column.as_string_opt::<i32>());
-        let numbers = if has_labels { table.column(2).slice(row, 1) } else { vectors.value(row) };
-        let numbers = numbers
-            .as_primitive::<Float32Type>()
-            .values()
-            .iter()
-            .map(|number| number.to_string().into());
-        writeln!(
-            file,
-            "{}",
-            texts
-                .map(|text| csv_cell(text.value(row)))
-                .chain(numbers)
-                .collect::<Vec<_>>()
-                .join(",")
-        )?;
-    }
-    Ok(())
 }

@@ -1,6 +1,6 @@
 //! The descriptions in schemas/, made from the types that write and read each file.
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::{DataType, FieldRef, Schema};
 use schemars::schema_for;
 use serde_json::{Value, json};
 
@@ -21,8 +21,12 @@ fn type_name(kind: &DataType) -> String {
 }
 
 fn table(description: &str, schema: &Schema) -> Value {
-    let column = |field: &arrow::datatypes::FieldRef| json!({"name": field.name(), "type": type_name(field.data_type()), "nullable": field.is_nullable()});
-    json!({"description": description, "format": "parquet", "columns": Vec::from_iter(schema.fields().iter().map(column))})
+    let column = |field: &FieldRef| {
+        let kind = type_name(field.data_type());
+        json!({"name": field.name(), "type": kind, "nullable": field.is_nullable()})
+    };
+    let columns = Vec::from_iter(schema.fields().iter().map(column));
+    json!({"description": description, "format": "parquet", "columns": columns})
 }
 
 /// Each file of schemas/, by name.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::finished::Finished;
-use super::outcome::Outcome;
+use super::outcome::{Model, Outcome};
 use crate::budget::require;
 use crate::error::{Error, Result};
 use crate::export::Predictions;
@@ -141,7 +141,7 @@ impl Finished {
         self.resources.run(|budget| {
             let (run, model) = (&self.outcome, self.outcome.model.as_ref());
             let graph = run.evidence.graph.as_ref().filter(|_| search.unlinked);
-            let labels = model.map(|model| (&model.train, &model.classified.probabilities));
+            let labels = model.map(Model::label_files);
             self.verify(&(
                 &run.ids,
                 &run.titles,
@@ -151,13 +151,16 @@ impl Finished {
             ))?;
             let label_bytes = model.map_or(0, |model| model.train.bytes());
             let held = label_bytes + LISTED_BYTES * search.k.min(run.ids.count());
-            require("the search", held + search.least_memory(&run.evidence), budget.working())?;
+            let room_beside = |held: usize| {
+                require("the search", held + search.least_memory(&run.evidence), budget.working())
+                    .map(|()| budget.working() - held)
+            };
+            room_beside(held)?;
             let catalogue = Catalogue::open(run)?;
             let nodes = catalogue.find(queries, &self.progress)?;
-            let held = held + 4 * nodes.len();
-            require("the search", held + search.least_memory(&run.evidence), budget.working())?;
+            let room = room_beside(held + 4 * nodes.len())?;
             let answer = |query, matches: &[Match]| found(catalogue.list(query, matches)?);
-            nearest(&run.evidence, &nodes, search, budget.working() - held, &self.progress, answer)
+            nearest(&run.evidence, &nodes, search, room, &self.progress, answer)
         })
     }
 }

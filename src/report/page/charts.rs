@@ -7,7 +7,7 @@ use minijinja::{Value, context};
 
 use super::map::Map;
 use super::units::clip;
-use crate::report::metrics::{Metrics, Scores, StageUsage};
+use crate::report::metrics::{Metrics, Scores};
 
 const MOST_CLASSES: usize = 24;
 const MOST_CONFUSED: usize = 14;
@@ -16,15 +16,15 @@ const MOST_POINTS: usize = 200;
 const CURVE: [f32; 2] = [400.0, 120.0];
 
 fn summary(name: &str, scores: &Scores) -> Value {
-    let &Scores { nodes, micro_f1, macro_f1, accuracy, calibration_error, top_k, .. } = scores;
-    let name = name.replace("hold_out", "hold-out").replace('_', "-");
-    context! { name, nodes, micro_f1, macro_f1, accuracy, calibration_error, top_k => Serde(top_k) }
+    let &Scores { nodes, micro_f1, macro_f1, calibration_error, top_k, .. } = scores;
+    let name = name.replace('_', "-");
+    context! { name, nodes, micro_f1, macro_f1, calibration_error, top_k => Serde(top_k) }
 }
 
 /// Everything in the metrics that does not grow with the classes.
 pub fn overview(metrics: &Metrics) -> Value {
     let stages = metrics.stages.iter();
-    let seconds = stages.clone().map(|stage: &StageUsage| stage.seconds);
+    let seconds = stages.clone().map(|stage| stage.seconds);
     let methods = [
         ("Structure", metrics.structure.as_ref()),
         ("Content", metrics.content.as_ref().map(|content| &content.method)),

@@ -13,7 +13,7 @@ use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, context};
 
 use super::metrics::{ImportSummary, Metrics};
-use crate::budget::{MIB, require};
+use crate::budget::MIB;
 use crate::classify::{Classified, Evidence};
 use crate::error::{Error, Result};
 use crate::graph::ids::{Ids, Titles};
@@ -71,8 +71,7 @@ impl Page<'_> {
 }
 
 /// Writes the page into `file`.
-pub fn write(file: &mut Writer, page: Page, working: usize, progress: &Progress) -> Result<()> {
-    require("the report", page.memory(), working)?;
+pub fn write(file: &mut Writer, page: Page, progress: &Progress) -> Result<()> {
     let taught = page.train.zip(page.classified);
     let taught =
         taught.map(|(train, classified)| train.load().map(|labels| Taught { labels, classified }));

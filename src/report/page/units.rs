@@ -1,4 +1,4 @@
-//! How the page spells numbers.
+//! How the page spells numbers, and cuts long texts.
 
 use minijinja::Environment;
 
