@@ -96,6 +96,8 @@ pub enum Command {
         inputs: Inputs,
     },
     /// The nearest nodes; --unlinked suggests missing citations
+    // The usage that clap derives puts the ids before the folder.
+    #[command(override_usage = "djcane similar [OPTIONS] <DIR> <NODE...|--nodes-from <FILE>>")]
     Similar {
         #[command(flatten)]
         run: RunFlags,
