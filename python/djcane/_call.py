@@ -24,7 +24,7 @@ def _is_in_memory(value: object) -> bool:
     """A list of texts may be labels or ids, unless each names a file."""
     if isinstance(value, list | tuple):
         return not all(_is_path(item) for item in value)
-    return not isinstance(value, str | os.PathLike | int | None)
+    return not isinstance(value, str | os.PathLike | int | float | None)
 
 
 def _is_path(item: object) -> bool:
