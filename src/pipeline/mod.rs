@@ -3,12 +3,15 @@
 //! A [`Job`] writes to a folder, and continues where an earlier one stopped. [`Finished`] reads it.
 
 mod cluster;
+mod command;
+mod deliveries;
 mod document;
 mod evaluate;
 mod export;
 mod finished;
 mod folder;
 mod forecast;
+mod idle;
 mod job;
 mod ledger;
 mod links;

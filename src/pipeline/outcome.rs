@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::classify::{Classified, Evidence};
+use crate::export::Predictions;
 use crate::graph::ids::{Ids, Titles};
 use crate::graph::labels::Labels;
 use crate::store::strings::Strings;
@@ -16,14 +17,17 @@ pub struct Outcome {
     pub titles: Option<Titles>,
     /// The names of the features.
     pub vocabulary: Option<Strings>,
-    /// Whether the content was text.
-    pub reads_text: bool,
     pub corpus: Option<Corpus>,
     pub evidence: Evidence,
     pub model: Option<Model>,
 }
 
 impl Outcome {
+    /// Whether the content was text.
+    pub fn reads_text(&self) -> bool {
+        self.titles.is_some()
+    }
+
     /// Whether the run went past its walks.
     pub fn has_vectors(&self) -> bool {
         self.evidence.structure.is_some() || self.evidence.content.is_some()
@@ -35,4 +39,17 @@ impl Outcome {
 pub struct Model {
     pub train: Labels,
     pub classified: Classified,
+}
+
+impl Model {
+    /// The files that tell every node's labels.
+    pub fn label_files(&self) -> impl Serialize {
+        (&self.train, &self.classified.probabilities)
+    }
+
+    /// Its verdict on every node, given the `names` of its classes.
+    pub fn predictions(&self, names: Vec<String>) -> Predictions {
+        let Classified { probabilities, summary, .. } = &self.classified;
+        Predictions { probabilities: probabilities.clone(), names, threshold: summary.threshold }
+    }
 }

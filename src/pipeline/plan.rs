@@ -10,6 +10,7 @@ use super::tables::{Tables, Wanted};
 use crate::budget::Budget;
 use crate::error::{Error, Result};
 use crate::import::census::Census;
+use crate::import::roles::MOST_CLASSES;
 use crate::import::source::Source;
 use crate::import::{Kind, MOST_NODES};
 
@@ -42,7 +43,7 @@ impl Sizes {
             && self.features <= MOST_NODES
             && values <= 1 << 16
             && self.labels <= self.nodes
-            && (1..=crate::import::roles::MOST_CLASSES).contains(&classes);
+            && (1..=MOST_CLASSES).contains(&classes);
         if !is_in_range {
             return Err(Error::invalid(
                 "these counts are past djcane's limits, or there are more labels than nodes",
@@ -80,15 +81,10 @@ impl Job<'_> {
         planning: (Budget, Planner),
         then: impl Fn(&mut Forecaster, &Tables) -> Result<()>,
     ) -> Result<Forecast> {
-        Forecaster::run(
-            (&self.folder()?, &self.progress),
-            planning,
-            rayon::current_num_threads(),
-            |driver| {
-                let tables = Tables::import(driver, wanted, None)?;
-                then(driver, &tables)
-            },
-        )
+        Forecaster::run((&self.folder()?, &self.progress), planning, |driver| {
+            let tables = Tables::import(driver, wanted, None)?;
+            then(driver, &tables)
+        })
     }
 
     /// Forecasts the import of `wanted`, and the steps after it.
@@ -130,10 +126,11 @@ impl Job<'_> {
             let scratch = self.settings.resources.temporary_folder();
             let source = Source::open(inputs, &scratch, budget.working())?;
             Wanted::check(&source, &self.settings, until)?;
+            self.check_idle_flags(&source, until)?;
             let mut wanted = Wanted::all(&source, &self.settings, &mut ledger, &self.progress)?;
             let planner = self.planner(
                 budget,
-                ledger.unfinished.get(until.command()),
+                ledger.unfinished.get(&until.into()),
                 &self.fingerprint(&wanted)?,
             )?;
             self.count(&source, &mut wanted, (budget, planner))?;
