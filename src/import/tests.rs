@@ -18,7 +18,7 @@ use super::{Import, Kind};
 use crate::budget::MIB;
 use crate::error::{Error, Result};
 use crate::graph::ids::Ids;
-use crate::input::Inputs;
+use crate::input::{Content, Inputs};
 use crate::math::random::Random;
 use crate::progress::Progress;
 use crate::store::shelf::{Receipt, Shelf};
@@ -52,7 +52,8 @@ impl Case {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, bytes).unwrap();
         }
-        let inputs = Inputs { folder: Some(folder.path().join("data")), ..Inputs::default() };
+        let (data, folder_content) = (folder.path().join("data"), Content::Both);
+        let inputs = Inputs { folder: Some(data), folder_content, ..Inputs::default() };
         Self { folder, kind, inputs }
     }
 

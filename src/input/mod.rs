@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 
 pub use bookmark::{Bookmark, Sink};
 pub use dataset::Dataset;
-pub use options::{EdgeFormat, Inputs};
+pub use options::{Content, EdgeFormat, Inputs};
 pub(crate) use text::find_each;
 
 use crate::budget::MIB;

@@ -93,10 +93,22 @@ pub struct Inputs {
     #[serde(deserialize_with = "one_or_more")]
     #[schemars(with = "OneOrMore")]
     pub text_column: Vec<String>,
-    /// Whether a folder's text wins over its features
+    /// What is read of a folder that has both features and text, unless a flag says
     #[arg(skip)]
     #[serde(skip)]
-    pub prefer_text: bool,
+    pub folder_content: Content,
+}
+
+/// The tables that give the nodes their content.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Content {
+    /// The features.
+    #[default]
+    Features,
+    /// The words of the text.
+    Text,
+    /// Both.
+    Both,
 }
 
 /// One text, or a list of them.

@@ -26,13 +26,18 @@ pub fn prefetch<T>(address: *const T) {
     }
 }
 
-/// Asks for every cache line of `len` items at `start`.
+/// The start of every cache line of `len` items at `start`.
+#[inline(always)]
+fn lines<T>(start: *const T, len: usize) -> impl Iterator<Item = *const u8> {
+    let count = (len * size_of::<T>()).div_ceil(64);
+    (0..count).map(move |line| start.cast::<u8>().wrapping_add(64 * line))
+}
+
+/// Asks for `len` items at `start`.
 #[inline(always)]
 pub fn prefetch_run<T>(start: *const T, len: usize) {
-    let mut offset = 0;
-    while offset < len {
-        prefetch(start.wrapping_add(offset));
-        offset += 64 / size_of::<T>();
+    for address in lines(start, len) {
+        prefetch(address);
     }
 }
 
@@ -41,9 +46,7 @@ pub fn prefetch_run<T>(start: *const T, len: usize) {
 #[inline(always)]
 #[allow(unsafe_code)]
 pub fn claim_run<T>(start: *const T, len: usize) {
-    let mut offset = 0;
-    while offset < len {
-        let address = start.wrapping_add(offset);
+    for address in lines(start, len) {
         // SAFETY: as in `prefetch`; processors without PREFETCHW take it for a no-op.
         #[cfg(target_arch = "x86_64")]
         unsafe {
@@ -51,7 +54,6 @@ pub fn claim_run<T>(start: *const T, len: usize) {
         }
         #[cfg(not(target_arch = "x86_64"))]
         prefetch(address);
-        offset += 64 / size_of::<T>();
     }
 }
 

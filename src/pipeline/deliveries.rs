@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::input::Inputs;
+use crate::input::{Content, Inputs};
 
 /// The deliveries in `folders` and `flags`, oldest first. Each file of content is one, since it
 /// replaces what an earlier one said of an id.
-pub fn deliveries(folders: &[PathBuf], flags: &Inputs, prefer_text: bool) -> Vec<Inputs> {
-    let mut bare = Inputs { folder: None, ids: None, prefer_text, ..flags.clone() };
+pub fn deliveries(folders: &[PathBuf], flags: &Inputs, folder_content: Content) -> Vec<Inputs> {
+    let mut bare = Inputs { folder: None, ids: None, folder_content, ..flags.clone() };
     for paths in [
         &mut bare.edges,
         &mut bare.features,

@@ -11,6 +11,7 @@ use crate::flow::pieces;
 use crate::graph::csr::Graph;
 use crate::import::Kind;
 use crate::import::source::Source;
+use crate::input::Content;
 use crate::input::Table;
 use crate::math::sparse::SparseRows;
 use crate::progress::Progress;
@@ -124,7 +125,11 @@ impl Records {
         Err(Error::invalid(format!(
             "hardly any of the new content is known to the run: it has {example:?}, where the run has {:?}; the run read {}",
             vocabulary.open()?.get(0)?.trim(),
-            if run.reads_text() { "--text" } else { "--features" },
+            match run.content {
+                Content::Features => "--features",
+                Content::Text => "--text",
+                Content::Both => "--features and --text",
+            },
         )))
     }
 

@@ -6,6 +6,7 @@ use crate::classify::{Classified, Evidence};
 use crate::export::Predictions;
 use crate::graph::ids::{Ids, Titles};
 use crate::graph::labels::Labels;
+use crate::input::Content;
 use crate::store::strings::Strings;
 use crate::walk::corpus::Corpus;
 
@@ -15,6 +16,7 @@ use crate::walk::corpus::Corpus;
 pub struct Outcome {
     pub ids: Ids,
     pub titles: Option<Titles>,
+    pub content: Content,
     /// The names of the features.
     pub vocabulary: Option<Strings>,
     pub corpus: Option<Corpus>,
@@ -23,11 +25,6 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Whether the content was text.
-    pub fn reads_text(&self) -> bool {
-        self.titles.is_some()
-    }
-
     /// Whether the run went past its walks.
     pub fn has_vectors(&self) -> bool {
         self.evidence.structure.is_some() || self.evidence.content.is_some()

@@ -140,7 +140,7 @@ impl Finished {
             self.verify(&(&run.ids, &run.vocabulary, &run.evidence, &run.model))?;
             let temporary = self.resources.temporary_folder();
             let open = |inputs: &Inputs| Source::open(inputs, &temporary, budget.working());
-            let deliveries = deliveries(folders, inputs, run.reads_text());
+            let deliveries = deliveries(folders, inputs, run.content);
             let sources: Vec<_> = deliveries.iter().map(open).collect::<Result<_>>()?;
             let files = sources
                 .iter()

@@ -98,6 +98,7 @@ impl Made {
             evidence: Evidence { nodes: ids.count(), graph: None, structure: None, content: None },
             ids,
             titles,
+            content: steps.tables.content_tables(),
             vocabulary: steps.tables.content().map(|content| content.keys()),
             corpus: corpus.clone(),
             model: None,

@@ -11,6 +11,7 @@ use crate::import::census::{Census, Distinct};
 use crate::import::roles::Rule;
 use crate::import::source::Source;
 use crate::import::{Import, Imported, Kind};
+use crate::input::Content;
 use crate::progress::Progress;
 use crate::report::metrics::{ImportSummary, TableSummary};
 use crate::store::stage::Driver;
@@ -169,6 +170,17 @@ impl Tables {
     /// The content, unless it is all empty.
     pub fn content(&self) -> Option<&Imported> {
         self.get(Kind::Content).filter(|content| content.features().profile.cells > 0)
+    }
+
+    /// Which tables the content came from.
+    pub fn content_tables(&self) -> Content {
+        let files = |kind| self.get(kind).map_or(0, |table| table.counts.readings.len());
+        // Titles come from the text alone.
+        match files(Kind::Titles) {
+            0 => Content::Features,
+            texts if texts == files(Kind::Content) => Content::Text,
+            _ => Content::Both,
+        }
     }
 
     /// The labels, unless they are all empty.

@@ -14,6 +14,7 @@ use crate::error::Result;
 use crate::flow;
 use crate::math::alias::Alias;
 use crate::math::random::{Permutation, Random, mix};
+use crate::math::vector::vectorised;
 use crate::store::matrix::Matrix;
 use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
 use crate::walk::corpus::{Corpus, Group};
@@ -114,17 +115,22 @@ impl Skipgram {
         self.brevity(760.0).clamp(0.15, 1.0) as f32
     }
 
-    /// A function that writes a node's starting values, the same for its centre and its context row.
-    fn starter<T>(&self, convert: impl Fn(f32) -> T) -> impl Fn(usize, &mut [T]) {
-        let scale = self.start_length() * (3.0 / self.dimensions as f32).sqrt() / 32768.0;
+    /// A function that writes a node's starting values, the same for its centre and its context row,
+    /// in fixed point.
+    fn starter(&self, one: f32) -> impl Fn(usize, &mut [i16]) {
+        let limit = (one * self.start_length() * (3.0 / self.dimensions as f32).sqrt()) as i32;
         move |node, row| {
             let key = Random::new(&[self.seed, node as u64]).bits();
-            for (values, index) in row[..self.dimensions].chunks_mut(4).zip(0..) {
-                let bits = mix(key ^ index);
-                for (value, shift) in values.iter_mut().zip([0, 16, 32, 48]) {
-                    *value = convert(f32::from((bits >> shift) as i16) * scale);
+            let fours = row.as_chunks_mut::<4>().0;
+            vectorised!(_ => {
+                for (values, index) in fours.iter_mut().zip(0..) {
+                    *values = bytemuck::cast(mix(key ^ index));
                 }
-            }
+                for value in fours.as_flattened_mut() {
+                    *value = ((i32::from(*value) * limit + (1 << 14)) >> 15) as i16;
+                }
+            });
+            row[self.dimensions..].fill(0);
         }
     }
 

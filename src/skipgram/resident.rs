@@ -6,18 +6,19 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, most_places};
+use super::kernel::block::ONE;
 use super::output::Centring;
 use super::table::{self, Step};
 use super::{COUNTS, Skipgram, noise, vectors_name};
 use crate::budget::MIB;
 use crate::error::Result;
-use crate::flow::{self, Emit, part, pieces};
+use crate::flow::{part, pieces};
 use crate::math::alias::Alias;
 use crate::math::pages::Pages;
 use crate::math::random::Random;
 use crate::store::matrix::tile_rows;
 use crate::store::stage::{Cost, Desk, Life, Limits, Task};
-use crate::walk::corpus::{GROUP_TOKENS, Group};
+use crate::walk::corpus::GROUP_TOKENS;
 
 /// The shape of the batches, and the checkpoints.
 #[derive(Serialize, Deserialize)]
@@ -30,7 +31,7 @@ pub struct Plan {
 }
 
 fn checkpoint(segment: usize) -> String {
-    format!("tables-{segment}.f32")
+    format!("tables-{segment}.i16")
 }
 
 impl Plan {
@@ -48,7 +49,7 @@ impl Plan {
     }
 
     fn table_bytes(&self, stage: &Skipgram) -> usize {
-        8 * stage.width() * stage.corpus.nodes
+        4 * stage.width() * stage.corpus.nodes
     }
 
     fn spare_places(&self, stage: &Skipgram) -> usize {
@@ -57,7 +58,7 @@ impl Plan {
     }
 
     pub(super) fn cost(&self, stage: &Skipgram) -> Cost {
-        let tables = self.table_bytes(stage) + 8 * stage.width() * self.spare_places(stage);
+        let tables = self.table_bytes(stage) + 4 * stage.width() * self.spare_places(stage);
         let per_token = if tables > 32 * MIB { 2.2e-7 } else { 1.4e-7 };
         Cost {
             memory: tables + 12 * stage.corpus.nodes + stage.corpus.index_bytes() + 8 * MIB,
@@ -83,8 +84,8 @@ impl Plan {
 
     pub(super) fn run(&self, stage: &Skipgram, segment: usize, desk: &Desk) -> Result<()> {
         let (nodes, width) = (stage.corpus.nodes, stage.width());
-        let mut table = Pages::<f32>::zeroed(2 * width * (nodes + self.spare_places(stage)))?;
-        let (tile, start_row) = (tile_rows(2 * width), stage.starter(|value| value));
+        let mut table = Pages::<i16>::zeroed(2 * width * (nodes + self.spare_places(stage)))?;
+        let (tile, start_row) = (tile_rows(2 * width), stage.starter(ONE));
         let earlier = segment
             .checked_sub(1)
             .map(|segment| desk.file(&checkpoint(segment)).open())
@@ -125,7 +126,8 @@ impl Plan {
                 table[2 * width * nodes.start..2 * width * nodes.end].chunks_exact(2 * width);
             let mut sums = Vec::with_capacity(nodes.len() * stage.dimensions);
             for (centre, context) in rows.map(|rows| rows.split_at(width)) {
-                sums.extend(centre.iter().zip(context).take(stage.dimensions).map(|(a, b)| a + b));
+                let values = centre[..stage.dimensions].iter().zip(context);
+                sums.extend(values.map(|(&a, &b)| (f32::from(a) + f32::from(b)) / ONE));
             }
             Ok((sums, counts[nodes].to_vec()))
         };
@@ -136,23 +138,25 @@ impl Plan {
     fn train(
         &self,
         stage: &Skipgram,
-        table: &mut [f32],
+        table: &mut [i16],
         noise: &Alias,
         visits: Range<usize>,
         desk: &Desk,
     ) -> Result<()> {
         let (corpus, shape) = (stage.corpus.open()?, (stage.corpus.nodes, stage.width()));
-        let read = |emit: Emit<_>| {
-            visits.clone().try_for_each(|visit| emit((visit, corpus.group(stage.group_at(visit))?)))
-        };
-        flow::read_ahead(1, read, |(visit, group): (usize, Group)| {
+        let lay_out = |visit: usize| -> Result<Vec<Batch>> {
+            if !visits.contains(&visit) {
+                return Ok(Vec::new());
+            }
+            let group = corpus.group(stage.group_at(visit))?;
             let walks: Vec<_> = group.pairing_walks().collect();
-            let batches: Vec<_> = (self.cut(&walks).into_par_iter().enumerate())
-                .map(|(index, batch)| {
-                    let random = Random::new(&[stage.seed, visit as u64, index as u64]);
-                    Batch::new(&walks[batch], self.lanes, shape.0, noise, random)
-                })
-                .collect();
+            let batches = self.cut(&walks).into_par_iter().enumerate().map(|(index, batch)| {
+                let random = Random::new(&[stage.seed, visit as u64, index as u64]);
+                Batch::new(&walks[batch], self.lanes, shape.0, noise, random)
+            });
+            Ok(batches.collect())
+        };
+        let mut train = |visit: usize, batches: &[Batch]| {
             for (index, batch) in batches.iter().enumerate() {
                 let done =
                     (visit as f64 + index as f64 / batches.len() as f64) / stage.visits() as f64;
@@ -163,8 +167,14 @@ impl Plan {
                 };
                 table::train(table, shape, batch, step);
             }
-            desk.progress.advance(Skipgram::GROUP_WORK as u64)
-        })
+        };
+        // A thread outside the pool would take the core of one that the others wait for.
+        let mut batches = lay_out(visits.start)?;
+        for visit in visits.clone() {
+            batches = rayon::join(|| train(visit, &batches), || lay_out(visit + 1)).1?;
+            desk.progress.advance(Skipgram::GROUP_WORK as u64)?;
+        }
+        Ok(())
     }
 
     /// The walks of each batch.

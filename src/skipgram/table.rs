@@ -1,22 +1,26 @@
 //! Both Skip-gram tables in memory, and the training of one batch on all threads.
 #![allow(unsafe_code)]
 
+use std::hint::select_unpredictable as select;
 use std::ops::Range;
 use std::slice;
 
 use fearless_simd::Simd;
 use rayon::prelude::*;
 
-use super::batch::{Batch, Lane, SHARED_NEGATIVES};
-use super::kernel::{Block, CENTRES};
-use crate::math::vector::{claim_run, dot_inline, prefetch_run, vectorised};
+use super::batch::{Batch, Lane};
+use super::kernel::block::{Block, CENTRES, NEGATIVES, ONE, Rates};
+use crate::math::vector::{claim_run, prefetch_run, vectorised};
 
 /// The length that the summed moves of a row's copies may have, unless one alone is longer. At a
 /// hub every lane makes the same correction, and their plain sum would overshoot.
 const LONGEST_MOVE: f32 = 0.5;
 
 /// How many copies ahead their rows are asked for.
-const AHEAD: usize = 2;
+const AHEAD: usize = 4;
+
+/// The default width, for which the loops over a row are compiled apart and unrolled.
+const USUAL_WIDTH: usize = 128;
 
 /// What a step does.
 #[derive(Clone, Copy)]
@@ -29,7 +33,7 @@ pub struct Step {
 /// For each node its centre row, then its context row; then the spare rows.
 #[derive(Clone, Copy)]
 struct Rows {
-    first: *mut f32,
+    first: *mut i16,
     width: usize,
 }
 
@@ -38,123 +42,135 @@ unsafe impl Sync for Rows {}
 
 impl Rows {
     #[inline(always)]
-    fn centre(&self, place: u32) -> *mut f32 {
+    fn centre(&self, place: u32) -> *mut i16 {
         self.first.wrapping_add(2 * place as usize * self.width)
     }
 
     #[inline(always)]
-    fn context(&self, place: u32) -> *mut f32 {
+    fn context(&self, place: u32) -> *mut i16 {
         self.centre(place).wrapping_add(self.width)
     }
 }
 
 /// Trains `batch` on a table of `nodes` pairs of rows of `width`, followed by spare rows.
-pub fn train(table: &mut [f32], (nodes, width): (usize, usize), batch: &Batch, step: Step) {
-    let places = table.len() / (2 * width);
+pub fn train(table: &mut [i16], (nodes, width): (usize, usize), batch: &Batch, step: Step) {
     assert!(width.is_multiple_of(super::kernel::ROW_STEP));
-    assert!(
-        batch.places.iter().chain(&batch.copies).fold(0, |most, &place| place.max(most))
-            < places as u32
-    );
+    assert!(batch.nodes == nodes && 2 * width * (nodes + batch.copies.len()) <= table.len());
     let rows = &Rows { first: table.as_mut_ptr(), width };
-    batch.lanes.par_iter().for_each(|lane| {
+    batch.lanes.par_iter().with_max_len(1).for_each(|lane| {
         // SAFETY: every place is in the table. No other lane has this one's places, and no lane
         // writes the rows that copies are made from.
         vectorised!(simd => unsafe {
-            for copy in lane.copies.clone() {
-                if copy + AHEAD < lane.copies.end {
-                    prefetch_run(rows.centre(batch.copies[copy + AHEAD]), 2 * width);
-                    claim_run(rows.centre((nodes + copy + AHEAD) as u32), 2 * width);
-                }
-                let (from, to) = (rows.centre(batch.copies[copy]), rows.centre((nodes + copy) as u32));
-                to.copy_from_nonoverlapping(from, 2 * width);
+            match width {
+                USUAL_WIDTH => train_lane(simd, Rows { width: USUAL_WIDTH, ..*rows }, batch, lane, step),
+                _ => train_lane(simd, *rows, batch, lane, step),
             }
-            train_lane(simd, rows, batch, lane, step);
         })
     });
-    let merges: Vec<_> = batch.merges.chunk_by(|a, b| a.0 == b.0).collect();
-    merges.par_chunks(32).for_each(|merges| {
-        let mut moves = vec![0.0; 2 * width];
-        // SAFETY: each node is in one group of merges, with spare rows of its own.
+    batch.merges.par_chunks(32).for_each(|merges| {
+        let mut sums = vec![0; width];
+        // SAFETY: each node is in one merge, with spare rows of its own.
         vectorised!(_ => unsafe {
-            for (at, copies) in merges.iter().enumerate() {
-                if let Some(coming) = merges.get(at + 1) {
-                    claim_run(rows.centre(coming[0].0), 2 * width);
-                    for &(_, spare) in coming.iter().take(4) {
-                        prefetch_run(rows.centre(spare), 2 * width);
+            for (at, &last) in merges.iter().enumerate() {
+                if let Some(&coming) = merges.get(at + AHEAD / 2) {
+                    claim_run(rows.centre(batch.copies[coming as usize].node), 2 * width);
+                    for copy in batch.copies_to(coming).take(3) {
+                        prefetch_run(rows.centre((nodes + copy) as u32), 2 * width);
                     }
                 }
-                merge(rows, copies, 0, &mut moves);
-                merge(rows, copies, width, &mut moves);
+                for side in [0, width] {
+                    let row = |place: usize| rows.centre(place as u32).add(side);
+                    let copies = batch.copies_to(last).map(|copy| slice::from_raw_parts(row(nodes + copy), width));
+                    let node = batch.copies[last as usize].node as usize;
+                    merge(slice::from_raw_parts_mut(row(node), width), copies, &mut sums);
+                }
             }
         })
     });
 }
 
-/// Adds to one of a node's rows the moves of its copies, in lane order.
+/// Adds to a row the moves of its copies.
 #[inline(always)]
-unsafe fn merge(rows: &Rows, copies: &[(u32, u32)], side: usize, moves: &mut [f32]) {
-    let (sum, own) = moves.split_at_mut(rows.width);
-    // SAFETY: the caller owns the node's rows and its copies'.
-    let row = unsafe { slice::from_raw_parts_mut(rows.centre(copies[0].0).add(side), rows.width) };
-    sum.fill(0.0);
-    let mut limit = LONGEST_MOVE * LONGEST_MOVE;
-    for &(_, spare) in copies {
-        // SAFETY: as above.
-        let copy = unsafe { slice::from_raw_parts(rows.centre(spare).add(side), rows.width) };
-        for (((sum, own), copy), row) in sum.iter_mut().zip(own.iter_mut()).zip(copy).zip(&*row) {
-            *own = copy - row;
-            *sum += *own;
+fn merge<'a>(row: &mut [i16], copies: impl Iterator<Item = &'a [i16]>, sums: &mut [i16]) {
+    sums.fill(0);
+    let mut limit = (LONGEST_MOVE * ONE).powi(2);
+    for copy in copies {
+        let mut square = 0i32;
+        for ((sum, &after), &before) in sums.iter_mut().zip(copy).zip(&*row) {
+            let moved = after.saturating_sub(before);
+            *sum = sum.saturating_add(moved);
+            square = square.wrapping_add(i32::from(moved) * i32::from(moved));
         }
-        limit = limit.max(dot_inline(own, own));
+        limit = limit.max(square as u32 as f32);
     }
-    let scale = (limit / dot_inline(sum, sum).max(limit)).sqrt();
-    crate::math::vector::add_scaled(row, scale, sum);
+    let square: u64 = sums.iter().map(|&sum| (i32::from(sum) * i32::from(sum)) as u64).sum();
+    if square as f32 > limit {
+        let scale = (limit / square as f32).sqrt();
+        sums.iter_mut().for_each(|sum| *sum = (f32::from(*sum) * scale) as i16);
+    }
+    row.iter_mut().zip(sums).for_each(|(value, sum)| *value = value.saturating_add(*sum));
 }
 
-/// Fills `block` with the contexts of `centres`, each distinct node once, and returns how many
-/// pairs each centre has.
+/// Four counts of one in a word.
+const EACH: u64 = 0x0001_0001_0001_0001;
+
+/// For the centres before each number, counts of one.
+const BEFORE: [u64; CENTRES + 1] = [0, EACH >> 48, EACH >> 32, EACH >> 16, EACH];
+
+/// Puts the contexts of `centres` behind the negatives of `block`, each distinct node once, and
+/// returns how many pairs each centre has.
 #[inline(always)]
 fn gather_contexts(
     block: &mut Block,
     slot_of: &mut [u16],
-    (rows, batch): (&Rows, &Batch),
+    (rows, batch): (Rows, &Batch),
     (centres, contexts): (Range<usize>, Range<usize>),
-    (reach, rate): (usize, f32),
-) -> [f32; CENTRES] {
-    let (mut weights, mut len) = ([0.0; CENTRES], 0);
-    let real: [f32; CENTRES] = std::array::from_fn(|c| if c < centres.len() { rate } else { 0.0 });
-    for (offset, position) in contexts.enumerate() {
-        let back = usize::from(batch.repeats[position]);
+    reach: usize,
+) -> u64 {
+    let (mut totals, mut len) = (0, NEGATIVES);
+    let before =
+        |position: usize| BEFORE[position.clamp(centres.start, centres.end) - centres.start];
+    let (places, repeats) = (&batch.places[contexts.clone()], &batch.repeats[contexts.clone()]);
+    let (targets, counts) = (&mut block.targets[..], &mut block.counts[..]);
+    for (offset, (&place, &back)) in places.iter().zip(repeats).enumerate() {
+        let (position, back) = (contexts.start + offset, usize::from(back));
         let is_repeat = back <= offset.min(254);
-        let slot = if is_repeat { usize::from(slot_of[offset.saturating_sub(back)]) } else { len };
-        (block.targets[len], block.pairs[len]) =
-            (rows.context(batch.places[position]), [0.0; CENTRES]);
-        slot_of[offset] = slot as u16;
+        let slot = select(is_repeat, usize::from(slot_of[offset.saturating_sub(back)]), len);
+        (targets[len], counts[len], slot_of[offset]) = (rows.context(place), 0, slot as u16);
         len += usize::from(!is_repeat);
-        let mut pairs = block.pairs[slot];
-        for c in 0..CENTRES {
-            let distance = (position as i32 - centres.start as i32 - c as i32).abs();
-            let weight = if (distance != 0) & (distance <= reach as i32) { real[c] } else { 0.0 };
-            pairs[c] += weight;
-            weights[c] += weight;
-        }
-        (block.pairs[slot], block.totals[slot]) = (pairs, pairs);
+        let pairs = before(position + reach + 1) - before(position + 1) + before(position)
+            - before(position.saturating_sub(reach));
+        counts[slot] += pairs;
+        totals += pairs;
     }
     block.len = len;
-    weights
+    totals
 }
 
 /// # Safety
 /// The lane's places must be in the table, and no other thread may use them.
 #[inline(always)]
-unsafe fn train_lane<S: Simd>(simd: S, rows: &Rows, batch: &Batch, lane: &Lane, step: Step) {
+unsafe fn train_lane<S: Simd>(simd: S, rows: Rows, batch: &Batch, lane: &Lane, step: Step) {
+    for copy in lane.copies.clone() {
+        let ends = |copy: usize| {
+            [batch.copies[copy].node, (batch.nodes + copy) as u32].map(|place| rows.centre(place))
+        };
+        if copy + AHEAD < lane.copies.end {
+            let [from, to] = ends(copy + AHEAD);
+            prefetch_run(from, 2 * rows.width);
+            claim_run(to, 2 * rows.width);
+        }
+        let [from, to] = ends(copy);
+        // SAFETY: the caller's promise.
+        unsafe { to.copy_from_nonoverlapping(from, 2 * rows.width) };
+    }
     let (places, mut random) = (&batch.places, lane.random.clone());
     let (tokens, pool) =
         (lane.walks[0].start..lane.negatives.start, &places[lane.negatives.clone()]);
     let most = 2 * step.window + CENTRES;
-    let mut block = Block::new(most + SHARED_NEGATIVES, rows.context(pool[0]));
+    let mut block = Block::new(most + NEGATIVES, rows.context(pool[0]));
     let mut slot_of = vec![0; most];
+    let rates = Rates { pair: step.rate, negative: step.rate * step.negatives / NEGATIVES as f32 };
     let (mut next_token, mut next_negative) = (tokens.start, 0);
     for walk in &lane.walks {
         for first in walk.clone().step_by(CENTRES) {
@@ -165,41 +181,38 @@ unsafe fn train_lane<S: Simd>(simd: S, rows: &Rows, batch: &Batch, lane: &Lane, 
             }
             let contexts =
                 first.saturating_sub(reach).max(walk.start)..walk.end.min(centres.end + reach);
-            let weights = gather_contexts(
+            let pairs = gather_contexts(
                 &mut block,
                 &mut slot_of,
                 (rows, batch),
                 (centres, contexts),
-                (reach, step.rate),
+                reach,
             );
 
             // The negatives come from a window that slides along the pool, so they stay cached.
-            let window = 2 * SHARED_NEGATIVES;
+            let window = 2 * NEGATIVES;
             let start = (pool.len() - window + 1) * (first - tokens.start) / tokens.len();
-            let (choice, weights) = (
-                random.bits(),
-                weights.map(|pairs| pairs * step.negatives / SHARED_NEGATIVES as f32),
-            );
-            for k in 0..SHARED_NEGATIVES {
-                block.targets[block.len] =
-                    rows.context(pool[start + 2 * k + (choice >> k & 1) as usize]);
-                (block.pairs[block.len], block.totals[block.len]) = ([0.0; CENTRES], weights);
-                block.len += 1;
+            let (choice, offered) = (random.bits(), &pool[start..start + window]);
+            for k in 0..NEGATIVES {
+                block.targets[k] = rows.context(offered[2 * k + (choice >> k & 1) as usize]);
+                block.counts[k] = pairs;
             }
 
-            let until = (
-                tokens.end.min(first + 3 * CENTRES + step.window),
-                pool.len().min(start + window + 4),
-            );
-            let nodes = places[next_token.min(until.0)..until.0]
-                .iter()
-                .map(|&place| (rows.centre(place).cast_const(), 2 * rows.width));
-            let negatives = pool[next_negative..until.1]
-                .iter()
-                .map(|&place| (rows.context(place).cast_const(), rows.width));
-            (next_token, next_negative) = until;
+            while next_negative < pool.len().min(start + window + 4) {
+                claim_run(rows.context(pool[next_negative]), rows.width);
+                next_negative += 1;
+            }
+            let until = tokens.end.min(first + 3 * CENTRES + step.window);
+            while next_token + CENTRES < until {
+                claim_run(rows.centre(places[next_token]), 2 * rows.width);
+                next_token += 1;
+            }
+            let mut claim_next = || {
+                claim_run(rows.centre(places[next_token.min(until - 1)]), 2 * rows.width);
+                next_token = until.min(next_token + 1);
+            };
             // SAFETY: the caller's promise; leftover targets are earlier rows of this lane.
-            unsafe { block.step(simd, rows.width, &mut nodes.chain(negatives)) };
+            unsafe { block.step(simd, rows.width, rates, (choice >> 48) as u16, &mut claim_next) };
         }
     }
 }

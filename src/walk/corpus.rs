@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, AsArray, ListArray, UInt32Array};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, Schema, UInt32Type};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
-use parquet::basic::Encoding;
+use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::properties::WriterPropertiesBuilder;
 use serde::{Deserialize, Serialize};
 
@@ -27,9 +27,12 @@ pub fn schema() -> Schema {
 }
 
 /// Packing the indices into as many bits as they need is several times quicker, both ways, than
-/// leaving zstd to find the spare ones.
+/// leaving zstd to find the spare ones. At a negative level it does not search for them again.
 pub(super) fn properties() -> WriterPropertiesBuilder {
-    store::parquet::properties().set_encoding(Encoding::DELTA_BINARY_PACKED)
+    let level = ZstdLevel::try_new(-1).expect("a valid level");
+    store::parquet::properties()
+        .set_compression(Compression::ZSTD(level))
+        .set_encoding(Encoding::DELTA_BINARY_PACKED)
 }
 
 /// The walks of one row group, end to end.

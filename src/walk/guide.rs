@@ -1,5 +1,7 @@
 //! GuidedWalk's bias: equation 4 of the DjCaNE paper.
 
+use std::hint::select_unpredictable as select;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -101,26 +103,25 @@ impl Guide {
     #[inline]
     fn label(&self, memory: &Memory, node: u32) -> u32 {
         let hidden = mix(u64::from(memory.veil) << 32 | u64::from(node)) >> 32 < self.hidden_below;
-        self.set_by_node[node as usize] | (u32::from(hidden) * UNKNOWN)
+        select(hidden, UNKNOWN, self.set_by_node[node as usize])
     }
 
     /// The weight of stepping to `node`, at most one.
     #[inline]
     pub fn weight(&self, memory: &Memory, node: u32) -> f32 {
         let (last, label) = (memory.last, self.label(memory, node));
-        let is_white = label == UNKNOWN || last == UNKNOWN;
+        let is_white = (label == UNKNOWN) | (last == UNKNOWN);
         let shares = |class| self.sets[last as usize].contains(class);
-        let is_same = label == last
-            || (self.multi_label && !is_white && self.sets[label as usize].iter().any(shares));
-        self.weights[memory.age as usize][if is_white { 1 } else { 2 * usize::from(!is_same) }]
+        let is_same = (label == last)
+            | (self.multi_label && !is_white && self.sets[label as usize].iter().any(shares));
+        self.weights[memory.age as usize][select(is_white, 1, 2 * usize::from(!is_same))]
     }
 
     /// Updates `memory` on reaching `node`.
     #[inline]
     pub fn reach(&self, memory: &mut Memory, node: u32) {
-        (memory.last, memory.age) = match self.label(memory, node) {
-            UNKNOWN => (memory.last, (memory.age + 1).min(OLDEST)),
-            label => (label, 0),
-        };
+        let label = self.label(memory, node);
+        memory.last = select(label == UNKNOWN, memory.last, label);
+        memory.age = select(label == UNKNOWN, (memory.age + 1).min(OLDEST), 0);
     }
 }

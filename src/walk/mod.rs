@@ -166,11 +166,7 @@ impl Walks {
         groups(walks, self.group_walks(), &|walks| {
             desk.progress.advance(walks.len() as u64)?;
             let mut batch = self.start(terrain, walks);
-            terrain.advance(
-                &mut batch.walkers,
-                &mut batch.paths,
-                &(0..self.graph.shape.nodes as u32),
-            )?;
+            terrain.finish(&mut batch.walkers, &mut batch.paths)?;
             Ok(self.column(&batch))
         })
     }

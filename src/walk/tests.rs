@@ -152,23 +152,26 @@ fn attribute_steps_are_two_hops_of_the_bipartite_graph() {
 #[test]
 fn blocks_change_no_walk() {
     let mut bench = Bench::new(64 * MIB);
-    let stage = walks(
-        bench.undirected(6, WEIGHTED),
-        Bias::SecondOrder { p: 40.0, q: 30.0, directed: false },
-    );
-    let (csr, rule) = (stage.graph.open().unwrap(), stage.rule().unwrap());
-    let terrain =
-        Terrain { graph: &stage.graph, adjacency: csr.rows(), rule: &rule, length: 12, nodes: 6 };
-    let paths = |step: usize| {
-        let Batch { mut walkers, mut paths } = stage.start(&terrain, 0..200);
-        while !walkers.iter().all(Walker::has_ended) {
-            for block in pieces(0..6, step) {
-                terrain
-                    .advance(&mut walkers, &mut paths, &(block.start as u32..block.end as u32))
-                    .unwrap();
+    let biased = Bias::SecondOrder { p: 40.0, q: 30.0, directed: false };
+    // Walks on the directed graph meet a dead end.
+    let graphs = [bench.undirected(6, WEIGHTED), bench.directed(6, PLAIN)];
+    for (graph, bias) in graphs.into_iter().zip([biased, Bias::Uniform]) {
+        let stage = walks(graph, bias);
+        let (csr, rule) = (stage.graph.open().unwrap(), stage.rule().unwrap());
+        let terrain = Terrain {
+            graph: &stage.graph,
+            adjacency: csr.rows(),
+            rule: &rule,
+            length: 12,
+            nodes: 6,
+        };
+        let [mut whole, mut swept] = [(); 2].map(|()| stage.start(&terrain, 0..200));
+        terrain.finish(&mut whole.walkers, &mut whole.paths).unwrap();
+        while !swept.walkers.iter().all(Walker::has_ended) {
+            for block in [0..2, 2..4, 4..6] {
+                terrain.advance(&mut swept.walkers, &mut swept.paths, &block).unwrap();
             }
         }
-        paths
-    };
-    assert_eq!(paths(6), paths(2));
+        assert_eq!(stage.column(&whole), stage.column(&swept));
+    }
 }

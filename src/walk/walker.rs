@@ -147,6 +147,46 @@ impl<'a> Terrain<'a> {
         }
     }
 
+    /// Advances new walkers to their ends, with the whole graph at hand.
+    pub fn finish(&self, walkers: &mut [Walker], paths: &mut [u32]) -> Result<()> {
+        let shape = self.graph.shape;
+        if !matches!(self.rule, Rule::Uniform)
+            || shape.weighted
+            || shape.nodes > self.nodes as usize
+        {
+            return self.advance(walkers, paths, &(0..shape.nodes as u32));
+        }
+        let paths = paths.chunks_mut(INTERLEAVED * self.length);
+        walkers
+            .chunks_mut(INTERLEAVED)
+            .zip(paths)
+            .for_each(|(walkers, paths)| self.march(walkers, paths));
+        Ok(())
+    }
+
+    /// Where no step is weighed or refused, walkers keep in step and need no bookkeeping. They take
+    /// the same paths as in [`Self::advance`].
+    fn march(&self, walkers: &mut [Walker], paths: &mut [u32]) {
+        let mut drawn = [&NONE; INTERLEAVED];
+        for step in 1..self.length {
+            for (walker, drawn) in walkers.iter_mut().zip(&mut drawn) {
+                let targets = self.adjacency.arcs(walker.current).targets;
+                *drawn = targets.get(walker.random.below(targets.len())).unwrap_or(&NONE);
+                prefetch(*drawn);
+            }
+            let mut least = NONE;
+            for (lane, (walker, &node)) in walkers.iter_mut().zip(drawn).enumerate() {
+                (walker.current, paths[lane * self.length + step]) = (node, node);
+                walker.len += u32::from(node != NONE);
+                prefetch(self.adjacency.offsets.as_ptr().wrapping_add(node as usize));
+                least = least.min(node);
+            }
+            if least == NONE {
+                return;
+            }
+        }
+    }
+
     /// Draws an arc and asks for its target, or settles the step at once.
     #[inline(always)]
     fn draw(
@@ -180,7 +220,7 @@ impl<'a> Terrain<'a> {
         let is_biased = match self.rule {
             Rule::Uniform => false,
             Rule::SecondOrder(_) => walker.previous != NONE && arcs.targets.len() > 1,
-            Rule::Guided(_) => !walker.memory.is_blank() && arcs.targets.len() > 1,
+            Rule::Guided(_) => !walker.memory.is_blank() & (arcs.targets.len() > 1),
         };
         walker.threshold = if is_biased { walker.random.unit() as f32 * 0.999_999_9 } else { -1.0 };
         let target = &arcs.targets[draw_arc(arcs, &mut walker.random)];

@@ -48,6 +48,20 @@ fn new_nodes_are_labelled_from_content_links_or_both_and_the_run_stays_as_it_was
 }
 
 #[test]
+fn a_folder_gives_the_kinds_of_content_that_the_run_read() {
+    let sandbox = Sandbox::with_graph(300);
+    let titles = sandbox.text("data/labels.csv").replacen("label", "text", 1);
+    sandbox.write("data/text.csv", titles);
+    let (features, text) = ("--features data/features.csv", "--text data/text.csv");
+    for content in [features, text, &format!("{features} {text}")] {
+        sandbox.ok(&format!("run {content} --labels data/labels.csv --out run"));
+        sandbox.ok(&format!("predict run {content} --edges data/edges.csv --output flags.csv"));
+        sandbox.ok("predict run data --output folder.csv");
+        assert_eq!(sandbox.text("folder.csv"), sandbox.text("flags.csv"));
+    }
+}
+
+#[test]
 fn the_newest_record_of_an_id_counts() {
     let sandbox = Sandbox::new();
     let topic = |node: usize| ["graph walk embedding", "cell protein gene"][node % 2];

@@ -63,7 +63,7 @@ fn random_graphs_come_back_from_each_format() {
             let mut found = BTreeSet::new();
             let read = Dataset::open(&inputs, folder.path(), WORKING).unwrap().read(
                 Table::Edges,
-                &mut |edge| {
+                |edge| {
                     assert!(
                         edge.key.is_empty() || found.insert([number(edge.node), number(edge.key)])
                     );

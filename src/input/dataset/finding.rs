@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::input::layout::openalex;
 use crate::input::source::{Format, Source};
 use crate::input::table::{self, Names, Storage};
-use crate::input::{EdgeFormat, Inputs, Table, folder, paths};
+use crate::input::{Content, EdgeFormat, Inputs, Table, folder, paths};
 
 impl Dataset {
     /// Finds the files and looks at their first bytes. Pipes are copied to files under `scratch`.
@@ -39,8 +39,12 @@ impl Dataset {
     /// Of a folder's features and text, keeps what was asked for, or else the features.
     fn choose_content(&mut self) {
         let inputs = &self.inputs;
-        let wants_text =
-            inputs.prefer_text || !inputs.text.is_empty() || !inputs.text_column.is_empty();
+        if inputs.folder_content == Content::Both {
+            return;
+        }
+        let wants_text = inputs.folder_content == Content::Text
+            || !inputs.text.is_empty()
+            || !inputs.text_column.is_empty();
         let unasked = match wants_text && self.has(Table::Text) {
             true => Table::Features,
             false if self.has(Table::Features) => Table::Text,

@@ -6,7 +6,8 @@ use super::grid::Grid;
 use crate::math::alias::Alias;
 use crate::math::random::Random;
 use crate::math::vector::{prefetch_run, vectorised};
-use crate::skipgram::kernel::{FIXED_TARGETS, ROW_STEP, step_fixed};
+use crate::skipgram::kernel::ROW_STEP;
+use crate::skipgram::kernel::single::{self, TARGETS};
 
 /// The most pairs that are read at once.
 pub const PIECE: usize = 1 << 17;
@@ -15,7 +16,7 @@ pub const PIECE: usize = 1 << 17;
 const GROUPED: usize = 2;
 
 /// The contexts of one step. Each two bring one negative, of twice the weight.
-const CONTEXTS: usize = FIXED_TARGETS * 2 / 3;
+const CONTEXTS: usize = TARGETS * 2 / 3;
 /// The negatives that stay cached, and how many uses replace one.
 const POOL: usize = 32;
 const USES: usize = 4;
@@ -88,7 +89,7 @@ impl Trainer<'_> {
     #[allow(unsafe_code)]
     fn train_grouped<S: Simd>(&mut self, simd: S, ends: &[u32], grouped: &[u32], pool: &mut Pool) {
         let (width, rates) = (self.width, (self.rate, 2.0 * self.rate * self.negatives));
-        let (mut rows, mut next, mut asked) = ([0; FIXED_TARGETS], 0, 0);
+        let (mut rows, mut next, mut asked) = ([0; TARGETS], 0, 0);
         for (centre, &end) in ends.iter().enumerate() {
             while next < end as usize {
                 let positives = CONTEXTS.min(end as usize - next);
@@ -110,7 +111,7 @@ impl Trainer<'_> {
                 let (centre, rows) =
                     (&mut self.centres[centre * width..][..width], &rows[..positives + negatives]);
                 // SAFETY: `group` checked the contexts' rows, and `draw_negative` the negatives'.
-                unsafe { step_fixed(simd, centre, (self.contexts, rows), positives, rates) };
+                unsafe { single::step(simd, centre, (self.contexts, rows), positives, rates) };
                 if (pool.used + negatives) / USES > pool.used / USES {
                     pool.rows[pool.used / USES % POOL] = self.draw_negative();
                 }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use self::grid::Grid;
 use self::spill::Buckets;
 use self::sweep::{Sweep, Sweeper, TILES_IN_FLIGHT, Versions};
-use super::kernel::ONE;
+use super::kernel::single::ONE;
 use super::output::Centring;
 use super::{COUNTS, Skipgram, vectors_name};
 use crate::budget::MIB;

@@ -12,7 +12,7 @@ use crate::flow::{self, Emit, pieces};
 use crate::math::alias::Alias;
 use crate::math::pages::Pages;
 use crate::math::random::Random;
-use crate::skipgram::kernel::ONE;
+use crate::skipgram::kernel::single::ONE;
 use crate::skipgram::{COUNTS, Skipgram, noise};
 use crate::store::file::Writer;
 use crate::store::stage::Desk;
@@ -57,10 +57,6 @@ struct Resident<'a> {
     buffer: Vec<u32>,
 }
 
-fn to_fixed(value: f32) -> i16 {
-    (value * ONE) as i16
-}
-
 impl Sweeper<'_> {
     pub fn run(&self) -> Result<()> {
         let (noise, mut slice) = (self.noise()?, self.read_slice()?);
@@ -89,7 +85,7 @@ impl Sweeper<'_> {
             .as_ref()
             .map(|name| self.desk.file(name).open())
             .transpose()?;
-        let start_row = self.stage.starter(to_fixed);
+        let start_row = self.stage.starter(ONE);
         slice.par_chunks_mut(rows * width).enumerate().try_for_each(|(way, cell)| {
             self.desk.progress.check()?;
             if let Some(file) = &file {
@@ -125,7 +121,7 @@ impl Sweeper<'_> {
             .as_ref()
             .map(|name| self.desk.file(name).open())
             .transpose()?;
-        let start_row = self.stage.starter(to_fixed);
+        let start_row = self.stage.starter(ONE);
         // Written tiles come back to be filled again, which spares their page faults.
         let (spare, spares) = crossbeam_channel::bounded(TILES_IN_FLIGHT);
         let read = |emit: Emit<(Range<usize>, Pages<i16>)>| {

@@ -1,0 +1,209 @@
+//! The step of the tables in memory: four centres and the targets that they share.
+//!
+//! Its three small matrix products multiply pairs of 16-bit values into exact 32-bit sums, twice as
+//! many at once as floats would. Only the last addition to a row rounds, and that at random, so
+//! that moves below the last place still add up.
+
+use fearless_simd::prelude::*;
+
+use super::{LANES, load, store};
+use crate::math::vector::sigmoid;
+
+/// The centres that share their targets.
+pub const CENTRES: usize = 4;
+/// So many targets come first, as negatives.
+pub const NEGATIVES: usize = 8;
+/// The value one in a row. Values then reach ±8, and their dot products ±128.
+pub const ONE: f32 = 4096.0;
+
+/// The targets whose scores fill the widest vector.
+const GROUP: usize = LANES / CENTRES;
+
+/// What one count weighs, with the learning rate.
+#[derive(Clone, Copy)]
+pub struct Rates {
+    pub pair: f32,
+    pub negative: f32,
+}
+
+/// The rows of one step.
+pub struct Block {
+    pub centres: [*mut i16; CENTRES],
+    /// The first `len` count; the rest must be valid rows, which stay as they are.
+    pub targets: Vec<*mut i16>,
+    pub len: usize,
+    /// For each target, how often it meets each centre, as four `u16`.
+    pub counts: Vec<u64>,
+    scores: Vec<[i32; LANES]>,
+    steps: Vec<Steps>,
+}
+
+/// `g` times 2^16 for a group of targets, in the two orders in which the products pair them up.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(64))]
+struct Steps {
+    /// For each target and each two centres.
+    by_target: [[u32; CENTRES / 2]; GROUP],
+    /// For each two targets and each centre.
+    by_centre: [[u32; CENTRES]; GROUP / 2],
+}
+
+impl Steps {
+    #[inline(always)]
+    fn new(scores: [i32; LANES], counts: [u64; GROUP], rate: f32) -> Self {
+        // Adding 1.5 * 2^23 leaves the nearest integer in the low bits of the mantissa.
+        const ROUND: f32 = 12_582_912.0;
+        let (counts, mut steps): ([u16; LANES], _) = (bytemuck::cast(counts), [0u16; LANES]);
+        let (scale, rate) = (-rate.signum() / (ONE * ONE), rate * 65536.0);
+        for lane in 0..LANES {
+            let step = rate * f32::from(counts[lane]) * sigmoid(scale * scores[lane] as f32);
+            steps[lane] = (step.clamp(-32767.0, 32767.0) + ROUND).to_bits() as u16;
+        }
+        let mut by_centre = [0u16; LANES];
+        for lane in 0..LANES {
+            by_centre[lane] = steps[lane / 8 * 8 + lane % 2 * CENTRES + lane % 8 / 2];
+        }
+        Self { by_target: bytemuck::cast(steps), by_centre: bytemuck::cast(by_centre) }
+    }
+}
+
+impl Block {
+    /// Room for `most` targets, all of them `row` for now.
+    pub fn new(most: usize, row: *mut i16) -> Self {
+        let groups = most / GROUP + 1;
+        Self {
+            centres: [row; CENTRES],
+            targets: vec![row; GROUP * groups],
+            len: 0,
+            counts: vec![0; GROUP * groups],
+            scores: vec![[0; LANES]; groups],
+            steps: vec![Steps::default(); groups],
+        }
+    }
+
+    /// Takes one gradient step, in which a move is rounded up if its fraction and `dither` make a
+    /// whole. `meanwhile` is called between the tiles, to ask for the rows of later steps.
+    ///
+    /// # Safety
+    /// Every centre and target must point to `width` values that no other thread uses, and `width`
+    /// must be a multiple of [`super::ROW_STEP`].
+    #[inline(always)]
+    pub unsafe fn step<S: Simd>(
+        &mut self,
+        simd: S,
+        width: usize,
+        rates: Rates,
+        dither: u16,
+        mut meanwhile: impl FnMut(),
+    ) {
+        let groups = self.len.div_ceil(GROUP);
+        self.counts[self.len] = 0;
+        for (targets, scores) in
+            self.targets.as_chunks::<GROUP>().0.iter().zip(&mut self.scores[..groups])
+        {
+            meanwhile();
+            let tiles = targets.chunks_exact(S::i32s::LEN / CENTRES);
+            for (targets, scores) in tiles.zip(scores.chunks_exact_mut(S::i32s::LEN)) {
+                // SAFETY: the caller's promise.
+                unsafe { score_tile(simd, &self.centres, targets, width) }.store_slice(scores);
+            }
+        }
+        let scored = self.scores[..groups].iter().zip(self.counts.as_chunks().0);
+        for (group, (steps, (scores, counts))) in self.steps.iter_mut().zip(scored).enumerate() {
+            let rate = if group < NEGATIVES / GROUP { -rates.negative } else { rates.pair };
+            *steps = Steps::new(*scores, *counts, rate);
+        }
+        for first in (0..width).step_by(S::i16s::LEN) {
+            // SAFETY: the caller's promise.
+            unsafe { self.update(simd, first, S::i32s::splat(simd, dither.into())) }
+        }
+    }
+
+    /// Moves one vector of each centre and target, from the value at `first`.
+    #[inline(always)]
+    unsafe fn update<S: Simd>(&self, simd: S, first: usize, dither: S::i32s) {
+        let splat = |steps: u32| S::u32s::splat(simd, steps).bitcast::<S::i16s>();
+        // SAFETY: the rows hold a whole vector from `first`.
+        unsafe {
+            let rows = self.centres.map(|row| row.add(first));
+            let centres = [weave(simd, rows[0], rows[1]), weave(simd, rows[2], rows[3])];
+            let mut moves = [[dither; 2]; CENTRES];
+            for (two, targets) in
+                self.targets.as_chunks::<2>().0[..self.len.div_ceil(2)].iter().enumerate()
+            {
+                let (steps, two) = (self.steps.get_unchecked(two / 2), two % 2);
+                let targets = targets.map(|row| row.add(first));
+                let woven = weave(simd, targets[0], targets[1]);
+                for c in 0..CENTRES {
+                    for half in 0..2 {
+                        moves[c][half] +=
+                            woven[half].pairwise_dot_product(splat(steps.by_centre[two][c]));
+                    }
+                }
+                for t in 0..2 {
+                    let mut sums = [dither; 2];
+                    for c in 0..2 {
+                        for half in 0..2 {
+                            sums[half] += centres[c][half]
+                                .pairwise_dot_product(splat(steps.by_target[2 * two + t][c]));
+                        }
+                    }
+                    add_moves(simd, targets[t], sums);
+                }
+            }
+            for c in 0..CENTRES {
+                add_moves(simd, rows[c], moves[c]);
+            }
+        }
+    }
+}
+
+/// The even values of two rows side by side, and their odd values.
+#[inline(always)]
+unsafe fn weave<S: Simd>(simd: S, left: *const i16, right: *const i16) -> [S::i16s; 2] {
+    // SAFETY: the caller's promise.
+    let (left, right): (S::i16s, S::i16s) = unsafe { (load(simd, left), load(simd, right)) };
+    let (left, right): (S::u32s, S::u32s) = (left.bitcast(), right.bitcast());
+    let low = S::u32s::splat(simd, 0xffff);
+    [((left & low) | (right << 16)).bitcast(), ((left >> 16) | (right & !low)).bitcast()]
+}
+
+/// Adds to a row the high halves of the moves of its even values and of its odd ones. The row is
+/// read again, so that a node that a step names twice gets both moves.
+#[inline(always)]
+unsafe fn add_moves<S: Simd>(simd: S, row: *mut i16, [even, odd]: [S::i32s; 2]) {
+    let (even, odd): (S::u32s, S::u32s) = (even.bitcast(), odd.bitcast());
+    let moves = (even >> 16) | (odd & S::u32s::splat(simd, 0xffff_0000));
+    // SAFETY: the caller's promise.
+    unsafe { store(load::<S, S::i16s>(simd, row).saturating_add(moves.bitcast::<S::i16s>()), row) }
+}
+
+/// The dot product of each target with each centre, filling one vector.
+#[inline(always)]
+unsafe fn score_tile<S: Simd>(
+    simd: S,
+    centres: &[*mut i16; CENTRES],
+    targets: &[*mut i16],
+    width: usize,
+) -> S::i32s {
+    let mut sums = [S::i32s::splat(simd, 0); LANES];
+    for first in (0..width).step_by(S::i16s::LEN) {
+        for t in 0..S::i32s::LEN / CENTRES {
+            // SAFETY: the rows hold `width` values, a whole number of vectors.
+            let target: S::i16s = unsafe { load(simd, targets[t].add(first)) };
+            for c in 0..CENTRES {
+                // SAFETY: as above.
+                let centre: S::i16s = unsafe { load(simd, centres[c].add(first)) };
+                sums[t * CENTRES + c] += centre.pairwise_dot_product(target);
+            }
+        }
+    }
+    // Each round halves the vectors, until lane `k` holds the sum of the lanes of `sums[k]`.
+    for half in [8, 4, 2, 1] {
+        for k in 0..if half < S::i32s::LEN { half } else { 0 } {
+            sums[k] =
+                sums[2 * k].unzip_low(sums[2 * k + 1]) + sums[2 * k].unzip_high(sums[2 * k + 1]);
+        }
+    }
+    sums[0]
+}
