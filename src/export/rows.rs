@@ -8,7 +8,7 @@ use super::cells::{
 use super::{Exportable, Predictions, Put};
 use crate::budget::{MIB, require};
 use crate::error::{Error, Result};
-use crate::flow::map_in_waves;
+use crate::flow::map_few_in_order;
 use crate::math::dense::row;
 use crate::progress::Progress;
 
@@ -46,7 +46,7 @@ impl Rows<'_> {
             spell(nodes, &own_ids, &mut text).map(|()| text)
         };
         put(header)?;
-        map_in_waves(0..nodes, step, (self.working - MIB) / tile_pair, tile, |text| put(&text))
+        map_few_in_order(0..nodes, step, (self.working - MIB) / tile_pair, tile, |text| put(&text))
     }
 
     /// Writes `header`, then what `spell` makes of each id and its vector.

@@ -6,7 +6,7 @@ use super::Put;
 use super::cells::word;
 use crate::budget::{MIB, require};
 use crate::error::Result;
-use crate::flow::{map_in_waves, pieces};
+use crate::flow::{map_few_in_order, pieces};
 use crate::graph::ids::Ids;
 use crate::progress::Progress;
 use crate::walk::corpus::{Corpus, CorpusReader, GROUP_TOKENS};
@@ -98,7 +98,7 @@ pub fn write(
             }
             Ok(text)
         };
-        map_in_waves(batch, 1, at_once, spell, |text| put(&text))?;
+        map_few_in_order(batch, 1, at_once, spell, |text| put(&text))?;
     }
     Ok(())
 }

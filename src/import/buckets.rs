@@ -134,7 +134,7 @@ impl<'a> Buckets<'a> {
                 continue;
             }
             let sort = |one: Range<usize>| self.sorted(span[one.start]);
-            flow::map_in_waves(0..span.len(), 1, at_once, sort, |cells| {
+            flow::map_few_in_order(0..span.len(), 1, at_once, sort, |cells| {
                 let mut positions = cells.chunk_by(|a, b| (a.row, a.column) == (b.row, b.column));
                 positions.try_for_each(|same| match same {
                     &[only] => visit(only, 1),

@@ -10,7 +10,7 @@ use super::scan::{BLOCK, scan_bytes};
 use crate::budget::require;
 use crate::classify::Evidence;
 use crate::error::Result;
-use crate::flow::{map_in_waves, part};
+use crate::flow::{map_few_in_order, part};
 use crate::graph::csr::Graph;
 use crate::store::matrix::Matrix;
 use crate::store::sort::Cell;
@@ -118,7 +118,7 @@ impl Stage for Describe {
         };
         let stripe = part(self.pairs.count(), stripes, index);
         desk.write(&name(index), |file| {
-            map_in_waves(stripe, 512, at_once, describe, |clues| file.put(&clues))
+            map_few_in_order(stripe, 512, at_once, describe, |clues| file.put(&clues))
         })
     }
 

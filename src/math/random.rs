@@ -1,5 +1,7 @@
 //! Seeded random streams, whose values never change between versions.
 
+use std::ops::Range;
+
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::SplitMix64;
 
@@ -56,7 +58,7 @@ impl Random {
 /// result falls in range.
 #[derive(Clone, Copy, Debug)]
 pub struct Permutation {
-    len: u64,
+    len: usize,
     half_bits: u32,
     key: u64,
 }
@@ -65,23 +67,42 @@ impl Permutation {
     /// The shuffle named by `keys`.
     pub fn new(len: usize, keys: &[u64]) -> Self {
         let half_bits = len.next_power_of_two().trailing_zeros().div_ceil(2).max(1);
-        Self { len: len as u64, half_bits, key: Random::new(keys).bits() }
+        Self { len, half_bits, key: Random::new(keys).bits() }
+    }
+
+    #[inline]
+    fn scramble(&self, value: usize) -> usize {
+        let mask = (1 << self.half_bits) - 1;
+        let (mut left, mut right) = (value as u64 >> self.half_bits, value as u64 & mask);
+        for round in 0..4 {
+            (left, right) = (right, left ^ (mix(self.key ^ (right << 2 | round)) & mask));
+        }
+        (left << self.half_bits | right) as usize
     }
 
     /// The item at `position`, which must be below the length.
     pub fn at(&self, position: usize) -> usize {
-        let mask = (1 << self.half_bits) - 1;
-        let mut value = position as u64;
-        loop {
-            let (mut left, mut right) = (value >> self.half_bits, value & mask);
-            for round in 0..4 {
-                (left, right) = (right, left ^ (mix(self.key ^ (right << 2 | round)) & mask));
-            }
-            value = left << self.half_bits | right;
-            if value < self.len {
-                return value as usize;
-            }
+        let mut item = self.scramble(position);
+        while item >= self.len {
+            item = self.scramble(item);
         }
+        item
+    }
+
+    /// The items at `positions`. Found side by side, they take a fraction of the time.
+    pub fn range(&self, positions: Range<usize>) -> Vec<usize> {
+        let (mut pending, mut items) =
+            (Vec::from_iter(0..positions.len()), Vec::from_iter(positions));
+        while !pending.is_empty() {
+            let mut kept = 0;
+            for next in 0..pending.len() {
+                let at = pending[next];
+                (items[at], pending[kept]) = (self.scramble(items[at]), at);
+                kept += usize::from(items[at] >= self.len);
+            }
+            pending.truncate(kept);
+        }
+        items
     }
 }
 
@@ -94,6 +115,7 @@ mod tests {
         for len in [1, 2, 3, 17, 64, 1000] {
             let permutation = Permutation::new(len, &[7]);
             let mut items: Vec<_> = (0..len).map(|position| permutation.at(position)).collect();
+            assert_eq!(permutation.range(len / 2..len), items[len / 2..]);
             items.sort_unstable();
             assert!(items.into_iter().eq(0..len));
         }

@@ -7,6 +7,7 @@ use crate::classify::Classifier;
 use crate::content;
 use crate::error::{Error, Result};
 use crate::graph::csr::Shape;
+use crate::skipgram::MOST_WINDOW;
 use crate::walk::Guidance;
 use crate::walk::corpus::GROUP_TOKENS;
 
@@ -164,7 +165,7 @@ impl Method {
         for (flag, value, range) in [
             ("--num-walks", self.num_walks, 1..=100_000),
             ("--walk-length", self.walk_length, 2..=GROUP_TOKENS),
-            ("--window-size", self.window_size, 1..=100),
+            ("--window-size", self.window_size, 1..=MOST_WINDOW),
             ("--dimensions", self.dimensions, 1..=4096),
             ("--epochs", self.epochs, 1..=10_000),
             ("--negatives", self.negatives, 1..=100),

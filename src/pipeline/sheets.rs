@@ -155,11 +155,8 @@ impl Sheet {
             desk.progress.advance(nodes.len() as u64)?;
             columns(id_column(&ids, nodes.clone())?, nodes)
         };
-        desk.write(self.name(), |file| {
-            table::write(file, schema, properties, at_once, |groups| {
-                groups(0..self.ids.count(), self.group_nodes(), &group)
-            })
-        })
+        let groups = table::Groups { rows: self.ids.count(), step: self.group_nodes(), at_once };
+        desk.write(self.name(), |file| table::write(file, schema, properties, groups, group))
     }
 }
 

@@ -6,9 +6,11 @@ mod output;
 mod partitioned;
 mod resident;
 mod table;
+mod window;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::window::MOST_WINDOW;
 use crate::budget::{self, MIB};
 use crate::error::Result;
 use crate::flow;
@@ -38,7 +40,8 @@ pub struct Skipgram {
     pub corpus: Corpus,
     /// The width of a vector.
     pub dimensions: usize,
-    /// The farthest that a context lies from its centre; each step shrinks it at random.
+    /// The farthest that a context lies from its centre, up to [`MOST_WINDOW`]. Each step shrinks
+    /// it at random.
     pub window_size: usize,
     /// The negatives for each pair.
     pub negatives: usize,

@@ -9,6 +9,7 @@ use super::batch::{Batch, most_places};
 use super::kernel::block::ONE;
 use super::output::Centring;
 use super::table::{self, Step};
+use super::window::Window;
 use super::{COUNTS, Skipgram, noise, vectors_name};
 use crate::budget::MIB;
 use crate::error::Result;
@@ -144,6 +145,7 @@ impl Plan {
         desk: &Desk,
     ) -> Result<()> {
         let (corpus, shape) = (stage.corpus.open()?, (stage.corpus.nodes, stage.width()));
+        let window = &Window::new(stage.window_size);
         let lay_out = |visit: usize| -> Result<Vec<Batch>> {
             if !visits.contains(&visit) {
                 return Ok(Vec::new());
@@ -160,11 +162,8 @@ impl Plan {
             for (index, batch) in batches.iter().enumerate() {
                 let done =
                     (visit as f64 + index as f64 / batches.len() as f64) / stage.visits() as f64;
-                let step = Step {
-                    window: stage.window_size,
-                    negatives: stage.negatives as f32,
-                    rate: stage.rate(done),
-                };
+                let step =
+                    Step { window, negatives: stage.negatives as f32, rate: stage.rate(done) };
                 table::train(table, shape, batch, step);
             }
         };

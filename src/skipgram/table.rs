@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::hint::select_unpredictable as select;
-use std::ops::Range;
 use std::slice;
 
 use fearless_simd::Simd;
@@ -10,6 +9,7 @@ use rayon::prelude::*;
 
 use super::batch::{Batch, Lane};
 use super::kernel::block::{Block, CENTRES, NEGATIVES, ONE, Rates};
+use super::window::Window;
 use crate::math::vector::{claim_run, prefetch_run, vectorised};
 
 /// The length that the summed moves of a row's copies may have, unless one alone is longer. At a
@@ -24,8 +24,8 @@ const USUAL_WIDTH: usize = 128;
 
 /// What a step does.
 #[derive(Clone, Copy)]
-pub struct Step {
-    pub window: usize,
+pub struct Step<'a> {
+    pub window: &'a Window,
     pub negatives: f32,
     pub rate: f32,
 }
@@ -111,39 +111,28 @@ fn merge<'a>(row: &mut [i16], copies: impl Iterator<Item = &'a [i16]>, sums: &mu
     row.iter_mut().zip(sums).for_each(|(value, sum)| *value = value.saturating_add(*sum));
 }
 
-/// Four counts of one in a word.
-const EACH: u64 = 0x0001_0001_0001_0001;
-
-/// For the centres before each number, counts of one.
-const BEFORE: [u64; CENTRES + 1] = [0, EACH >> 48, EACH >> 32, EACH >> 16, EACH];
-
-/// Puts the contexts of `centres` behind the negatives of `block`, each distinct node once, and
-/// returns how many pairs each centre has.
+/// Puts the `contexts` behind the negatives of `block`, each distinct node once, and returns how many
+/// pairs each centre has. `pairs` says which centres each context is paired with.
 #[inline(always)]
 fn gather_contexts(
     block: &mut Block,
-    slot_of: &mut [u16],
-    (rows, batch): (Rows, &Batch),
-    (centres, contexts): (Range<usize>, Range<usize>),
-    reach: usize,
+    rows: Rows,
+    (places, repeats): (&[u32], &[u8]),
+    pairs: impl Iterator<Item = u64>,
+    slot_of: &mut [u8; 256],
 ) -> u64 {
-    let (mut totals, mut len) = (0, NEGATIVES);
-    let before =
-        |position: usize| BEFORE[position.clamp(centres.start, centres.end) - centres.start];
-    let (places, repeats) = (&batch.places[contexts.clone()], &batch.repeats[contexts.clone()]);
-    let (targets, counts) = (&mut block.targets[..], &mut block.counts[..]);
-    for (offset, (&place, &back)) in places.iter().zip(repeats).enumerate() {
-        let (position, back) = (contexts.start + offset, usize::from(back));
-        let is_repeat = back <= offset.min(254);
-        let slot = select(is_repeat, usize::from(slot_of[offset.saturating_sub(back)]), len);
-        (targets[len], counts[len], slot_of[offset]) = (rows.context(place), 0, slot as u16);
-        len += usize::from(!is_repeat);
-        let pairs = before(position + reach + 1) - before(position + 1) + before(position)
-            - before(position.saturating_sub(reach));
-        counts[slot] += pairs;
+    let (mut totals, mut len) = (0, NEGATIVES as u8);
+    for (((&place, &back), pairs), offset) in places.iter().zip(repeats).zip(pairs).zip(0u8..) {
+        let (earlier, is_new) = offset.overflowing_sub(back);
+        let slot = select(is_new, len, slot_of[usize::from(earlier)]);
+        (block.targets[usize::from(len)], block.counts[usize::from(len)]) =
+            (rows.context(place), 0);
+        slot_of[usize::from(offset)] = slot;
+        len += u8::from(is_new);
+        block.counts[usize::from(slot)] += pairs;
         totals += pairs;
     }
-    block.len = len;
+    block.len = len.into();
     totals
 }
 
@@ -167,27 +156,21 @@ unsafe fn train_lane<S: Simd>(simd: S, rows: Rows, batch: &Batch, lane: &Lane, s
     let (places, mut random) = (&batch.places, lane.random.clone());
     let (tokens, pool) =
         (lane.walks[0].start..lane.negatives.start, &places[lane.negatives.clone()]);
-    let most = 2 * step.window + CENTRES;
-    let mut block = Block::new(most + NEGATIVES, rows.context(pool[0]));
-    let mut slot_of = vec![0; most];
+    let (mut block, mut slot_of) = (Block::new(rows.context(pool[0])), [0; 256]);
     let rates = Rates { pair: step.rate, negative: step.rate * step.negatives / NEGATIVES as f32 };
     let (mut next_token, mut next_negative) = (tokens.start, 0);
     for walk in &lane.walks {
         for first in walk.clone().step_by(CENTRES) {
             let (centres, reach) =
-                (first..walk.end.min(first + CENTRES), 1 + random.below(step.window));
+                (first..walk.end.min(first + CENTRES), 1 + random.below(step.window.size()));
             for c in 0..CENTRES {
                 block.centres[c] = rows.centre(places[(first + c).min(centres.end - 1)]);
             }
             let contexts =
                 first.saturating_sub(reach).max(walk.start)..walk.end.min(centres.end + reach);
-            let pairs = gather_contexts(
-                &mut block,
-                &mut slot_of,
-                (rows, batch),
-                (centres, contexts),
-                reach,
-            );
+            let pairs = step.window.pairs(reach, first - contexts.start, centres.len());
+            let contexts = (&places[contexts.clone()], &batch.repeats[contexts]);
+            let pairs = gather_contexts(&mut block, rows, contexts, pairs, &mut slot_of);
 
             // The negatives come from a window that slides along the pool, so they stay cached.
             let window = 2 * NEGATIVES;
@@ -202,7 +185,7 @@ unsafe fn train_lane<S: Simd>(simd: S, rows: Rows, batch: &Batch, lane: &Lane, s
                 claim_run(rows.context(pool[next_negative]), rows.width);
                 next_negative += 1;
             }
-            let until = tokens.end.min(first + 3 * CENTRES + step.window);
+            let until = tokens.end.min(first + 3 * CENTRES + step.window.size());
             while next_token + CENTRES < until {
                 claim_run(rows.centre(places[next_token]), 2 * rows.width);
                 next_token += 1;

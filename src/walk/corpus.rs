@@ -1,38 +1,25 @@
 //! Walks as Parquet shards: their schema, and reading them back a row group at a time.
 
 use std::fs::File;
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, ListArray, UInt32Array};
-use arrow::buffer::OffsetBuffer;
+use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Field, Schema, UInt32Type};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
-use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::file::properties::WriterPropertiesBuilder;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{AtPath, Result};
-use crate::store::{self, file::Stored};
+use crate::store::file::Stored;
 
 /// The most nodes in a row group, and so in one walk. Encoding this many fits a thread's scratch.
 pub const GROUP_TOKENS: usize = 1 << 16;
 
-fn item() -> Arc<Field> {
-    Arc::new(Field::new_list_field(DataType::UInt32, false))
-}
-
 /// The schema of a shard.
 pub fn schema() -> Schema {
-    Schema::new(vec![Field::new_list("walk", item(), false)])
-}
-
-/// Packing the indices into as many bits as they need is several times quicker, both ways, than
-/// leaving zstd to find the spare ones. At a negative level it does not search for them again.
-pub(super) fn properties() -> WriterPropertiesBuilder {
-    let level = ZstdLevel::try_new(-1).expect("a valid level");
-    store::parquet::properties()
-        .set_compression(Compression::ZSTD(level))
-        .set_encoding(Encoding::DELTA_BINARY_PACKED)
+    Schema::new(vec![Field::new_list(
+        "walk",
+        Field::new_list_field(DataType::UInt32, false),
+        false,
+    )])
 }
 
 /// The walks of one row group, end to end.
@@ -63,12 +50,6 @@ impl Group {
     /// Its walks that hold a pair.
     pub fn pairing_walks(&self) -> impl Iterator<Item = &[u32]> + Clone {
         self.walks().filter(|walk| walk.len() > 1)
-    }
-
-    pub(super) fn into_column(self) -> ArrayRef {
-        let (offsets, tokens) =
-            (OffsetBuffer::new(self.offsets.into()), UInt32Array::from(self.tokens));
-        Arc::new(ListArray::new(item(), offsets, Arc::new(tokens), None))
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod attributes;
 pub mod corpus;
 mod guide;
+mod shard;
 #[cfg(test)]
 mod tests;
 mod walker;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use self::corpus::{Corpus, GROUP_TOKENS, Group, Shard};
 pub use self::guide::Guidance;
 use self::guide::Guide;
+use self::shard::ShardWriter;
 use self::walker::{Rule, SecondOrder, Terrain, Walker};
 use crate::budget::{self, MIB};
 use crate::error::Result;
@@ -22,7 +24,6 @@ use crate::flow::{part, pieces};
 use crate::graph::csr::{Csr, Graph};
 use crate::graph::labels::Labels;
 use crate::math::random::{Permutation, Random};
-use crate::store::parquet::{self, Groups};
 use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
 
 const SHARD_TOKENS: usize = 1 << 23;
@@ -135,24 +136,22 @@ impl Walks {
 
     fn start(&self, terrain: &Terrain, walks: Range<usize>) -> Batch {
         let mut paths = vec![0; walks.len() * self.walk_length];
-        let mut order = (usize::MAX, Permutation::new(0, &[]));
-        let start = |(walk, path): (usize, &mut [u32])| {
-            let round = walk / self.nodes;
-            if order.0 != round {
-                order = (round, Permutation::new(self.nodes, &[self.seed, round as u64]));
+        let mut walkers = Vec::with_capacity(walks.len());
+        for round in walks.start / self.nodes..walks.end.div_ceil(self.nodes) {
+            let first = round * self.nodes;
+            let places = walks.start.saturating_sub(first)..self.nodes.min(walks.end - first);
+            for node in Permutation::new(self.nodes, &[self.seed, round as u64]).range(places) {
+                let random = Random::new(&[self.seed, round as u64, node as u64]);
+                let path = &mut paths[walkers.len() * self.walk_length..];
+                walkers.push(terrain.start(node as u32, random, path));
             }
-            let node = order.1.at(walk % self.nodes);
-            terrain.start(node as u32, Random::new(&[self.seed, round as u64, node as u64]), path)
-        };
-        Batch {
-            walkers: walks.zip(paths.chunks_exact_mut(self.walk_length)).map(start).collect(),
-            paths,
         }
+        Batch { walkers, paths }
     }
 
-    fn column(&self, Batch { walkers, paths }: &Batch) -> Vec<arrow::array::ArrayRef> {
+    fn group(&self, Batch { walkers, paths }: &Batch) -> Group {
         let paths = walkers.iter().zip(paths.chunks_exact(self.walk_length));
-        vec![Group::of(paths.map(|(walker, path)| &path[..walker.len as usize])).into_column()]
+        Group::of(paths.map(|(walker, path)| &path[..walker.len as usize]))
     }
 
     /// With the whole graph resident, each thread walks and compresses a group at a time.
@@ -160,14 +159,14 @@ impl Walks {
         &self,
         terrain: &Terrain,
         walks: Range<usize>,
-        groups: Groups,
+        shard: &mut ShardWriter,
         desk: &Desk,
     ) -> Result<()> {
-        groups(walks, self.group_walks(), &|walks| {
+        shard.append(walks, self.group_walks(), |walks| {
             desk.progress.advance(walks.len() as u64)?;
             let mut batch = self.start(terrain, walks);
             terrain.finish(&mut batch.walkers, &mut batch.paths)?;
-            Ok(self.column(&batch))
+            Ok(self.group(&batch))
         })
     }
 
@@ -176,7 +175,7 @@ impl Walks {
         &self,
         (terrain, csr): (&Terrain, &Csr),
         walks: Range<usize>,
-        groups: Groups,
+        shard: &mut ShardWriter,
         desk: &Desk,
     ) -> Result<()> {
         let free = desk.memory.saturating_sub(self.fixed_bytes());
@@ -198,7 +197,7 @@ impl Walks {
                     csr.release();
                 }
             }
-            groups(0..batches.len(), 1, &|group| Ok(self.column(&batches[group.start])))?;
+            shard.append(0..batches.len(), 1, |group| Ok(self.group(&batches[group.start])))?;
             desk.progress.advance(walks.len() as u64)?;
         }
         Ok(())
@@ -264,12 +263,12 @@ impl Stage for Walks {
         };
         let fits = self.fixed_bytes() + self.graph.shape.bytes() <= desk.memory;
         desk.write(&self.shard_name(shard), |file| {
-            parquet::write(file, corpus::schema(), corpus::properties(), usize::MAX, |groups| {
-                match fits {
-                    true => self.walk_freely(&terrain, walks, groups, desk),
-                    false => self.walk_in_sweeps((&terrain, &csr), walks, groups, desk),
-                }
-            })
+            let mut shard = ShardWriter::new(file)?;
+            match fits {
+                true => self.walk_freely(&terrain, walks, &mut shard, desk)?,
+                false => self.walk_in_sweeps((&terrain, &csr), walks, &mut shard, desk)?,
+            }
+            shard.finish()
         })
     }
 

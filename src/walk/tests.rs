@@ -172,6 +172,6 @@ fn blocks_change_no_walk() {
                 terrain.advance(&mut swept.walkers, &mut swept.paths, &block).unwrap();
             }
         }
-        assert_eq!(stage.column(&whole), stage.column(&swept));
+        assert_eq!(stage.group(&whole), stage.group(&swept));
     }
 }

@@ -16,6 +16,8 @@ pub const NEGATIVES: usize = 8;
 /// The value one in a row. Values then reach ±8, and their dot products ±128.
 pub const ONE: f32 = 4096.0;
 
+/// Room for the targets of a step.
+const TARGETS: usize = 256;
 /// The targets whose scores fill the widest vector.
 const GROUP: usize = LANES / CENTRES;
 
@@ -30,12 +32,12 @@ pub struct Rates {
 pub struct Block {
     pub centres: [*mut i16; CENTRES],
     /// The first `len` count; the rest must be valid rows, which stay as they are.
-    pub targets: Vec<*mut i16>,
+    pub targets: [*mut i16; TARGETS],
     pub len: usize,
     /// For each target, how often it meets each centre, as four `u16`.
-    pub counts: Vec<u64>,
-    scores: Vec<[i32; LANES]>,
-    steps: Vec<Steps>,
+    pub counts: [u64; TARGETS],
+    scores: [[i32; LANES]; TARGETS / GROUP],
+    steps: [Steps; TARGETS / GROUP],
 }
 
 /// `g` times 2^16 for a group of targets, in the two orders in which the products pair them up.
@@ -68,16 +70,16 @@ impl Steps {
 }
 
 impl Block {
-    /// Room for `most` targets, all of them `row` for now.
-    pub fn new(most: usize, row: *mut i16) -> Self {
-        let groups = most / GROUP + 1;
+    /// A block all of whose rows are `row` for now.
+    #[inline(always)]
+    pub fn new(row: *mut i16) -> Self {
         Self {
             centres: [row; CENTRES],
-            targets: vec![row; GROUP * groups],
+            targets: [row; TARGETS],
             len: 0,
-            counts: vec![0; GROUP * groups],
-            scores: vec![[0; LANES]; groups],
-            steps: vec![Steps::default(); groups],
+            counts: [0; TARGETS],
+            scores: [[0; LANES]; TARGETS / GROUP],
+            steps: [Steps::default(); TARGETS / GROUP],
         }
     }
 
@@ -131,7 +133,7 @@ impl Block {
             for (two, targets) in
                 self.targets.as_chunks::<2>().0[..self.len.div_ceil(2)].iter().enumerate()
             {
-                let (steps, two) = (self.steps.get_unchecked(two / 2), two % 2);
+                let (steps, two) = (&self.steps[two / 2], two % 2);
                 let targets = targets.map(|row| row.add(first));
                 let woven = weave(simd, targets[0], targets[1]);
                 for c in 0..CENTRES {

@@ -13,8 +13,6 @@ pub mod single;
 #[cfg(test)]
 mod tests;
 
-use std::slice;
-
 use fearless_simd::prelude::*;
 
 /// Rows are padded with zeros to a multiple of this, one of the widest vectors.
@@ -28,7 +26,7 @@ const LANES: usize = 16;
 #[inline(always)]
 unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, from: *const V::Element) -> V {
     // SAFETY: the caller's promise.
-    V::from_slice(simd, unsafe { slice::from_raw_parts(from, V::LEN) })
+    V::load_array(simd, unsafe { from.cast::<V::Array>().read() })
 }
 
 /// # Safety
@@ -36,5 +34,5 @@ unsafe fn load<S: Simd, V: SimdBase<S>>(simd: S, from: *const V::Element) -> V {
 #[inline(always)]
 unsafe fn store<S: Simd, V: SimdBase<S>>(vector: V, to: *mut V::Element) {
     // SAFETY: the caller's promise.
-    vector.store_slice(unsafe { slice::from_raw_parts_mut(to, V::LEN) });
+    unsafe { to.cast::<V::Array>().write(vector.to_array()) }
 }

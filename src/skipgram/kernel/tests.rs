@@ -53,7 +53,7 @@ fn block_moves(
     for &dither in dithers {
         let mut after: Vec<_> = before.iter().map(|value| (value * block::ONE) as i16).collect();
         let base = after.as_mut_ptr();
-        let mut block = Block::new(targets.len(), base);
+        let mut block = Block::new(base);
         block.centres = centres.map(|row| base.wrapping_add(row * WIDTH));
         block.len = targets.len();
         for (at, &(row, counts)) in targets.iter().enumerate() {

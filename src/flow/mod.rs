@@ -3,13 +3,15 @@
 //! Either side closes the channel when it fails, so the other never waits for ever. With one
 //! thread there is no channel: items are handed over in place.
 
+mod ordered;
+
 use std::ops::Range;
 use std::panic::resume_unwind;
 use std::thread;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
-use rayon::prelude::*;
 
+pub use self::ordered::{map_few_in_order, map_in_order};
 use crate::error::{Error, Result};
 
 /// The sending end of a channel.
@@ -78,37 +80,6 @@ pub fn write_behind<T: Send>(
     })
 }
 
-/// Maps pieces of `range` on all threads and consumes the results in order. Four results a thread
-/// exist at most, so each must fit in a quarter of a thread's scratch.
-pub fn map_in_order<T: Send>(
-    range: Range<usize>,
-    step: usize,
-    map: impl Fn(Range<usize>) -> Result<T> + Sync,
-    consume: impl FnMut(T) -> Result<()> + Send,
-) -> Result<()> {
-    map_in_waves(range, step, usize::MAX, map, consume)
-}
-
-/// [`map_in_order`] for large results: it maps `at_once` pieces at most, while as many wait.
-pub fn map_in_waves<T: Send>(
-    range: Range<usize>,
-    step: usize,
-    at_once: usize,
-    map: impl Fn(Range<usize>) -> Result<T> + Sync,
-    consume: impl FnMut(T) -> Result<()> + Send,
-) -> Result<()> {
-    let wave = at_once.clamp(1, 2 * rayon::current_num_threads());
-    let produce = |emit: Emit<T>| {
-        for span in pieces(range, step.max(1) * wave) {
-            let pieces: Vec<_> = pieces(span, step).collect();
-            let results: Result<Vec<T>> = pieces.into_par_iter().map(&map).collect();
-            results?.into_iter().try_for_each(&mut *emit)?;
-        }
-        Ok(())
-    };
-    write_behind(wave - 1, produce, consume)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -135,6 +106,8 @@ mod tests {
         on_threads(2, || {
             let run = || write_behind(1, endless, |_| panic!("a worker died"));
             assert!(std::panic::catch_unwind(run).is_err());
+            let map = |piece: Range<usize>| if piece.start == 9 { panic!("died") } else { Ok(()) };
+            assert!(std::panic::catch_unwind(|| map_in_order(0..usize::MAX, 1, map, Ok)).is_err());
         });
     }
 
@@ -148,6 +121,24 @@ mod tests {
             })
             .unwrap();
             assert!(seen.into_iter().eq(0..1000));
+        });
+    }
+
+    #[test]
+    fn few_results_exist_at_once_and_the_first_error_in_order_ends_the_work() {
+        use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+        on_threads(4, || {
+            let (begun, mut consumed) = (AtomicUsize::new(0), 0);
+            let map = |piece: Range<usize>| {
+                begun.fetch_add(1, SeqCst);
+                if piece.start < 500 { Ok(()) } else { Err(Error::failed(piece.start)) }
+            };
+            let result = map_few_in_order(0..usize::MAX, 1, 2, map, |()| {
+                assert!(begun.load(SeqCst) <= consumed + 4);
+                consumed += 1;
+                Ok(())
+            });
+            assert_eq!((result.unwrap_err().to_string(), consumed), ("500".into(), 500));
         });
     }
 }
