@@ -25,7 +25,7 @@ impl Budget {
     /// A budget of `total` bytes.
     pub fn new(total: u64) -> Result<Self> {
         if total < SMALLEST as u64 {
-            return Err(Error::Memory { what: "djcane".into(), budget: SMALLEST as u64 });
+            return Err(Error::Memory { what: "any command".into(), budget: SMALLEST as u64 });
         }
         Ok(Self { total: total as usize })
     }

@@ -88,14 +88,18 @@ pub(crate) trait AtPath<T> {
 }
 
 impl<T, E: std::error::Error + Send + Sync + 'static> AtPath<T> for Result<T, E> {
+    #[inline(always)]
     fn at(self, path: &Path) -> Result<T> {
-        self.map_err(|error| {
-            // Arrow and Parquet wrap the system's error, whose kind decides the advice.
-            let first: &dyn std::error::Error = &error;
-            let kind = std::iter::successors(Some(first), |error| error.source())
-                .find_map(|error| error.downcast_ref::<io::Error>())
-                .map_or(io::ErrorKind::Other, io::Error::kind);
-            Error::Io { path: path.to_owned(), source: io::Error::new(kind, error) }
-        })
+        self.map_err(|error| io_error(error, path))
     }
+}
+
+#[cold]
+fn io_error(error: impl std::error::Error + Send + Sync + 'static, path: &Path) -> Error {
+    // Arrow and Parquet wrap the system's error, whose kind decides the advice.
+    let first: &dyn std::error::Error = &error;
+    let kind = std::iter::successors(Some(first), |error| error.source())
+        .find_map(|error| error.downcast_ref::<io::Error>())
+        .map_or(io::ErrorKind::Other, io::Error::kind);
+    Error::Io { path: path.to_owned(), source: io::Error::new(kind, error) }
 }

@@ -64,7 +64,7 @@ impl Texts {
     }
 
     /// Adds a text.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, text: &[u8]) {
         use std::hash::{BuildHasher, Hasher};
         let mut hasher = foldhash::quality::FixedState::default().build_hasher();

@@ -82,7 +82,7 @@ impl<'a> Tracker<'a> {
     }
 
     /// Passes on the next record, unless an earlier reading did.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self, record: Record) -> Result<()> {
         self.seen += 1;
         if self.seen <= self.bookmark.passed {

@@ -85,7 +85,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn emit(&mut self, node: &str, key: &str, value: f32) -> Result<()> {
         if node.is_empty() {
             return Err(self.fault("a node id is empty or null"));

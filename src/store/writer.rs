@@ -115,7 +115,7 @@ impl Writer {
     }
 
     /// Appends an array.
-    #[inline]
+    #[inline(always)]
     pub fn put<T: Pod>(&mut self, values: &[T]) -> Result<()> {
         self.position += size_of_val(values) as u64;
         self.buffer.write_all(bytemuck::cast_slice(values)).at(&self.path)

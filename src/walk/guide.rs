@@ -66,6 +66,13 @@ impl Memory {
         Self { last: UNKNOWN, age: 0, veil }
     }
 
+    /// Becomes `after` if the step `is_taken`.
+    #[inline(always)]
+    pub fn follow(&mut self, after: Self, is_taken: bool) {
+        self.last = select(is_taken, after.last, self.last);
+        self.age = select(is_taken, after.age, self.age);
+    }
+
     /// Whether all neighbours weigh the same.
     #[inline]
     pub fn is_blank(&self) -> bool {
@@ -100,28 +107,26 @@ impl Guide {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn label(&self, memory: &Memory, node: u32) -> u32 {
         let hidden = mix(u64::from(memory.veil) << 32 | u64::from(node)) >> 32 < self.hidden_below;
         select(hidden, UNKNOWN, self.set_by_node[node as usize])
     }
 
-    /// The weight of stepping to `node`, at most one.
-    #[inline]
-    pub fn weight(&self, memory: &Memory, node: u32) -> f32 {
+    /// The weight of stepping to `node`, at most one, and what the walker would remember there.
+    #[inline(always)]
+    pub fn consider(&self, memory: &Memory, node: u32) -> (f32, Memory) {
         let (last, label) = (memory.last, self.label(memory, node));
         let is_white = (label == UNKNOWN) | (last == UNKNOWN);
         let shares = |class| self.sets[last as usize].contains(class);
         let is_same = (label == last)
             | (self.multi_label && !is_white && self.sets[label as usize].iter().any(shares));
-        self.weights[memory.age as usize][select(is_white, 1, 2 * usize::from(!is_same))]
-    }
-
-    /// Updates `memory` on reaching `node`.
-    #[inline]
-    pub fn reach(&self, memory: &mut Memory, node: u32) {
-        let label = self.label(memory, node);
-        memory.last = select(label == UNKNOWN, memory.last, label);
-        memory.age = select(label == UNKNOWN, (memory.age + 1).min(OLDEST), 0);
+        let kind = select(is_white, 1, 2 * usize::from(!is_same));
+        let after = Memory {
+            last: select(label == UNKNOWN, last, label),
+            age: select(label == UNKNOWN, (memory.age + 1).min(OLDEST), 0),
+            veil: memory.veil,
+        };
+        (self.weights[memory.age as usize][kind], after)
     }
 }

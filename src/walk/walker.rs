@@ -4,6 +4,7 @@
 //! to its bias. Each walker owns its random stream, so its path does not depend on the blocks, on
 //! the other walkers or on the threads.
 
+use std::hint::select_unpredictable as select;
 use std::ops::Range;
 
 use super::guide::{Guide, Memory};
@@ -104,16 +105,26 @@ impl<'a> Terrain<'a> {
         walker
     }
 
+    /// Takes a step that can't be refused.
     #[inline(always)]
     fn step(&self, walker: &mut Walker, node: u32, path: &mut [u32]) {
-        path[walker.len as usize] = node;
-        walker.len += u32::from(node < self.nodes);
-        (walker.previous, walker.current, walker.rejections) = (walker.current, node, 0);
-        walker.waits_for = if walker.len as usize == self.length { NONE } else { node };
-        prefetch(self.adjacency.offsets.as_ptr().wrapping_add(node as usize));
         if let Rule::Guided(guide) = self.rule {
-            guide.reach(&mut walker.memory, node);
+            walker.memory = guide.consider(&walker.memory, node).1;
         }
+        self.settle(walker, node, true, path);
+    }
+
+    /// Steps to `node`, or counts a rejection. No processor could predict which, so nothing here
+    /// branches on it.
+    #[inline(always)]
+    fn settle(&self, walker: &mut Walker, node: u32, is_taken: bool, path: &mut [u32]) {
+        path[walker.len as usize] = node;
+        walker.len += u32::from(is_taken & (node < self.nodes));
+        walker.previous = select(is_taken, walker.current, walker.previous);
+        walker.current = select(is_taken, node, walker.current);
+        walker.rejections = select(is_taken, 0, walker.rejections + 1);
+        walker.waits_for = select(walker.len as usize == self.length, NONE, walker.current);
+        prefetch(self.adjacency.offsets.as_ptr().wrapping_add(node as usize));
     }
 
     /// Advances each walker until it ends or needs a node outside `block`. `paths` holds `length`
@@ -209,7 +220,8 @@ impl<'a> Terrain<'a> {
         if let Rule::SecondOrder(bias) = self.rule {
             if walker.candidate != NONE {
                 let node = std::mem::replace(&mut walker.candidate, NONE);
-                self.settle(walker, node, bias.beyond(arcs.targets, node), path);
+                let is_taken = walker.threshold < bias.beyond(arcs.targets, node);
+                self.settle(walker, node, is_taken, path);
                 return Ok(None);
             }
             if Self::turns_back(walker, bias, arcs) {
@@ -217,12 +229,16 @@ impl<'a> Terrain<'a> {
                 return Ok(None);
             }
         }
-        let is_biased = match self.rule {
-            Rule::Uniform => false,
-            Rule::SecondOrder(_) => walker.previous != NONE && arcs.targets.len() > 1,
-            Rule::Guided(_) => !walker.memory.is_blank() & (arcs.targets.len() > 1),
-        };
-        walker.threshold = if is_biased { walker.random.unit() as f32 * 0.999_999_9 } else { -1.0 };
+        if !matches!(self.rule, Rule::Uniform) {
+            let has_bias = match self.rule {
+                Rule::Guided(_) => !walker.memory.is_blank(),
+                _ => walker.previous != NONE,
+            };
+            // The threshold is in [0, 1). One below that lets the step pass.
+            let is_free = !has_bias | (arcs.targets.len() == 1);
+            let units = (walker.random.bits() >> 40) as i32 - (i32::from(is_free) << 24);
+            walker.threshold = units as f32 / (1 << 24) as f32;
+        }
         let target = &arcs.targets[draw_arc(arcs, &mut walker.random)];
         prefetch(target);
         Ok(Some(target))
@@ -249,7 +265,11 @@ impl<'a> Terrain<'a> {
     fn judge(&self, walker: &mut Walker, node: u32, path: &mut [u32], block: &Range<u32>) {
         let bias = match self.rule {
             Rule::Uniform => return self.step(walker, node, path),
-            Rule::Guided(guide) => guide.weight(&walker.memory, node),
+            Rule::Guided(guide) => {
+                let (weight, after) = guide.consider(&walker.memory, node);
+                walker.memory.follow(after, walker.threshold < weight);
+                weight
+            }
             Rule::SecondOrder(bias) if node == walker.previous => bias.back,
             Rule::SecondOrder(bias) if walker.threshold < bias.near.min(bias.far) => 1.0,
             Rule::SecondOrder(bias) if block.contains(&walker.previous) => {
@@ -260,17 +280,7 @@ impl<'a> Terrain<'a> {
                 return;
             }
         };
-        self.settle(walker, node, bias, path);
-    }
-
-    #[inline(always)]
-    fn settle(&self, walker: &mut Walker, node: u32, bias: f32, path: &mut [u32]) {
-        if walker.threshold < bias {
-            self.step(walker, node, path);
-        } else {
-            walker.rejections += 1;
-            walker.waits_for = walker.current;
-        }
+        self.settle(walker, node, walker.threshold < bias, path);
     }
 
     /// Weighs every arc.
@@ -285,7 +295,7 @@ impl<'a> Terrain<'a> {
         };
         let bias = |node: u32| match self.rule {
             Rule::Uniform => 1.0,
-            Rule::Guided(guide) => guide.weight(&walker.memory, node),
+            Rule::Guided(guide) => guide.consider(&walker.memory, node).0,
             Rule::SecondOrder(bias) if node == walker.previous => bias.back,
             Rule::SecondOrder(bias) => bias.beyond(&behind, node),
         };

@@ -19,7 +19,7 @@ pub struct Splitter {
 
 impl Splitter {
     /// Cuts a line in which quotes mean nothing, into `most` cells and one for the rest.
-    #[inline]
+    #[inline(always)]
     pub fn split_plain<'a>(self, line: &'a str, cells: &mut Vec<&'a str>, most: usize) {
         cells.clear();
         let most = self.rest_after.unwrap_or(most);
