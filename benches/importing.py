@@ -54,7 +54,7 @@ def stored(run: Path) -> tuple[object, ...]:
     def file(table: str, name: str) -> Path:
         return next(run.glob(f"*/stages/import-{table}.*/{name}"))
 
-    rows = pa.ipc.open_file(file("content", "features.arrow")).read_pandas()
+    rows = pa.ipc.open_stream(file("content", "features.arrow")).read_pandas()
     cells = rows.explode(["columns", "values"]).dropna().reset_index()
     columns = sorted(
         group[["index", "values"]].values.tolist() for _, group in cells.groupby("columns")

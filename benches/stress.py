@@ -19,7 +19,7 @@ import harness
 
 METHODS = [
     ["--memory=1GiB"],
-    ["--memory=48MiB", "--dimensions=256", "--num-walks=2", "--walk-length=20"],
+    ["--memory=48MiB", "--dimensions=512", "--num-walks=2", "--walk-length=20"],
     ["--memory=64MiB", "--pipeline=paper", "--num-walks=2", "--walk-length=20"],
     ["--memory=64MiB", "--walk=gat2vec", "--classifier=mlp", "--num-walks=1", "--partitions=2"],
 ]

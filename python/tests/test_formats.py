@@ -70,7 +70,7 @@ class Imported:
         return found
 
     def features(self) -> dict[tuple[str, str], float]:
-        rows = pa.ipc.open_file(self.file("content", "features.arrow")).read_all().to_pylist()
+        rows = pa.ipc.open_stream(self.file("content", "features.arrow")).read_all().to_pylist()
         names = self.keys("content")
         return {
             (node, names[column].strip()): value

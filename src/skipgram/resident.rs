@@ -60,7 +60,7 @@ impl Plan {
 
     pub(super) fn cost(&self, stage: &Skipgram) -> Cost {
         let tables = self.table_bytes(stage) + 4 * stage.width() * self.spare_places(stage);
-        let per_token = if tables > 32 * MIB { 2.2e-7 } else { 1.4e-7 };
+        let per_token = if tables > 32 * MIB { 1.5e-7 } else { 1e-7 };
         Cost {
             memory: tables + 12 * stage.corpus.nodes + stage.corpus.index_bytes() + 8 * MIB,
             seconds: stage.effort() * per_token + tables as f64 * 1e-9,

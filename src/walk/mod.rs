@@ -229,14 +229,15 @@ impl Stage for Walks {
     fn cost(&self, plan: &Plan) -> Cost {
         let (shape, steps) = (self.graph.shape, (self.count() * self.walk_length) as f64);
         let hops = if self.nodes < shape.nodes { 2.0 } else { 1.0 };
-        let trials = if matches!(self.bias, Bias::Uniform) { 1.0 } else { 3.0 };
-        let step = if shape.bytes() > 32 * MIB { 4e-8 } else { 6e-9 };
+        let (trials, weighing) =
+            if matches!(self.bias, Bias::Uniform) { (1.0, 0.0) } else { (3.0, 2e-8) };
+        let step = if shape.bytes() > 32 * MIB { 3e-8 } else { 4e-9 };
         let least = shape.bytes().min(shape.resident(2 * MIB) + 8 * self.group_bytes());
         Cost {
             memory: self.fixed_bytes() + least,
             elastic: shape.bytes(),
             spill: 0,
-            seconds: steps * (1.6e-8 + step * hops * trials)
+            seconds: steps * (4e-9 + weighing + step * hops * trials)
                 + plan.sweeps as f64 * shape.bytes() as f64 * 5e-11 * hops * trials,
         }
     }

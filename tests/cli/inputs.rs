@@ -138,7 +138,7 @@ fn the_budget_and_the_threads_do_not_change_the_import() {
         let stages = sandbox.names(&format!("{run}/djcane-state/stages"));
         let imports = stages.into_iter().filter(|name| name.starts_with("import-"));
         let digests = |stage: String| {
-            let receipt = sandbox.json(&format!("{run}/djcane-state/stages/{stage}/task-2.json"));
+            let receipt = sandbox.json(&format!("{run}/djcane-state/stages/{stage}/task-0.json"));
             let files = receipt["files"].as_object().unwrap().values();
             (stage, Vec::from_iter(files.map(|file| file["digest"].clone())))
         };

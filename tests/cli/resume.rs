@@ -12,7 +12,7 @@ use crate::support::{DJCANE, Sandbox, stderr};
 
 const RUN: &str = "run data --train-ratio 0.5";
 /// A run with a long Skip-gram of many tasks.
-const LONG: &str = "embed data --num-walks 100 --checkpoint-seconds 0.05";
+const LONG: &str = "embed data --num-walks 100 --checkpoint-seconds 0.03";
 
 /// A sandbox with a finished `run`.
 fn finished() -> Sandbox {

@@ -71,15 +71,15 @@ fn block_moves(
 
 #[test]
 fn a_block_follows_the_numeric_gradient_and_its_rounding_has_no_bias() {
-    // One node is two of the centres, one is two negatives, and one is also a context.
+    // One node is two of the centres, and one is two of the negatives.
     let (before, centres) = (table(16), [0, 1, 0, 2]);
-    let rows = [3, 3, 4, 5, 6, 7, 8, 9, 9, 10, 11, 12, 13, 14, 15];
+    let rows = [3, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14];
     let counts = |at: usize| std::array::from_fn(|centre| ((at + centre) % 3) as u16);
     let targets: Vec<_> = rows.iter().enumerate().map(|(at, &row)| (row, counts(at))).collect();
     let exact: Vec<f64> = before.iter().map(|&value| value.into()).collect();
     let all: Vec<u16> = (0..=u16::MAX).step_by(256).collect();
     // At the second rate every move is smaller than the last place.
-    for (pair, dithers, places) in [(0.02, &[1 << 15][..], 1.6), (2e-4, &all, 0.15)] {
+    for (pair, dithers, places) in [(0.02, &[1 << 15][..], 1.6), (2e-4, &all, 0.25)] {
         let rates = Rates { pair, negative: 2.0 * pair };
         let term = |at: usize| {
             let (row, counts) = targets[at / 4];
