@@ -49,6 +49,11 @@ impl Alias {
         Some(Self(columns))
     }
 
+    /// One more than the greatest draw.
+    pub fn outcomes(&self) -> usize {
+        self.0.len()
+    }
+
     /// One draw.
     #[inline]
     pub fn sample(&self, random: &mut Random) -> u32 {

@@ -109,7 +109,10 @@ impl Skipgram {
     /// The learning rate once a share of the training is `done`. A node in few pairs must move far
     /// with each, while past five walks of 40 large steps only add noise.
     fn rate(&self, done: f64) -> f32 {
-        (0.025 * self.brevity(2000.0).sqrt().clamp(0.25, 1.0) * (1.0 - done).max(1e-3)) as f32
+        let wanted = 0.025 * self.brevity(2000.0).sqrt().clamp(0.25, 1.0);
+        // One drawn negative stands for many, and training diverges if it moves a row too far.
+        let stable = 1.6 / (self.pairs_per_token().max(10.0) * self.negatives as f64);
+        (wanted.min(stable) * (1.0 - done).max(1e-3)) as f32
     }
 
     /// The length of a starting row. A long one lets a short corpus tell nodes apart at once, but
@@ -118,10 +121,10 @@ impl Skipgram {
         self.brevity(760.0).clamp(0.15, 1.0) as f32
     }
 
-    /// A function that writes a node's starting values, the same for its centre and its context row,
-    /// in fixed point.
-    fn starter(&self, one: f32) -> impl Fn(usize, &mut [i16]) {
-        let limit = (one * self.start_length() * (3.0 / self.dimensions as f32).sqrt()) as i32;
+    /// A function that writes a node's starting values, the same for its centre and its context row.
+    fn starter(&self) -> impl Fn(usize, &mut [i16]) {
+        let limit =
+            (kernel::ONE * self.start_length() * (3.0 / self.dimensions as f32).sqrt()) as i32;
         move |node, row| {
             let key = Random::new(&[self.seed, node as u64]).bits();
             let fours = row.as_chunks_mut::<4>().0;

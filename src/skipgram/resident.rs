@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::batch::{Batch, most_places};
-use super::kernel::block::ONE;
+use super::kernel::ONE;
 use super::output::Centring;
 use super::table::{self, Step};
 use super::window::Window;
@@ -86,7 +86,7 @@ impl Plan {
     pub(super) fn run(&self, stage: &Skipgram, segment: usize, desk: &Desk) -> Result<()> {
         let (nodes, width) = (stage.corpus.nodes, stage.width());
         let mut table = Pages::<i16>::zeroed(2 * width * (nodes + self.spare_places(stage)))?;
-        let (tile, start_row) = (tile_rows(2 * width), stage.starter(ONE));
+        let (tile, start_row) = (tile_rows(2 * width), stage.starter());
         let earlier = segment
             .checked_sub(1)
             .map(|segment| desk.file(&checkpoint(segment)).open())

@@ -8,7 +8,8 @@ use fearless_simd::Simd;
 use rayon::prelude::*;
 
 use super::batch::{Batch, Lane};
-use super::kernel::block::{Block, CENTRES, NEGATIVES, ONE, Rates};
+use super::kernel::block::{Block, CENTRES, NEGATIVES, Rates};
+use super::kernel::{ONE, ROW_STEP, USUAL_WIDTH};
 use super::window::Window;
 use crate::math::vector::{claim_run, prefetch_run, vectorised};
 
@@ -18,9 +19,6 @@ const LONGEST_MOVE: f32 = 0.5;
 
 /// How many copies ahead their rows are asked for.
 const AHEAD: usize = 4;
-
-/// The default width, for which the loops over a row are compiled apart and unrolled.
-const USUAL_WIDTH: usize = 128;
 
 /// What a step does.
 #[derive(Clone, Copy)]
@@ -54,7 +52,7 @@ impl Rows {
 
 /// Trains `batch` on a table of `nodes` pairs of rows of `width`, followed by spare rows.
 pub fn train(table: &mut [i16], (nodes, width): (usize, usize), batch: &Batch, step: Step) {
-    assert!(width.is_multiple_of(super::kernel::ROW_STEP));
+    assert!(width.is_multiple_of(ROW_STEP));
     assert!(batch.nodes == nodes && 2 * width * (nodes + batch.copies.len()) <= table.len());
     let rows = &Rows { first: table.as_mut_ptr(), width };
     batch.lanes.par_iter().with_max_len(1).for_each(|lane| {

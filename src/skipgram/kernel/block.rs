@@ -1,20 +1,14 @@
-//! The step of the tables in memory: four centres and the targets that they share.
-//!
-//! Its three small matrix products multiply pairs of 16-bit values into exact 32-bit sums, twice as
-//! many at once as floats would. Only the last addition to a row rounds, and that at random, so
-//! that moves below the last place still add up.
+//! The step of the tables in memory: four centres and the targets that they share, as three
+//! small matrix products.
 
 use fearless_simd::prelude::*;
 
-use super::{LANES, load, store};
-use crate::math::vector::sigmoid;
+use super::{LANES, add_moves, gradients, load, sum_lanes};
 
 /// The centres that share their targets.
 pub const CENTRES: usize = 4;
 /// So many targets come first, as negatives.
 pub const NEGATIVES: usize = 8;
-/// The value one in a row. Values then reach ±8, and their dot products ±128.
-pub const ONE: f32 = 4096.0;
 
 /// Room for the targets of a step.
 const TARGETS: usize = 256;
@@ -53,14 +47,7 @@ struct Steps {
 impl Steps {
     #[inline(always)]
     fn new(scores: [i32; LANES], counts: [u64; GROUP], rate: f32) -> Self {
-        // Adding 1.5 * 2^23 leaves the nearest integer in the low bits of the mantissa.
-        const ROUND: f32 = 12_582_912.0;
-        let (counts, mut steps): ([u16; LANES], _) = (bytemuck::cast(counts), [0u16; LANES]);
-        let (scale, rate) = (-rate.signum() / (ONE * ONE), rate * 65536.0);
-        for lane in 0..LANES {
-            let step = rate * f32::from(counts[lane]) * sigmoid(scale * scores[lane] as f32);
-            steps[lane] = (step.clamp(-32767.0, 32767.0) + ROUND).to_bits() as u16;
-        }
+        let steps = gradients(scores, bytemuck::cast(counts), rate);
         let mut by_centre = [0u16; LANES];
         for lane in 0..LANES {
             by_centre[lane] = steps[lane / 8 * 8 + lane % 2 * CENTRES + lane % 8 / 2];
@@ -83,8 +70,8 @@ impl Block {
         }
     }
 
-    /// Takes one gradient step, in which a move is rounded up if its fraction and `dither` make a
-    /// whole. `meanwhile` is called between the tiles, to ask for the rows of later steps.
+    /// Takes one gradient step. `meanwhile` is called between the tiles, to ask for the rows of later
+    /// steps.
     ///
     /// # Safety
     /// Every centre and target must point to `width` values that no other thread uses, and `width`
@@ -170,16 +157,6 @@ unsafe fn weave<S: Simd>(simd: S, left: *const i16, right: *const i16) -> [S::i1
     [((left & low) | (right << 16)).bitcast(), ((left >> 16) | (right & !low)).bitcast()]
 }
 
-/// Adds to a row the high halves of the moves of its even values and of its odd ones. The row is
-/// read again, so that a node that a step names twice gets both moves.
-#[inline(always)]
-unsafe fn add_moves<S: Simd>(simd: S, row: *mut i16, [even, odd]: [S::i32s; 2]) {
-    let (even, odd): (S::u32s, S::u32s) = (even.bitcast(), odd.bitcast());
-    let moves = (even >> 16) | (odd & S::u32s::splat(simd, 0xffff_0000));
-    // SAFETY: the caller's promise.
-    unsafe { store(load::<S, S::i16s>(simd, row).saturating_add(moves.bitcast::<S::i16s>()), row) }
-}
-
 /// The dot product of each target with each centre, filling one vector.
 #[inline(always)]
 unsafe fn score_tile<S: Simd>(
@@ -200,12 +177,5 @@ unsafe fn score_tile<S: Simd>(
             }
         }
     }
-    // Each round halves the vectors, until lane `k` holds the sum of the lanes of `sums[k]`.
-    for half in [8, 4, 2, 1] {
-        for k in 0..if half < S::i32s::LEN { half } else { 0 } {
-            sums[k] =
-                sums[2 * k].unzip_low(sums[2 * k + 1]) + sums[2 * k].unzip_high(sums[2 * k + 1]);
-        }
-    }
-    sums[0]
+    sum_lanes::<S>(sums)
 }

@@ -2,8 +2,8 @@
 
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::block::{self, Block, NEGATIVES, Rates};
-use super::single::{self, ONE};
+use super::block::{Block, NEGATIVES, Rates};
+use super::{ONE, pairs};
 use crate::math::random::Random;
 
 const WIDTH: usize = 64;
@@ -35,10 +35,10 @@ fn numeric_descent(table: &[f64], terms: &[(usize, usize, f64, f64)]) -> Vec<f64
     (0..table.len()).map(|at| (nudged(at, -1e-5) - nudged(at, 1e-5)) / 2e-5).collect()
 }
 
-/// Values that both kinds of row hold exactly.
+/// Values that a row holds exactly.
 fn table(rows: usize) -> Vec<f32> {
     let mut random = Random::new(&[1]);
-    (0..rows * WIDTH).map(|_| (random.within(0.6) * block::ONE).round() / block::ONE).collect()
+    (0..rows * WIDTH).map(|_| (random.within(0.6) * ONE).round() / ONE).collect()
 }
 
 /// The mean move of each value over the `dithers`, for these centres, targets and counts.
@@ -51,7 +51,7 @@ fn block_moves(
 ) -> Vec<f64> {
     let mut moves = vec![0.0; before.len()];
     for &dither in dithers {
-        let mut after: Vec<_> = before.iter().map(|value| (value * block::ONE) as i16).collect();
+        let mut after: Vec<_> = before.iter().map(|value| (value * ONE) as i16).collect();
         let base = after.as_mut_ptr();
         let mut block = Block::new(base);
         block.centres = centres.map(|row| base.wrapping_add(row * WIDTH));
@@ -63,7 +63,7 @@ fn block_moves(
         // SAFETY: every row lies in `after`.
         dispatch!(level, simd => unsafe { block.step(simd, WIDTH, rates, dither, || ()) });
         for ((sum, after), before) in moves.iter_mut().zip(after).zip(before) {
-            *sum += f64::from(f32::from(after) / block::ONE - before) / dithers.len() as f64;
+            *sum += f64::from(f32::from(after) / ONE - before) / dithers.len() as f64;
         }
     }
     moves
@@ -91,27 +91,31 @@ fn a_block_follows_the_numeric_gradient_and_its_rounding_has_no_bias() {
         let moves = |level| block_moves(level, &before, (centres, &targets), rates, dithers);
         let best = moves(Level::new());
         for (moved, expected) in best.iter().zip(&expected) {
-            assert!((moved - expected).abs() < places / f64::from(block::ONE));
+            assert!((moved - expected).abs() < places / f64::from(ONE));
         }
         assert!(levels().into_iter().all(|level| moves(level) == best));
     }
 }
 
 #[test]
-fn a_single_centre_follows_the_numeric_gradient() {
-    let before = table(20);
+fn pairs_and_negatives_follow_the_numeric_gradient() {
+    let before = table(32);
     let exact: Vec<f64> = before.iter().map(|&value| value.into()).collect();
-    let terms: Vec<_> =
-        (1..20).map(|v| if v <= 13 { (0, v, 0.02, 0.0) } else { (0, v, 0.0, 0.2) }).collect();
-    let (expected, rows) = (numeric_descent(&exact, &terms), (0..19).collect::<Vec<u32>>());
-    for level in levels() {
-        let mut after: Vec<i16> = before.iter().map(|value| (value * ONE) as i16).collect();
-        let (centre, targets) = after.split_at_mut(WIDTH);
-        // SAFETY: every row lies in `targets`.
-        dispatch!(level, simd => unsafe { single::step(simd, centre, (targets, &rows), 13, (0.02, 0.2)) });
-        for at in 0..after.len() {
-            let moved = f64::from(f32::from(after[at]) / ONE - before[at]);
-            assert!((moved - expected[at]).abs() < 1.5 / f64::from(ONE));
+    for (rate, [a, b]) in [(0.02, [0.02, 0.0]), (-0.2, [0.0, 0.2])] {
+        let terms = Vec::from_iter((0..13).map(|pair| (pair, 16 + pair, a, b)));
+        let expected = numeric_descent(&exact, &terms);
+        for level in levels() {
+            let mut after: Vec<i16> = before.iter().map(|value| (value * ONE) as i16).collect();
+            let base = after.as_mut_ptr();
+            let rows = std::array::from_fn(|pair| {
+                [pair, 16 + pair].map(|row| base.wrapping_add(row * WIDTH))
+            });
+            // SAFETY: every row lies in `after`.
+            dispatch!(level, simd => unsafe { pairs::step(simd, WIDTH, (&rows, 13), (rate, 1 << 15), |_| ()) });
+            for at in 0..after.len() {
+                let moved = f64::from(f32::from(after[at]) / ONE - before[at]);
+                assert!((moved - expected[at]).abs() < 0.6 / f64::from(ONE));
+            }
         }
     }
 }

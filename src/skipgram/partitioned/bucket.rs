@@ -1,4 +1,5 @@
 //! Trains the pairs of one bucket: a band of centres against a cell of contexts.
+#![allow(unsafe_code)]
 
 use fearless_simd::Simd;
 
@@ -6,22 +7,19 @@ use super::grid::Grid;
 use crate::math::alias::Alias;
 use crate::math::random::Random;
 use crate::math::vector::{prefetch_run, vectorised};
-use crate::skipgram::kernel::ROW_STEP;
-use crate::skipgram::kernel::single::{self, TARGETS};
+use crate::skipgram::kernel::pairs::{self, PAIRS};
+use crate::skipgram::kernel::{ROW_STEP, USUAL_WIDTH};
 
 /// The most pairs that are read at once.
 pub const PIECE: usize = 1 << 17;
-/// The mean pairs of a centre that are grouped at once. Larger groups are quicker, but a hub then
-/// meets the same few negatives all through its turn, which costs half a point of accuracy.
-const GROUPED: usize = 2;
 
-/// The contexts of one step. Each two bring one negative, of twice the weight.
-const CONTEXTS: usize = TARGETS * 2 / 3;
-/// The negatives that stay cached, and how many uses replace one.
+/// The pairs that share a step of negatives. Each two bring one, of twice the weight.
+const ROUND: usize = 2 * PAIRS;
+/// The negatives that stay cached, and how many of them each round replaces.
 const POOL: usize = 32;
-const USES: usize = 4;
-/// How many pairs ahead their context rows are asked for.
-const AHEAD: usize = 20;
+const REPLACED: usize = 4;
+/// How many pairs ahead their rows are asked for.
+const AHEAD: usize = ROUND;
 
 /// The rows and settings of one bucket.
 pub struct Trainer<'a> {
@@ -35,87 +33,72 @@ pub struct Trainer<'a> {
     pub random: Random,
 }
 
-/// The negatives in use, and how often any was used.
-struct Pool {
-    rows: [u32; POOL],
-    used: usize,
-}
-
 impl Trainer<'_> {
-    /// Trains `pairs`, a few for each centre at a time.
+    /// Trains `pairs`, in their order.
     pub fn train(&mut self, pairs: &[u32]) {
-        if pairs.is_empty() {
-            return;
-        }
-        let mut pool = Pool { rows: std::array::from_fn(|_| self.draw_negative()), used: 0 };
-        let mut ends = vec![0; self.grid.band_rows()];
-        let mut grouped = vec![0; GROUPED * ends.len().max(128)];
-        for pairs in pairs.chunks(grouped.len()) {
-            let grouped = &mut grouped[..pairs.len()];
-            self.group(pairs, &mut ends, grouped);
-            vectorised!(simd => self.train_grouped(simd, &ends, grouped, &mut pool));
-        }
+        let (row_bits, width) = (self.grid.row_bits(), self.width);
+        let (centres, contexts) = (self.centres.len() / width, self.contexts.len() / width);
+        let is_inside = |pair: &u32| {
+            ((pair >> row_bits) < centres as u32)
+                & ((pair & ((1 << row_bits) - 1)) < contexts as u32)
+        };
+        assert!(width.is_multiple_of(ROW_STEP) && self.noise.outcomes() <= contexts);
+        // SAFETY: every pair and every negative is checked to lie in the tables.
+        vectorised!(simd => unsafe {
+            assert!(pairs.iter().fold(true, |all, pair| all & is_inside(pair)));
+            match width {
+                USUAL_WIDTH => self.train_rounds(simd, USUAL_WIDTH, pairs),
+                _ => self.train_rounds(simd, width, pairs),
+            }
+        });
     }
 
-    /// Lists the contexts of `pairs` by centre, and where each centre's end.
-    fn group(&self, pairs: &[u32], ends: &mut [u32], grouped: &mut [u32]) {
-        let row_bits = self.grid.row_bits();
-        ends.fill(0);
-        for &pair in pairs {
-            ends[(pair >> row_bits) as usize] += 1;
-        }
-        ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
-        let mut last_row = 0;
-        for &pair in pairs {
-            let (end, row) = (&mut ends[(pair >> row_bits) as usize], pair & ((1 << row_bits) - 1));
-            grouped[*end as usize] = row;
-            *end += 1;
-            last_row = last_row.max(row);
-        }
-        assert!(
-            (last_row as usize) < self.contexts.len() / self.width
-                && self.width.is_multiple_of(ROW_STEP)
-        );
-    }
-
+    /// # Safety
+    /// The rows of every pair and of the noise must lie in the tables.
     #[inline(always)]
-    fn draw_negative(&mut self) -> u32 {
-        let row = self.noise.sample(&mut self.random);
-        prefetch_run(self.contexts[row as usize * self.width..][..self.width].as_ptr(), self.width);
-        row
-    }
-
-    #[inline(always)]
-    #[allow(unsafe_code)]
-    fn train_grouped<S: Simd>(&mut self, simd: S, ends: &[u32], grouped: &[u32], pool: &mut Pool) {
-        let (width, rates) = (self.width, (self.rate, 2.0 * self.rate * self.negatives));
-        let (mut rows, mut next, mut asked) = ([0; TARGETS], 0, 0);
-        for (centre, &end) in ends.iter().enumerate() {
-            while next < end as usize {
-                let positives = CONTEXTS.min(end as usize - next);
-                for &row in &grouped[asked..grouped.len().min(next + positives + AHEAD)] {
-                    prefetch_run(self.contexts.as_ptr().wrapping_add(row as usize * width), width);
-                    asked += 1;
+    unsafe fn train_rounds<S: Simd>(&mut self, simd: S, width: usize, pairs: &[u32]) {
+        let (centres, contexts) = (self.centres.as_mut_ptr(), self.contexts.as_mut_ptr());
+        let (row_bits, random) = (self.grid.row_bits(), &mut self.random);
+        let context = |row: u32| contexts.wrapping_add(row as usize * width);
+        // Past the end, the last pair stands in.
+        let rows_of = |at: usize| {
+            let pair = pairs[at.min(pairs.len() - 1)];
+            let centre = centres.wrapping_add((pair >> row_bits) as usize * width);
+            [centre, context(pair & ((1 << row_bits) - 1))]
+        };
+        let draw = |random: &mut Random| {
+            let row = context(self.noise.sample(random));
+            prefetch_run(row, width);
+            row
+        };
+        let mut pool: [_; POOL] = std::array::from_fn(|_| draw(random));
+        for (round, first) in (0..pairs.len()).step_by(ROUND).enumerate() {
+            let (len, bits) = (ROUND.min(pairs.len() - first), random.bits());
+            let (odd, turn) = (bits as usize & 1, (bits >> 1) as usize % POOL);
+            for (part, start) in (0..len + PAIRS).step_by(PAIRS).enumerate() {
+                let (mut rows, is_negative) = ([[centres; 2]; PAIRS], start >= len);
+                for (at, rows) in rows.iter_mut().enumerate() {
+                    *rows = match is_negative {
+                        true => [rows_of(first + 2 * at + odd)[0], pool[(turn + at) % POOL]],
+                        false => rows_of(first + start + at),
+                    };
                 }
-                prefetch_run(self.centres.as_ptr().wrapping_add((centre + 4) * width), width);
-                match grouped[next..].first_chunk::<CONTEXTS>() {
-                    Some(contexts) => rows[..CONTEXTS].copy_from_slice(contexts),
-                    None => rows[..positives].copy_from_slice(&grouped[next..next + positives]),
-                }
-                // An odd pair brings its negative half the time.
-                let bits = self.random.bits() as usize;
-                let negatives = (positives + (bits & 1)) / 2;
-                for k in 0..CONTEXTS / 2 {
-                    rows[positives + k] = pool.rows[((bits >> 1) + k) % POOL];
-                }
-                let (centre, rows) =
-                    (&mut self.centres[centre * width..][..width], &rows[..positives + negatives]);
-                // SAFETY: `group` checked the contexts' rows, and `draw_negative` the negatives'.
-                unsafe { single::step(simd, centre, (self.contexts, rows), positives, rates) };
-                if (pool.used + negatives) / USES > pool.used / USES {
-                    pool.rows[pool.used / USES % POOL] = self.draw_negative();
-                }
-                (next, pool.used) = (next + positives, pool.used + negatives);
+                let (count, rate) = match is_negative {
+                    true => ((len + 1 - odd) / 2, -2.0 * self.negatives * self.rate),
+                    false => (PAIRS.min(len - start), self.rate),
+                };
+                let ask = |at: usize| {
+                    if !is_negative {
+                        let [centre, context] = rows_of(first + start + at + AHEAD);
+                        prefetch_run(centre, width);
+                        prefetch_run(context, width);
+                    } else if at < REPLACED {
+                        pool[(REPLACED * round + at) % POOL] = draw(random);
+                    }
+                };
+                let dither = (bits >> (16 + 16 * part)) as u16;
+                // SAFETY: the caller's promise.
+                unsafe { pairs::step(simd, width, (&rows, count), (rate, dither), ask) };
             }
         }
     }

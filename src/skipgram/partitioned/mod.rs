@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use self::grid::Grid;
 use self::spill::Buckets;
 use self::sweep::{Sweep, Sweeper, TILES_IN_FLIGHT, Versions};
-use super::kernel::single::ONE;
+use super::kernel::ONE;
 use super::output::Centring;
 use super::{COUNTS, Skipgram, vectors_name};
 use crate::budget::MIB;
@@ -122,7 +122,7 @@ impl Plan {
         let run_groups = stage.visits().div_ceil(self.cycles).div_ceil(self.runs);
         let spilling = self.spill_overhead(stage) + run_groups * spill::group_bytes(stage);
         let sweeping = self.slice_bytes(stage)
-            + grid.ways * (8 * grid.cell_rows() + 4 * bucket::PIECE + 12 * grid.band_rows())
+            + grid.ways * (8 * grid.cell_rows() + 4 * bucket::PIECE)
             + TILES_IN_FLIGHT * grid.tile_rows() * row_bytes
             + self.list_bytes()
             + 2 * MIB;

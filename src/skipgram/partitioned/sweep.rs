@@ -12,7 +12,6 @@ use crate::flow::{self, Emit, pieces};
 use crate::math::alias::Alias;
 use crate::math::pages::Pages;
 use crate::math::random::Random;
-use crate::skipgram::kernel::single::ONE;
 use crate::skipgram::{COUNTS, Skipgram, noise};
 use crate::store::file::Writer;
 use crate::store::stage::Desk;
@@ -85,7 +84,7 @@ impl Sweeper<'_> {
             .as_ref()
             .map(|name| self.desk.file(name).open())
             .transpose()?;
-        let start_row = self.stage.starter(ONE);
+        let start_row = self.stage.starter();
         slice.par_chunks_mut(rows * width).enumerate().try_for_each(|(way, cell)| {
             self.desk.progress.check()?;
             if let Some(file) = &file {
@@ -121,7 +120,7 @@ impl Sweeper<'_> {
             .as_ref()
             .map(|name| self.desk.file(name).open())
             .transpose()?;
-        let start_row = self.stage.starter(ONE);
+        let start_row = self.stage.starter();
         // Written tiles come back to be filled again, which spares their page faults.
         let (spare, spares) = crossbeam_channel::bounded(TILES_IN_FLIGHT);
         let read = |emit: Emit<(Range<usize>, Pages<i16>)>| {

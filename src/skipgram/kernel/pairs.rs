@@ -1,0 +1,64 @@
+//! The step of the tables on disk, where few pairs in a bucket share a row: pairs side by side.
+
+use fearless_simd::prelude::*;
+
+use super::{LANES, add_moves, gradients, load, sum_lanes};
+
+/// The pairs of one step.
+pub const PAIRS: usize = LANES;
+
+/// Takes one gradient step for the first `len` pairs of a centre and a target, which are negatives
+/// if `rate` is. `meanwhile` is called for each pair, to ask for the rows of later steps.
+///
+/// # Safety
+/// All rows, past `len` too, must hold `width` values that no other thread uses, and `width` must be
+/// a multiple of [`super::ROW_STEP`].
+#[inline(always)]
+pub unsafe fn step<S: Simd>(
+    simd: S,
+    width: usize,
+    (rows, len): (&[[*mut i16; 2]; PAIRS], usize),
+    (rate, dither): (f32, u16),
+    mut meanwhile: impl FnMut(usize),
+) {
+    let mut scores = [0; PAIRS];
+    for (rows, scores) in rows.chunks_exact(S::i32s::LEN).zip(scores.chunks_exact_mut(S::i32s::LEN))
+    {
+        let mut sums = [S::i32s::splat(simd, 0); LANES];
+        for first in (0..width).step_by(S::i16s::LEN) {
+            for pair in 0..S::i32s::LEN {
+                // SAFETY: the caller's promise.
+                let (centre, target): (S::i16s, S::i16s) = unsafe {
+                    (load(simd, rows[pair][0].add(first)), load(simd, rows[pair][1].add(first)))
+                };
+                sums[pair] += centre.pairwise_dot_product(target);
+            }
+        }
+        sum_lanes::<S>(sums).store_slice(scores);
+    }
+    let (steps, dither) =
+        (gradients(scores, [1; PAIRS], rate), S::i32s::splat(simd, dither.into()));
+    for (pair, (&[centre, target], step)) in rows[..len].iter().zip(steps).enumerate() {
+        meanwhile(pair);
+        // With a zero beside it, the step multiplies only the even values, or only the odd ones.
+        let even: S::i16s = S::u32s::splat(simd, step.into()).bitcast();
+        let odd: S::i16s = S::u32s::splat(simd, u32::from(step) << 16).bitcast();
+        for first in (0..width).step_by(S::i16s::LEN) {
+            // SAFETY: the caller's promise.
+            unsafe {
+                let (centre, target) = (centre.add(first), target.add(first));
+                let (u, v): (S::i16s, S::i16s) = (load(simd, centre), load(simd, target));
+                add_moves(
+                    simd,
+                    centre,
+                    [dither + v.pairwise_dot_product(even), dither + v.pairwise_dot_product(odd)],
+                );
+                add_moves(
+                    simd,
+                    target,
+                    [dither + u.pairwise_dot_product(even), dither + u.pairwise_dot_product(odd)],
+                );
+            }
+        }
+    }
+}
