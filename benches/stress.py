@@ -6,6 +6,7 @@ Every run must then finish with the bytes of one that was left alone.
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 import random
 import shutil
@@ -24,7 +25,7 @@ METHODS = [
     ["--memory=64MiB", "--walk=gat2vec", "--classifier=mlp", "--num-walks=1", "--partitions=2"],
 ]
 # Every system call by which a file gets its name, reaches the disk, or goes.
-COMMIT_CALLS = ["fsync", "rename,renameat,renameat2", "link,linkat", "unlink,unlinkat"]
+COMMIT_CALLS = ["fsync", "fdatasync", "rename,renameat,renameat2", "link,linkat", "unlink,unlinkat"]
 
 
 def hashes(run: Path) -> dict[str, str]:
@@ -52,7 +53,7 @@ def kill_at_random(work: Path, kills: int, nodes: int, seed: int) -> None:
     graph = ["--nodes", nodes, "--edges", 5 * nodes, "--features=300", "--labelled=0.05"]
     harness.djcane("generate", *graph, "--out", data)
     for done, method in enumerate(METHODS, 1):
-        job = ["run", data, "--train-ratio=0.5", "--checkpoint-seconds=0.1", *method]
+        job = ["run", data, "--train-ratio=0.5", "--checkpoint-seconds=0.02", *method]
         seconds = harness.djcane(*job, "--out", work / "whole").seconds
         whole = hashes(work / "whole")
         while hit.total() < kills * done / len(METHODS):
@@ -75,22 +76,24 @@ def kill_at_random(work: Path, kills: int, nodes: int, seed: int) -> None:
     print(f"{hit.total()} kills, and the same bytes every time:", dict(hit.most_common()))
 
 
-def fail_each_commit_step(work: Path, stride: int) -> None:
+def fail_each_commit_step(work: Path) -> None:
     """A run replaces a finished one, while strace breaks one system call after another."""
     data, old, run, broken = work / "small", work / "old", work / "run", 0
     harness.djcane(
         "generate", "--nodes=60", "--edges=200", "--features=20", "--labelled=1", "--out", data
     )
     job = ["run", data, "--threads=1", "--dimensions=8", "--train-ratio=0.5"]
-    harness.djcane(*job, "--seed=1", "--out", old)
+    # The old run reads the edges another way, so that they are imported again, with checkpoints.
+    job += ["--checkpoint-seconds=0.001"]
+    harness.djcane(*job, "--directed", "--out", old)
     harness.djcane(*job, "--out", work / "new")
     before, whole = hashes(old), hashes(work / "new")
     for calls in COMMIT_CALLS:
-        for step in range(1, 10_000, stride):
+        for step in itertools.count(1):
             shutil.rmtree(run, ignore_errors=True)
             shutil.copytree(old, run)
             fault = "signal=KILL" if broken % 2 else "error=ENOSPC"
-            trace = ["strace", "-f", "-o", work / "trace", "-e", f"trace={calls}"]
+            trace = ["strace", "-f", "--seccomp-bpf", "-o", work / "trace", "-e", f"trace={calls}"]
             trace += ["-e", f"inject={calls}:{fault}:when={step}"]
             ended = subprocess.run(
                 [*trace, harness.binary(), *job, "--out", run], capture_output=True, check=False
@@ -115,12 +118,11 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--nodes", type=int, default=30_000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--stride", type=int, default=1, help="break every so many system calls")
     arguments = parser.parse_args()
     started = time.monotonic()
     with harness.workspace() as work:
         kill_at_random(work, arguments.kills, arguments.nodes, arguments.seed)
-        fail_each_commit_step(work, arguments.stride)
+        fail_each_commit_step(work)
     print(f"in {time.monotonic() - started:.0f} s")
 
 

@@ -61,7 +61,8 @@ impl Alias {
         let wide = u128::from(bits) * self.0.len() as u128;
         let (index, fraction) = ((wide >> 64) as usize, (wide as u64 >> 40) as f32);
         let column = self.0[index];
-        if fraction < column.threshold * (1 << 24) as f32 { index as u32 } else { column.other }
+        let stays = fraction < column.threshold * (1 << 24) as f32;
+        std::hint::select_unpredictable(stays, index as u32, column.other)
     }
 }
 

@@ -143,7 +143,12 @@ impl<'a> Terrain<'a> {
         loop {
             lanes.retain(|(walker, _)| is_here(walker));
             let free = INTERLEAVED - lanes.len();
-            lanes.extend(waiting.by_ref().filter(|(walker, _)| is_here(walker)).take(free));
+            for (walker, path) in waiting.by_ref().filter(|(walker, _)| is_here(walker)).take(free)
+            {
+                prefetch(self.adjacency.offsets.as_ptr().wrapping_add(walker.waits_for as usize));
+                prefetch(&path[walker.len as usize]);
+                lanes.push((walker, path));
+            }
             if lanes.is_empty() {
                 return Ok(());
             }

@@ -19,14 +19,14 @@ pub unsafe fn step<S: Simd>(
     width: usize,
     (rows, len): (&[[*mut i16; 2]; PAIRS], usize),
     (rate, dither): (f32, u16),
-    mut meanwhile: impl FnMut(usize),
+    mut meanwhile: impl FnMut(),
 ) {
     let mut scores = [0; PAIRS];
     for (rows, scores) in rows.chunks_exact(S::i32s::LEN).zip(scores.chunks_exact_mut(S::i32s::LEN))
     {
         let mut sums = [S::i32s::splat(simd, 0); LANES];
-        for first in (0..width).step_by(S::i16s::LEN) {
-            for pair in 0..S::i32s::LEN {
+        for pair in 0..S::i32s::LEN {
+            for first in (0..width).step_by(S::i16s::LEN) {
                 // SAFETY: the caller's promise.
                 let (centre, target): (S::i16s, S::i16s) = unsafe {
                     (load(simd, rows[pair][0].add(first)), load(simd, rows[pair][1].add(first)))
@@ -38,8 +38,8 @@ pub unsafe fn step<S: Simd>(
     }
     let (steps, dither) =
         (gradients(scores, [1; PAIRS], rate), S::i32s::splat(simd, dither.into()));
-    for (pair, (&[centre, target], step)) in rows[..len].iter().zip(steps).enumerate() {
-        meanwhile(pair);
+    for (&[centre, target], step) in rows[..len].iter().zip(steps) {
+        meanwhile();
         // With a zero beside it, the step multiplies only the even values, or only the odd ones.
         let even: S::i16s = S::u32s::splat(simd, step.into()).bitcast();
         let odd: S::i16s = S::u32s::splat(simd, u32::from(step) << 16).bitcast();

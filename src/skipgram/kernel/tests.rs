@@ -111,7 +111,7 @@ fn pairs_and_negatives_follow_the_numeric_gradient() {
                 [pair, 16 + pair].map(|row| base.wrapping_add(row * WIDTH))
             });
             // SAFETY: every row lies in `after`.
-            dispatch!(level, simd => unsafe { pairs::step(simd, WIDTH, (&rows, 13), (rate, 1 << 15), |_| ()) });
+            dispatch!(level, simd => unsafe { pairs::step(simd, WIDTH, (&rows, 13), (rate, 1 << 15), || ()) });
             for at in 0..after.len() {
                 let moved = f64::from(f32::from(after[at]) / ONE - before[at]);
                 assert!((moved - expected[at]).abs() < 0.6 / f64::from(ONE));

@@ -15,11 +15,12 @@ pub const PIECE: usize = 1 << 17;
 
 /// The pairs that share a step of negatives. Each two bring one, of twice the weight.
 const ROUND: usize = 2 * PAIRS;
-/// The negatives that stay cached, and how many of them each round replaces.
+/// A round takes its negatives from a pool of so many, which stay cached. It slides along the drawn
+/// ones by `FRESH` each round.
 const POOL: usize = 32;
-const REPLACED: usize = 4;
-/// How many pairs ahead their rows are asked for.
-const AHEAD: usize = ROUND;
+const FRESH: usize = 4;
+/// The rounds whose negatives are drawn at once.
+const DRAWN_ROUNDS: usize = 128;
 
 /// The rows and settings of one bucket.
 pub struct Trainer<'a> {
@@ -58,48 +59,74 @@ impl Trainer<'_> {
     #[inline(always)]
     unsafe fn train_rounds<S: Simd>(&mut self, simd: S, width: usize, pairs: &[u32]) {
         let (centres, contexts) = (self.centres.as_mut_ptr(), self.contexts.as_mut_ptr());
-        let (row_bits, random) = (self.grid.row_bits(), &mut self.random);
-        let context = |row: u32| contexts.wrapping_add(row as usize * width);
-        // Past the end, the last pair stands in.
-        let rows_of = |at: usize| {
-            let pair = pairs[at.min(pairs.len() - 1)];
-            let centre = centres.wrapping_add((pair >> row_bits) as usize * width);
-            [centre, context(pair & ((1 << row_bits) - 1))]
-        };
-        let draw = |random: &mut Random| {
-            let row = context(self.noise.sample(random));
-            prefetch_run(row, width);
-            row
-        };
-        let mut pool: [_; POOL] = std::array::from_fn(|_| draw(random));
-        for (round, first) in (0..pairs.len()).step_by(ROUND).enumerate() {
-            let (len, bits) = (ROUND.min(pairs.len() - first), random.bits());
-            let (odd, turn) = (bits as usize & 1, (bits >> 1) as usize % POOL);
-            for (part, start) in (0..len + PAIRS).step_by(PAIRS).enumerate() {
-                let (mut rows, is_negative) = ([[centres; 2]; PAIRS], start >= len);
-                for (at, rows) in rows.iter_mut().enumerate() {
-                    *rows = match is_negative {
-                        true => [rows_of(first + 2 * at + odd)[0], pool[(turn + at) % POOL]],
-                        false => rows_of(first + start + at),
-                    };
+        let tables = Tables { centres, contexts, width, row_bits: self.grid.row_bits() };
+        for start in (0..pairs.len()).step_by(DRAWN_ROUNDS * ROUND) {
+            // Drawn together, the negatives' cache misses overlap.
+            let rounds = DRAWN_ROUNDS.min((pairs.len() - start).div_ceil(ROUND));
+            let mut negatives = [0; POOL + FRESH * (DRAWN_ROUNDS + 1)];
+            negatives[..POOL + FRESH * (rounds + 1)]
+                .fill_with(|| self.noise.sample(&mut self.random));
+            for round in 0..rounds {
+                let (rest, pool) = (&pairs[start + round * ROUND..], &negatives[FRESH * round..]);
+                for &row in &pool[if round == 0 { 0 } else { POOL }..POOL + FRESH] {
+                    prefetch_run(tables.context(row), width);
                 }
-                let (count, rate) = match is_negative {
-                    true => ((len + 1 - odd) / 2, -2.0 * self.negatives * self.rate),
-                    false => (PAIRS.min(len - start), self.rate),
-                };
-                let ask = |at: usize| {
-                    if !is_negative {
-                        let [centre, context] = rows_of(first + start + at + AHEAD);
-                        prefetch_run(centre, width);
-                        prefetch_run(context, width);
-                    } else if at < REPLACED {
-                        pool[(REPLACED * round + at) % POOL] = draw(random);
+                let (len, bits) = (ROUND.min(rest.len()), self.random.bits());
+                let (odd, turn) = (bits as usize & 1, (bits >> 1) as usize % POOL);
+                let mut rows = [[centres, contexts]; ROUND + PAIRS];
+                for (rows, &pair) in rows.iter_mut().zip(&rest[..len]) {
+                    *rows = tables.rows(pair);
+                }
+                for at in 0..PAIRS {
+                    rows[ROUND + at] =
+                        [rows[2 * at + odd][0], tables.context(pool[(turn + at) % POOL])];
+                }
+                let lens = [len.min(PAIRS), len.saturating_sub(PAIRS), (len + 1 - odd) / 2];
+                let rates = [self.rate, self.rate, -2.0 * self.negatives * self.rate];
+                let (mut coming, mut dithers) = (rest[len..rest.len().min(2 * ROUND)].iter(), bits);
+                for ((rows, len), rate) in rows.as_chunks().0.iter().zip(lens).zip(rates) {
+                    dithers >>= 16;
+                    // SAFETY: the caller's promise.
+                    unsafe {
+                        pairs::step(
+                            simd,
+                            width,
+                            (rows, len),
+                            (rate, dithers as u16),
+                            #[inline(always)]
+                            || {
+                                if let Some(&pair) = coming.next() {
+                                    let [centre, context] = tables.rows(pair);
+                                    prefetch_run(centre, width);
+                                    prefetch_run(context, width);
+                                }
+                            },
+                        )
                     }
-                };
-                let dither = (bits >> (16 + 16 * part)) as u16;
-                // SAFETY: the caller's promise.
-                unsafe { pairs::step(simd, width, (&rows, count), (rate, dither), ask) };
+                }
             }
         }
+    }
+}
+
+/// Where the rows of a bucket lie.
+#[derive(Clone, Copy)]
+struct Tables {
+    centres: *mut i16,
+    contexts: *mut i16,
+    width: usize,
+    row_bits: u32,
+}
+
+impl Tables {
+    #[inline(always)]
+    fn context(self, row: u32) -> *mut i16 {
+        self.contexts.wrapping_add(row as usize * self.width)
+    }
+
+    #[inline(always)]
+    fn rows(self, pair: u32) -> [*mut i16; 2] {
+        let centre = self.centres.wrapping_add((pair >> self.row_bits) as usize * self.width);
+        [centre, self.context(pair & ((1 << self.row_bits) - 1))]
     }
 }

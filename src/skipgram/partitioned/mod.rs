@@ -127,7 +127,7 @@ impl Plan {
             + self.list_bytes()
             + 2 * MIB;
         let moved = (self.cycles * (grid.slices + grid.stripes) * grid.nodes * row_bytes) as f64;
-        let pair_seconds = 1.5e-8 + 3e-8 * stage.width() as f64 / 128.0;
+        let pair_seconds = 1.2e-8 + 2e-8 * stage.width() as f64 / 128.0;
         let seconds = stage.pairs() as f64 * pair_seconds + moved * 2.5e-9;
         Cost { memory: spilling.max(sweeping), seconds, ..Cost::default() }
     }
