@@ -1,14 +1,14 @@
-"""What checkpoints cost each long stage, as a share of the default time between two.
+"""What checkpoints cost each long stage, as a share of its time.
 
-A stage runs without checkpoints and with many. The time that they add, over their number, is the
-cost of one. An import spaces them by their cost, and pays mostly for sending its drafts to the disk
-all along, so its share is the whole of the time that is added.
+A stage runs without checkpoints and with many; the quickest of three runs counts. Where each task
+ends in a checkpoint, the added time over the added tasks is the cost of one, which is set against
+the default time between two. Elsewhere the share is all of the added time, which overstates it.
 """
 
 from __future__ import annotations
 
 import shutil
-import statistics
+from dataclasses import dataclass
 from pathlib import Path
 
 import harness
@@ -18,25 +18,37 @@ NEVER = 1e8
 REPEATS = 3
 
 
-def cases(data: Path) -> list[tuple[str, str, float, list[object]]]:
-    """A name, a stage, the seconds between its many checkpoints, and a command that has it."""
+@dataclass
+class Case:
+    """A stage, a command that has it, and the seconds between its many checkpoints."""
+
+    name: str
+    stage: str
+    command: list[object]
+    interval: float
+    tasks_are_checkpoints: bool = True
+
+
+def cases(data: Path) -> list[Case]:
     edges = ["--edges", data / "edges.csv"]
-    walks = ["--num-walks=2", "--walk-length=20"]
+    embed = ["embed", *edges, "--num-walks=2", "--walk-length=20"]
     features = ["--features", data / "features.csv"]
-    labelled = [*features, "--labels", data / "labels.csv", "--train-ratio=0.9"]
+    run = ["run", *features, "--labels", data / "labels.csv", "--train-ratio=0.9"]
+    large = ["import", "--edges", data / "large" / "edges.csv"]
     return [
-        ("Import", "import edges", 2, ["import", "--edges", data / "large" / "edges.csv"]),
-        ("Walks", "walks", 0.1, ["walk", *edges, "--num-walks=4", "--p=0.5", "--q=2"]),
-        ("Skip-gram in memory", "Skip-gram", 0.25, ["embed", *edges, *walks]),
-        ("Skip-gram on disk", "Skip-gram", 0.25, ["embed", *edges, *walks, "--memory=128MiB"]),
-        ("Autoencoder", "autoencoder", 0.25, ["embed", *features, "--content=autoencoder"]),
-        ("Classifier", "train classifier", 0.25, ["run", *labelled, "--classifier=mlp"]),
+        Case("Import", "import edges", large, 2, tasks_are_checkpoints=False),
+        Case("Walks", "walks", ["walk", *edges, "--num-walks=2", "--p=0.5", "--q=2"], 0.1),
+        Case("Skip-gram in memory", "Skip-gram", embed, 0.25),
+        Case("Skip-gram on disk", "Skip-gram", [*embed, "--memory=128MiB"], 2, False),
+        Case("Autoencoder", "autoencoder", ["embed", *features, "--content=autoencoder"], 0.25),
+        Case("Classifier", "train classifier", [*run, "--classifier=mlp"], 0.25),
     ]
 
 
-def timed(stage: str, command: list[object], interval: float, out: Path) -> tuple[float, int]:
+def timed(case: Case, interval: float, out: Path) -> tuple[float, int]:
     """The stage's time, and its tasks."""
     shutil.rmtree(out, ignore_errors=True)
+    command, stage = case.command, case.stage
     job = [*command[1:], f"--checkpoint-seconds={interval}", "--out", out]
     seconds = harness.djcane(str(command[0]), *job).stage_seconds(stage)
     status = harness.measure(harness.binary(), "status", out, "--json").result
@@ -50,14 +62,15 @@ def main() -> None:
         large = ["--nodes=10000000", "--edges=100000000", "--features=0"]
         harness.djcane("generate", *large, "--out", work / "large")
         harness.header(["Stage", "Without", "With many", "Tasks", "Share"])
-        for name, stage, interval, command in cases(work):
+        for case in cases(work):
             runs = [
-                [timed(stage, command, seconds, work / "run") for seconds in (NEVER, interval)]
+                [timed(case, interval, work / "run") for interval in (NEVER, case.interval)]
                 for _ in range(REPEATS)
             ]
-            (plain, few), (cut, many) = map(statistics.median_low, zip(*runs, strict=True))
-            share = (cut - plain) / ((many - few) * DEFAULT_SECONDS or plain)
-            harness.row(name, f"{plain:.2f} s", f"{cut:.2f} s", f"{few}, {many}", f"{share:.1%}")
+            (plain, few), (cut, many) = map(min, zip(*runs, strict=True))
+            whole = (many - few) * DEFAULT_SECONDS if case.tasks_are_checkpoints else plain
+            times = (f"{seconds:.2f} s" for seconds in (plain, cut))
+            harness.row(case.name, *times, f"{few}, {many}", f"{(cut - plain) / whole:.2%}")
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ METHODS = [
     ["--memory=64MiB", "--walk=gat2vec", "--classifier=mlp", "--num-walks=1", "--partitions=2"],
 ]
 # Every system call by which a file gets its name, reaches the disk, or goes.
-COMMIT_CALLS = ["fsync", "fdatasync", "rename,renameat,renameat2", "link,linkat", "unlink,unlinkat"]
+COMMIT_CALLS = "fsync fdatasync rename renameat renameat2 link linkat unlink unlinkat"
 
 
 def hashes(run: Path) -> dict[str, str]:
@@ -85,22 +85,22 @@ def fail_each_commit_step(work: Path) -> None:
     job = ["run", data, "--threads=1", "--dimensions=8", "--train-ratio=0.5"]
     # The old run reads the edges another way, so that they are imported again, with checkpoints.
     job += ["--checkpoint-seconds=0.001"]
-    harness.djcane(*job, "--directed", "--out", old)
+    harness.djcane(*job, "--directed", "--seed=1", "--out", old)
     harness.djcane(*job, "--out", work / "new")
     before, whole = hashes(old), hashes(work / "new")
-    for calls in COMMIT_CALLS:
+    for call in COMMIT_CALLS.split():
         for step in itertools.count(1):
             shutil.rmtree(run, ignore_errors=True)
             shutil.copytree(old, run)
             fault = "signal=KILL" if broken % 2 else "error=ENOSPC"
-            trace = ["strace", "-f", "--seccomp-bpf", "-o", work / "trace", "-e", f"trace={calls}"]
-            trace += ["-e", f"inject={calls}:{fault}:when={step}"]
+            trace = ["strace", "-f", "-o", work / "trace", "-e", f"trace=?{call}"]
+            trace += ["-e", f"inject=?{call}:{fault}:when={step}"]
             ended = subprocess.run(
                 [*trace, harness.binary(), *job, "--out", run], capture_output=True, check=False
             )
             if ended.returncode == 0 and "INJECTED" not in (work / "trace").read_text():
                 break
-            place, broken = f"{fault} at {calls} number {step}", broken + 1
+            place, broken = f"{fault} at {call} number {step}", broken + 1
             expect(ended.returncode in (0, 1, -9), f"{place}: {ended.stderr.decode()}")
             shown = hashes(run).items()
             expect(

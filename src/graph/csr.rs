@@ -256,20 +256,27 @@ pub struct Tally {
 /// Writes a [`Graph`] from arcs in order.
 pub struct GraphWriter {
     files: [Writer; 3],
-    /// A task that goes on from a checkpoint must put back the one that it saved.
-    pub tally: Tally,
+    tally: Tally,
 }
 
 impl GraphWriter {
     /// Begins the graph that the task [declared](Graph::declare) under `name`.
     pub fn create(desk: &Desk, name: &str, weighted: bool) -> Result<Self> {
-        let [offsets, targets, totals] = PARTS.map(|part| desk.create(&format!("{name}.{part}")));
-        let mut files = [offsets?, targets?, totals?];
-        if files[0].position() == 0 {
-            files[0].put(&[0u64])?;
-        }
         let shape = Shape { weighted, ..Shape::default() };
-        Ok(Self { files, tally: Tally { shape, ..Tally::default() } })
+        let mut graph = Self::resume(desk, name, Tally { shape, ..Tally::default() })?;
+        graph.files[0].put(&[0u64])?;
+        Ok(graph)
+    }
+
+    /// Goes on with a graph from a checkpoint.
+    pub fn resume(desk: &Desk, name: &str, tally: Tally) -> Result<Self> {
+        let [offsets, targets, totals] = PARTS.map(|part| desk.create(&format!("{name}.{part}")));
+        Ok(Self { files: [offsets?, targets?, totals?], tally })
+    }
+
+    /// What it has written.
+    pub fn tally(&self) -> Tally {
+        self.tally
     }
 
     /// How far its files are, for a checkpoint.

@@ -76,7 +76,7 @@ impl Profile {
 pub struct Features {
     /// Its size and kind.
     pub profile: Profile,
-    /// The Arrow file.
+    /// The Arrow stream and its index.
     pub batches: Stored,
     /// `u32`: in how many rows each column has a value.
     pub frequencies: Stored,
@@ -173,7 +173,7 @@ impl From<Profile> for Tally {
     }
 }
 
-/// Writes the Arrow file of [`Features`] from cells in order.
+/// Writes the batches of [`Features`] from cells in order.
 pub struct FeaturesWriter<'a> {
     file: &'a mut Writer,
     tally: Tally,

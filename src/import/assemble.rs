@@ -193,14 +193,17 @@ impl<'a> Assembly<'a> {
             Ok(())
         })?;
         let weighted = self.intake.readings.iter().any(|reading| reading.weighted);
-        let mut graph = GraphWriter::create(self.journal.desk, name, weighted)?;
-        graph.tally = written.unwrap_or(graph.tally);
+        let desk = self.journal.desk;
+        let mut graph = match written {
+            Some(tally) => GraphWriter::resume(desk, name, tally)?,
+            None => GraphWriter::create(desk, name, weighted)?,
+        };
         while sort.buckets.visit_some(|cell, _| graph.push(cell.row, cell.column, cell.value()))? {
-            sort.pause(|| Ok((Some(graph.tally), graph.marks()?)))?;
+            sort.pause(|| Ok((Some(graph.tally()), graph.marks()?)))?;
         }
         graph.end_rows_before(self.rows)?;
-        let empty_rows = graph.tally.empty_rows;
-        Ok((graph.finish(self.rows, self.journal.desk)?, empty_rows, sort.dealt))
+        let empty_rows = graph.tally().empty_rows;
+        Ok((graph.finish(self.rows, desk)?, empty_rows, sort.dealt))
     }
 
     /// Returns the profile, and how many records were merged into another.
@@ -208,10 +211,14 @@ impl<'a> Assembly<'a> {
         let desk = self.journal.desk;
         let profile = Profile::empty(self.rows, self.keys.found.fresh, self.given());
         let index = Profile { rows: self.rows, ..profile }.index_bytes();
-        let needs = Needs { reserved: 4 * profile.columns + 2 * index, ..PLAIN };
-        let (mut sort, written) = self.deal(saved, needs, |cell, buckets, _| {
+        // A checkpoint holds a packed copy of the columns' counts and of the index.
+        let needs = Needs { reserved: 6 * profile.columns + 3 * index, ..PLAIN };
+        let (mut sort, written) = self.deal(saved, needs, |cell, buckets, dealt| {
+            dealt.taken += usize::from(cell.column != NO_KEY);
             if cell.column == NO_KEY { Ok(()) } else { buckets.push(cell) }
         })?;
+        // How often a node is merely declared follows the passes over a file, and so the memory.
+        let profile = Profile::empty(self.rows, profile.columns, sort.dealt.taken);
         let (tally, mut merged) = written.unwrap_or_else(|| (profile.into(), 0));
         let (profile, frequencies) = desk.write(FEATURES, |file| {
             let mut features = FeaturesWriter::new(file, tally)?;

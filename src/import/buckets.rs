@@ -23,8 +23,9 @@ const MOST_BUCKETS: usize = 1 << 12;
 const LEAST_CHUNK: usize = 256;
 /// How many times over a bucket is held between its loading and its last visit.
 const COPIES: usize = 4;
-/// The buckets are visited in so many rounds, with room for a checkpoint after each.
-const ROUNDS: usize = 16;
+/// The buckets are visited in rounds, with room for a checkpoint after each.
+const LEAST_ROUNDS: usize = 8;
+const MOST_IN_ROUND: usize = 64;
 
 /// What a checkpoint remembers of [`Buckets`].
 #[derive(Serialize, Deserialize)]
@@ -84,7 +85,8 @@ impl<'a> Buckets<'a> {
         Ok((Saved { shift: self.shift, spilled, next: self.next }, mark))
     }
 
-    /// Sorts a bucket by counting its rows, and then each row by itself.
+    /// Sorts a bucket by counting its rows, and then each row by itself. Repeats are put in order
+    /// too, so that their sum does not follow the spills.
     fn sorted(&self, index: usize) -> Result<Vec<Cell>> {
         self.desk.progress.check()?;
         let mut cells = Vec::with_capacity(self.piles.len(index));
@@ -94,7 +96,7 @@ impl<'a> Buckets<'a> {
         })?;
         let rows = 1usize << self.shift;
         if rows > cells.len() {
-            cells.sort_unstable_by_key(|cell| (cell.row, cell.column));
+            cells.sort_unstable_by_key(|cell| (cell.row, cell.column, cell.payload));
             return Ok(cells);
         }
         let (mut next, mut sorted) = (vec![0u32; rows], vec![Cell::zeroed(); cells.len()]);
@@ -106,7 +108,8 @@ impl<'a> Buckets<'a> {
             *place += 1;
         }
         next.into_iter().fold(0, |start, end| {
-            sorted[start..end as usize].sort_unstable_by_key(|cell| cell.column);
+            let key = |cell: &Cell| u64::from(cell.column) << 32 | u64::from(cell.payload);
+            sorted[start..end as usize].sort_unstable_by_key(key);
             end as usize
         });
         Ok(sorted)
@@ -120,7 +123,8 @@ impl<'a> Buckets<'a> {
     ) -> Result<bool> {
         self.piles.flush()?;
         let count = self.piles.count();
-        let indices = Vec::from_iter((self.next..count).take(count.div_ceil(ROUNDS)));
+        let round = count.div_ceil(LEAST_ROUNDS).min(MOST_IN_ROUND);
+        let indices = Vec::from_iter((self.next..count).take(round));
         let share = self.memory / 4;
         let at_once = |index| share / (COPIES * size_of::<Cell>() * self.piles.len(index)).max(1);
         for span in indices.chunk_by(|&a, &b| at_once(a).min(at_once(b)) > 0) {

@@ -70,8 +70,9 @@ struct Open {
 
 impl Open {
     fn new(name: &str, start: usize, memory: usize, desk: &Desk) -> Result<Self> {
-        let (mut dictionary, file) = (Dictionary::new(memory)?, desk.create(name)?);
+        let file = desk.create(name)?;
         let entries = start..file.position() as usize;
+        let mut dictionary = Dictionary::new(memory.max(entries.len() + 1))?;
         dictionary.restore(&mut desk.file(name).open()?.cursor(entries, MIB / 8))?;
         Ok(Self { dictionary, file, start })
     }

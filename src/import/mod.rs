@@ -2,6 +2,7 @@
 //!
 //! Every table takes the same three steps: read it once under provisional numbers, merge the
 //! dictionaries into final numbers, and sort the cells. Each step checkpoints in a journal.
+//! [`roles`] then deals the labelled nodes to training and test.
 
 mod assemble;
 mod buckets;

@@ -120,9 +120,13 @@ impl Sink for Parser<'_> {
         batch.send_if_full(emit).map(drop)
     }
 
+    fn check(&self) -> Result<()> {
+        self.journal.desk.progress.check()
+    }
+
     fn pass(&mut self, bookmark: &Bookmark) -> Result<()> {
         if !self.journal.is_due() {
-            return self.journal.desk.progress.check();
+            return self.check();
         }
         let mut marks = vec![self.index.mark()?];
         if let Some(titles) = &mut self.titles {

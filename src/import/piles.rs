@@ -3,11 +3,12 @@
 //! Each pile fills a chunk in memory. A full one is written behind a header that points to the
 //! pile's previous chunk, so no index grows with the file.
 
+use std::io::Write;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::Result;
+use crate::error::{AtPath, Result};
 use crate::math::pages::Pages;
 use crate::store::file::{Mark, Reader, Writer};
 use crate::store::sort::Cell;
@@ -98,7 +99,7 @@ impl Piles {
 
     /// Lets [`Self::visit`] find every cell so far.
     pub fn flush(&mut self) -> Result<()> {
-        self.writer.mark().map(drop)
+        self.writer.flush().at(self.writer.path())
     }
 
     /// Visits the cells of the pile at `index`, in no particular order.

@@ -136,7 +136,8 @@ impl Import<'_> {
 }
 
 impl Stage for Import<'_> {
-    /// The limits of the host that began it. They size the forecast, and change no output.
+    /// The limits of the host that began it. They size the forecast and space the checkpoints, and
+    /// change no output.
     type Plan = Limits;
     type Output = Imported;
 
@@ -153,7 +154,7 @@ impl Stage for Import<'_> {
             .max(nodes.min(mentions) + keys);
         let reading = if reading_seconds > 0.0 { reading_seconds } else { records as f64 * 6e-8 };
         Cost {
-            memory: 16 * MIB + 4 * keys * usize::from(self.kind == Kind::Content),
+            memory: 16 * MIB + 6 * keys * usize::from(self.kind == Kind::Content),
             elastic: 8 * MIB
                 + (40 * sorted + 4 * nodes).max(reader_bytes + self.dictionary_bytes()),
             // A hub's bucket is spilled a second time.
@@ -163,6 +164,7 @@ impl Stage for Import<'_> {
     }
 
     fn tasks(&self, limits: &Limits) -> Vec<Task> {
+        // Progress counts the records as they are read, and each time that they are dealt.
         let passes = 2 + usize::from(self.kind == Kind::Edges { directed: true });
         let task = Task::new(passes * self.census.records).writes(COUNTS, Life::Kept, MIB);
         vec![self.declare_drafts(self.declare_result(task), limits.memory)]

@@ -1,5 +1,6 @@
 //! An import that is cut off after each of its checkpoints, against one that is left alone.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::fs;
@@ -168,6 +169,47 @@ fn the_index_of_openalex_works_is_not_lost() {
     let files = [("edges/a.jsonl", a), ("edges/b.jsonl", b), ("edges/c.jsonl", c)];
     Case::new(DIRECTED, &files.each_ref().map(|(name, text)| (*name, text.as_bytes())))
         .check_plainly();
+}
+
+/// Changes the first letter of the host's name, which follows the format and the name's length.
+fn move_to_another_host(journal: &Path) {
+    let mut bytes = fs::read(journal).unwrap();
+    bytes.truncate(bytes.len() - blake3::OUT_LEN);
+    bytes[2] = b'?';
+    bytes.extend(blake3::hash(&bytes).as_bytes());
+    fs::write(journal, bytes).unwrap();
+}
+
+#[test]
+fn a_host_that_wakes_after_it_lost_the_folder_spoils_nothing() {
+    let edges = lines("source,target\n", |row, other| format!("{row},{other}"));
+    let (case, stale) = (Case::new(DIRECTED, &[("edges.csv", edges.as_bytes())]), OnceCell::new());
+    case.check(|out, attempts| {
+        let cells = out.join("provisional.cells");
+        if attempts == 1 {
+            move_to_another_host(&out.join("journal"));
+            stale.set(fs::File::options().write(true).open(cells).unwrap()).unwrap();
+        } else if attempts == 2 {
+            assert_ne!(
+                stale.get().unwrap().metadata().unwrap().ino(),
+                cells.metadata().unwrap().ino()
+            );
+        }
+        MEMORY
+    });
+}
+
+#[test]
+fn nodes_that_are_only_declared_do_not_change_the_batches() {
+    let rows = |declared: &str| {
+        let cells =
+            lines("node,feature,value\n", |row, _| format!("n{},f{},1", row / 100, row % 100));
+        let case = Case::new(Kind::Content, &[("features.csv", (cells + declared).as_bytes())]);
+        let limits = Limits { memory: MEMORY, task_seconds: 1e6, spread: 1 };
+        let receipt = case.attempt(&case.folder.path().join("run"), limits, &Progress::default());
+        receipt.unwrap().files[super::FEATURES].digest.clone()
+    };
+    assert_eq!(rows(""), rows(&"n1,f1,0\n".repeat(ROWS)));
 }
 
 #[test]

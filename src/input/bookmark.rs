@@ -20,6 +20,11 @@ pub trait Sink {
     /// Takes the next record.
     fn take(&mut self, record: Record) -> Result<()>;
 
+    /// Fails if the reading should stop. It is asked while no record comes.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Hears of a place between two records, from which a later reading could go on.
     fn pass(&mut self, _: &Bookmark) -> Result<()> {
         Ok(())
@@ -86,7 +91,7 @@ impl<'a> Tracker<'a> {
     pub fn take(&mut self, record: Record) -> Result<()> {
         self.seen += 1;
         if self.seen <= self.bookmark.passed {
-            return Ok(());
+            return self.sink.check();
         }
         self.sink.take(record)?;
         if self.seen.is_multiple_of(ASKING_STEP) {

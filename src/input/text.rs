@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
+use super::Sink;
 use super::limits::{COLUMNS, LINE_BYTES};
 use super::opener::{InFile, Opener};
 use crate::budget::MIB;
@@ -84,9 +85,10 @@ impl<'a> Blocks<'a> {
         Ok(())
     }
 
-    /// Drops the lines before the one with that number, only counting them.
-    pub fn skip_to(&mut self, line: u64) -> Result<()> {
+    /// Drops the lines before the one with that number, only counting them, unless `sink` stops it.
+    pub fn skip_to(&mut self, line: u64, sink: &dyn Sink) -> Result<()> {
         while self.lines_before + 1 < line && !self.block.is_empty() {
+            sink.check()?;
             let skipped = line - 1 - self.lines_before;
             match line_ends(self.block.as_bytes()) {
                 lines if lines <= skipped => self.advance()?,

@@ -169,13 +169,6 @@ fn add_columns<const N: usize>(
     first
 }
 
-/// The transpose of [`add_rows`]: `table[rows[k]] += weights[k] * row`.
-pub fn spread_row(table: &mut [f32], rows: &[u32], weights: &[f32], row: &[f32]) {
-    vectorised!(_ => for (&target, &weight) in rows.iter().zip(weights) {
-        add_scaled(&mut table[target as usize * row.len()..][..row.len()], weight, row);
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

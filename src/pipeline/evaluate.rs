@@ -95,7 +95,7 @@ impl Protocol {
     fn parts(&self, steps: &Steps) -> &[Part] {
         let (tables, method) = (steps.tables, &steps.settings.method);
         let has_structure = tables.edges().is_some() || method.walk().crosses_attributes();
-        match (&self.parts[..], has_structure, tables.content().and(method.content())) {
+        match (&self.parts[..], has_structure, steps.content_method()) {
             ([], true, Some(_)) => &[Part::Structure, Part::Content, Part::Both],
             ([], true, None) => &[Part::Structure],
             ([], false, _) => &[Part::Content],
@@ -167,7 +167,9 @@ pub struct Evaluation {
 fn trial(driver: &mut impl Driver, steps: &Steps, split: &Rule, part: Part) -> Result<Scores> {
     let driver = &mut Within("trial", driver);
     let roles = steps.deal(driver, split.clone())?.unwrap_or_default();
-    let evidence = part.of(&steps.walk_and_embed(driver, Some(&roles.train))?)?;
+    let needs_walks = part != Part::Content || steps.content_method().is_none();
+    let corpus = if needs_walks { steps.walks(driver, Some(&roles.train))? } else { None };
+    let evidence = part.of(&steps.embed(driver, corpus.as_ref())?)?;
     let driver = &mut Within(part.name(), driver);
     steps.fit(driver, &evidence, &roles.train)?.score(driver, "test", &roles.test)
 }

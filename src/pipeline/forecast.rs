@@ -44,7 +44,7 @@ pub struct StageForecast {
     pub name: String,
     /// Whether the folder already holds it.
     pub done: bool,
-    /// Its tasks; each ends in a checkpoint.
+    /// Its tasks; each ends in a checkpoint, and an import's has more inside.
     pub tasks: usize,
     /// The most resident memory, in bytes.
     pub memory: u64,
@@ -99,9 +99,7 @@ impl Driver for Forecaster<'_> {
         let identity = record::identity(&stage)?;
         let key = saved::key(name, &identity);
         let shelf = self.folder.shelf(&key);
-        let is_usable = |saved: &Saved<S>| {
-            saved.schedule().pending().is_empty() || self.planner.fits(&stage, &saved.plan)
-        };
+        let is_usable = |saved: &Saved<S>| self.planner.accepts(&stage, saved);
         let saved =
             match Saved::find(&stage, &shelf, Check::Quick, self.progress)?.filter(is_usable) {
                 Some(saved) => saved,

@@ -132,8 +132,14 @@ impl Job<'_> {
                 progress.note("keeping the plan that the run began with, wherever it fits");
             }
             let records: usize = wanted.iter().map(|table| table.census.records).sum();
-            if records > LONG_IMPORT && self.count(&source, &mut wanted, (budget, planner))? {
+            // An import that goes on would find its own files in the way.
+            let counted = ledger.unfinished.get(&command).and_then(|left| left.counted.as_ref());
+            if records > LONG_IMPORT
+                && counted != Some(&fingerprint)
+                && self.count(&source, &mut wanted, (budget, planner))?
+            {
                 self.forecast(&wanted, until, (budget, planner))?.check_disk(&folder)?;
+                ledger.unfinished.entry(command).or_default().counted = Some(fingerprint.clone());
             }
             // Labels and splits are left out, since some commands rightly go without them.
             let graph = wanted

@@ -48,6 +48,8 @@ pub struct Unfinished {
     pub stages: BTreeSet<String>,
     /// The fingerprint of its inputs and method, and the limits that it was planned for.
     pub plan: Option<(String, Limits)>,
+    /// The fingerprint with which it was counted and found to fit, before a long import.
+    pub counted: Option<String>,
 }
 
 /// A command that began.

@@ -41,7 +41,12 @@ impl Planner {
         earlier.filter(|plan| self.fits(stage, plan)).map_or_else(|| stage.plan(self.now), Ok)
     }
 
-    pub fn fits<S: Stage>(&self, stage: &S, plan: &S::Plan) -> bool {
+    /// Whether a stage that the folder holds is finished, or can go on here.
+    pub fn accepts<S: Stage>(&self, stage: &S, saved: &Saved<S>) -> bool {
+        saved.schedule().pending().is_empty() || self.fits(stage, &saved.plan)
+    }
+
+    fn fits<S: Stage>(&self, stage: &S, plan: &S::Plan) -> bool {
         stage.cost(plan).memory <= self.now.memory
     }
 }
@@ -113,12 +118,7 @@ impl Runner<'_> {
         let shelf = self.folder.shelf(key);
         let check = if self.is_reached(key) { Check::Quick } else { self.check };
         match Saved::find(stage, &shelf, check, self.progress)? {
-            Some(saved)
-                if saved.schedule().pending().is_empty()
-                    || self.planner.fits(stage, &saved.plan) =>
-            {
-                return Ok(saved);
-            }
+            Some(saved) if self.planner.accepts(stage, &saved) => return Ok(saved),
             Some(_) => {
                 self.progress.note(format!("restarting {name}: its saved plan needs more memory"))
             }

@@ -117,6 +117,11 @@ impl<'a> Steps<'a> {
         Ok(Some(structural.unwrap_or_default().and(attributed)))
     }
 
+    /// How the content becomes vectors, if there is any and it does.
+    pub fn content_method(&self) -> Option<content::Method> {
+        self.tables.content().and(self.settings.method.content())
+    }
+
     fn content(&self, driver: &mut impl Driver) -> Result<Option<Embedded>> {
         let method = &self.settings.method;
         let Some((content, kind)) = self.tables.content().zip(method.content()) else {

@@ -37,14 +37,15 @@ pub struct Desk<'a> {
 impl<'a> Desk<'a> {
     pub(super) fn new(
         shelf: &'a Shelf,
-        tasks: &'a [Task],
+        (tasks, index): (&'a [Task], usize),
         memory: usize,
         progress: &'a Progress,
     ) -> Self {
         let products = tasks.iter().flat_map(|task| &task.products);
         let lives: BTreeMap<_, _> =
             products.map(|product| (product.name.as_str(), product.life)).collect();
-        let keeps_a_journal = lives.values().any(|&life| life == Life::Draft);
+        let keeps_a_journal =
+            tasks[index].products.iter().any(|product| product.life == Life::Draft);
         Self { shelf, lives, keeps_a_journal, written: Mutex::default(), memory, progress }
     }
 

@@ -13,20 +13,22 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::file::{self, Check, Mark, Seal, Writer};
+use super::lock;
 use super::record::FORMAT;
 use super::stage::{Desk, Life, Task};
 use crate::error::{AtPath, Error, Result};
 
 const JOURNAL: &str = "journal";
 
-/// The work between two checkpoints takes at least this many times as long as the first of them,
-/// which holds their cost to 4%.
+/// A slow checkpoint is followed by at least this many times as much work, which holds the cost of
+/// checkpoints to 4%.
 const WORK_PER_CHECKPOINT: u32 = 25;
 
-/// What a checkpoint records.
+/// What a checkpoint records, before the state of the unfinished step and a hash of both.
 #[derive(Default, Serialize, Deserialize)]
 struct Entry {
     format: u64,
+    host: String,
     /// The working memory that the task had. What it wrote may need as much to be read.
     memory: usize,
     /// The work that it had reported.
@@ -35,12 +37,12 @@ struct Entry {
     open: Vec<Mark>,
     /// The result of each finished step.
     results: Vec<Vec<u8>>,
-    /// What the unfinished step remembers.
-    state: Vec<u8>,
 }
 
 struct Log {
     entry: Entry,
+    /// What the unfinished step remembered, until it is asked for.
+    state: Vec<u8>,
     /// The steps that this attempt has passed.
     passed: usize,
     /// When the next checkpoint is; none while one is on its way.
@@ -63,23 +65,24 @@ impl<'a> Journal<'a> {
 
     /// Goes on from the last checkpoint, if there is a usable one. The next is due in `interval`.
     pub fn open(desk: &'a Desk, interval: Duration) -> Result<Self> {
-        let entry = Self::restore(desk)?.unwrap_or_default();
-        let log = Log { entry, passed: 0, due: Some(Instant::now() + interval) };
+        let (entry, state) = Self::restore(desk)?.unwrap_or_default();
+        let log = Log { entry, state, passed: 0, due: Some(Instant::now() + interval) };
         Ok(Self { desk, interval, log: log.into() })
     }
 
-    fn restore(desk: &Desk) -> Result<Option<Entry>> {
+    fn restore(desk: &Desk) -> Result<Option<(Entry, Vec<u8>)>> {
         let Ok(bytes) = fs::read(desk.path(JOURNAL)) else { return Ok(None) };
         let give_up = |reason: &str| {
             desk.progress.note(format!("starting again: the last checkpoint {reason}"));
             file::remove(&desk.path(JOURNAL)).map(|()| None)
         };
         let whole = bytes.split_last_chunk().filter(|(body, hash)| blake3::hash(body) == **hash);
-        let entry = whole.and_then(|(body, _)| postcard::from_bytes::<Entry>(body).ok());
-        let Some(entry) = entry.filter(|entry| entry.format == FORMAT) else {
+        let entry = whole.and_then(|(body, _)| postcard::take_from_bytes::<Entry>(body).ok());
+        let Some((entry, state)) = entry.filter(|(entry, _)| entry.format == FORMAT) else {
             return give_up("is damaged");
         };
-        if entry.memory > desk.memory {
+        // Like hosts differ a little in their memory, which the budget's slack covers.
+        if entry.memory > desk.memory + desk.memory / 128 {
             return give_up("needs more memory");
         }
         for (name, seal) in &entry.committed {
@@ -89,6 +92,10 @@ impl<'a> Journal<'a> {
         }
         let mut writers = Vec::new();
         for mark in &entry.open {
+            // Another host may only have been paused when it lost the folder.
+            if entry.host != lock::this_host() {
+                Writer::detach(&desk.path(&mark.name), mark)?;
+            }
             match Writer::reopen(&desk.path(&mark.name), mark, desk.progress)? {
                 Some(writer) => writers.push(writer),
                 None => return give_up(&format!("has lost {}", mark.name)),
@@ -97,7 +104,7 @@ impl<'a> Journal<'a> {
         desk.inherit(entry.committed.clone(), writers);
         desk.progress.note("continuing from the last checkpoint");
         desk.progress.set_done(entry.done);
-        Ok(Some(entry))
+        Ok(Some((entry, state.to_vec())))
     }
 
     fn log(&self) -> MutexGuard<'_, Log> {
@@ -117,9 +124,9 @@ impl<'a> Journal<'a> {
         if let Some(result) = log.entry.results.get(step) {
             return postcard::from_bytes(result).map_err(Error::failed);
         }
-        let state = std::mem::take(&mut log.entry.state);
+        let state = Some(std::mem::take(&mut log.state)).filter(|state| !state.is_empty());
         drop(log);
-        let state = (!state.is_empty()).then(|| postcard::from_bytes(&state)).transpose();
+        let state = state.map(|state| postcard::from_bytes(&state)).transpose();
         let result = run(state.map_err(Error::failed)?)?;
         self.log().entry.results.push(postcard::to_stdvec(&result).map_err(Error::failed)?);
         Ok(result)
@@ -145,17 +152,17 @@ impl<'a> Journal<'a> {
         }
         let entry = Entry {
             format: FORMAT,
+            host: lock::this_host(),
             memory: desk.memory,
             done: desk.progress.done(),
             committed,
             open,
             results: std::mem::take(&mut log.entry.results),
-            state: postcard::to_stdvec(&state).map_err(Error::failed)?,
         };
-        let mut bytes = postcard::to_stdvec(&entry).map_err(Error::failed)?;
+        let mut bytes = postcard::to_stdvec(&(&entry, state)).map_err(Error::failed)?;
         bytes.extend(blake3::hash(&bytes).as_bytes());
         file::write_bytes(&desk.path(JOURNAL), &bytes)?;
-        log.entry = Entry { state: Vec::new(), ..entry };
+        log.entry = entry;
         let wait = self.interval.max(WORK_PER_CHECKPOINT * started.elapsed());
         log.due = Some(Instant::now() + wait);
         Ok(())

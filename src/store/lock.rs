@@ -32,10 +32,13 @@ pub struct Owner {
     pub process: u32,
 }
 
+pub(super) fn this_host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
 impl Owner {
     fn this_process() -> Self {
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        Self { host, process: std::process::id() }
+        Self { host: this_host(), process: std::process::id() }
     }
 
     /// The live owner of the lock at `path`, if there is one. Looking changes nothing.
@@ -47,7 +50,7 @@ impl Owner {
         let (owner, file): (Self, _) = (file::read_json(path).ok()?, File::open(path).ok()?);
         let beat = file.metadata().and_then(|metadata| metadata.modified()).ok()?;
         let beating = now.duration_since(beat).map_or(true, |silence| silence < SILENCE);
-        let alive = match (owner.host == Self::this_process().host, file.try_lock_shared()) {
+        let alive = match (owner.host == this_host(), file.try_lock_shared()) {
             (true, Ok(())) => false,
             (true, Err(TryLockError::WouldBlock)) => true,
             _ => beating,

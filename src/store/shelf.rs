@@ -2,7 +2,8 @@
 //!
 //! A task writes each file under a temporary name, syncs it and renames it. Its receipt, which
 //! lists the files with their hashes, goes last and in the same way. So a file counts only once a
-//! receipt vouches for it. Two copies of a task write the same bytes, and need no lock.
+//! receipt vouches for it. Two copies of a task write the same bytes, and need no lock. A task that
+//! keeps a [journal](super::journal) writes in place instead, and so runs only in the folder's owner.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -61,7 +62,7 @@ impl Shelf {
         let started = Instant::now();
         progress.check()?;
         fs::create_dir_all(&self.scratch).at(&self.scratch)?;
-        let desk = Desk::new(self, tasks, memory, progress);
+        let desk = Desk::new(self, (tasks, index), memory, progress);
         stage.run(plan, index, &desk)?;
         let mut files = desk.committed();
         let (drafts, products): (Vec<_>, Vec<_>) =

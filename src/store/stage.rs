@@ -29,7 +29,7 @@ pub trait Stage: Serialize + Sync {
     fn cost(&self, plan: &Self::Plan) -> Cost;
     /// The tasks, each after those whose files it reads.
     fn tasks(&self, plan: &Self::Plan) -> Vec<Task>;
-    /// Runs the task at `index`. It gives the same bytes every time.
+    /// Runs the task at `index`. All but its drafts get the same bytes every time.
     fn run(&self, plan: &Self::Plan, index: usize, desk: &Desk) -> Result<()>;
     /// Describes the output. In a forecast the files do not exist.
     fn output(&self, plan: &Self::Plan, files: &Files) -> Result<Self::Output>;
@@ -91,7 +91,7 @@ pub struct Product {
     pub bytes: usize,
 }
 
-/// The unit of checkpoints and of cluster work.
+/// The unit of cluster work, which ends in a checkpoint.
 #[derive(Clone, Debug)]
 pub struct Task {
     /// Its size, in the unit that it reports to [`crate::progress::Progress::advance`].

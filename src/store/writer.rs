@@ -1,7 +1,7 @@
 //! Appending to a file while hashing it.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -92,6 +92,16 @@ impl Writer {
         Ok(Some(Self::after(file, path, true, hasher)))
     }
 
+    /// Gives the file at `path` a copy of its content up to `mark`. Whoever still has the old file
+    /// open can then do no harm.
+    pub(super) fn detach(path: &Path, mark: &Mark) -> Result<()> {
+        let Ok(old) = File::open(path) else { return Ok(()) };
+        let mut copy = temporary_in(folder_of(path))?;
+        io::copy(&mut old.take(mark.bytes), copy.as_file_mut()).at(path)?;
+        copy.as_file().sync_data().at(path)?;
+        copy.persist(path).map(drop).map_err(|error| error.error).at(path)
+    }
+
     /// Appends to `file`, whose content so far `hasher` has seen.
     fn after(file: File, path: &Path, durable: bool, hasher: blake3::Hasher) -> Self {
         let position = hasher.count();
@@ -155,6 +165,6 @@ impl Write for Writer {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+        self.buffer.flush()
     }
 }

@@ -66,7 +66,8 @@ fn put_block(page: &mut Vec<u8>, values: &[u32]) {
     }
     let width = 32 - excesses.iter().fold(0, |all, excess| all | excess).leading_zeros() as usize;
     put_signed(page, least);
-    page.extend([width as u8; MINIBLOCKS]);
+    let used = (values.len() - 1).div_ceil(MINIBLOCK);
+    page.extend((0..MINIBLOCKS).map(|part| if part < used { width as u8 } else { 0 }));
     // Each store writes a whole word, of which the next keeps the finished bytes.
     let (mut packed, mut word) = ([0; 4 * BLOCK + 8], 0u64);
     for (at, &excess) in excesses.iter().enumerate() {
@@ -75,7 +76,7 @@ fn put_block(page: &mut Vec<u8>, values: &[u32]) {
         packed[byte..byte + 8].copy_from_slice(&word.to_le_bytes());
         word >>= (bit + width) & !7;
     }
-    page.extend_from_slice(&packed[..(values.len() - 1).next_multiple_of(MINIBLOCK) * width / 8]);
+    page.extend_from_slice(&packed[..used * MINIBLOCK * width / 8]);
 }
 
 /// The levels and the values of a group's page.

@@ -32,11 +32,13 @@ fn stage_folder(sandbox: &Sandbox, run: &str, family: &str) -> Option<PathBuf> {
 
 /// Starts `command`, and freezes it once Skip-gram has finished task number `task`.
 fn frozen_in_skipgram(sandbox: &Sandbox, command: &str, task: usize) -> Child {
+    frozen_at(sandbox, command, "skip-gram", &format!("task-{task}.json"))
+}
+
+/// Starts `command`, and freezes it once the stage of that `family` has the `file`.
+fn frozen_at(sandbox: &Sandbox, command: &str, family: &str, file: &str) -> Child {
     let mut child = sandbox.spawn(&format!("{command} --out run"));
-    let receipt = format!("task-{task}.json");
-    while !stage_folder(sandbox, "run", "skip-gram")
-        .is_some_and(|stage| stage.join(&receipt).exists())
-    {
+    while !stage_folder(sandbox, "run", family).is_some_and(|stage| stage.join(file).exists()) {
         assert!(child.try_wait().unwrap().is_none());
         std::thread::sleep(Duration::from_millis(1));
     }
@@ -163,6 +165,22 @@ fn a_lost_scratch_folder_costs_no_more_than_a_crash() {
     assert!(sandbox.notes(&format!("{command} --out run")).contains("continuing Skip-gram"));
     assert_eq!(sandbox.hashes("run"), sandbox.hashes("whole"));
     assert_eq!(sandbox.names("fast"), [""; 0]);
+}
+
+#[test]
+fn a_killed_import_goes_on_from_its_checkpoint_in_a_moved_folder_without_its_scratch() {
+    let sandbox = Sandbox::new();
+    sandbox.ok("generate --nodes 200000 --edges 2000000 --features 0 --labelled 0 --out data");
+    let job = "walk --edges data/edges.csv --num-walks 1 --checkpoint-seconds 0.01 --scratch fast";
+    sandbox.ok(&format!("{job} --out whole"));
+    stop(frozen_at(&sandbox, job, "import-edges", "journal"), Signal::KILL);
+    fs::rename(sandbox.path("run"), sandbox.path("moved")).unwrap();
+    fs::remove_dir_all(sandbox.path("fast")).unwrap();
+    assert!(sandbox.notes(&format!("{job} --out moved")).contains("from the last checkpoint"));
+    assert_eq!(sandbox.hashes("moved"), sandbox.hashes("whole"));
+    let files =
+        |run| sandbox.names(stage_folder(&sandbox, run, "import").unwrap().to_str().unwrap());
+    assert!(files("moved") == files("whole") && !files("moved").contains(&"journal".into()));
 }
 
 #[test]

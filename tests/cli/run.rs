@@ -232,3 +232,14 @@ fn a_closed_pipe_is_success() {
     assert!(child.wait().unwrap().success());
     assert_eq!(sandbox.result("status run")["state"], "finished");
 }
+
+#[test]
+fn many_negatives_do_not_make_training_diverge() {
+    let sandbox = Sandbox::with_graph(1000);
+    for tables in ["", "--partitions 2"] {
+        let job = "--edges data/edges.csv --labels data/labels.csv --train-ratio 0.5";
+        let run = format!("run {job} --classifier logistic --negatives 100 {tables} --out run");
+        let score = sandbox.result(&run)["metrics"]["scores"]["test"]["accuracy"].take();
+        assert!(score.as_f64().unwrap() > 0.7, "{score}");
+    }
+}

@@ -142,7 +142,7 @@ impl Dataset {
 
     fn opener(&self, table: Table) -> Opener<'_> {
         let has_bulk = self.sources(table).iter().any(|source| source.format.is_bulky());
-        let parts = if has_bulk || self.ids.is_some() { 2 } else { 4 };
+        let parts = if has_bulk || (self.ids.is_some() && self.has_matrix(table)) { 2 } else { 4 };
         Opener {
             encoding: self.inputs.encoding.as_deref(),
             working: self.working,

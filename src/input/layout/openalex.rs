@@ -127,7 +127,7 @@ impl Index {
                     tracker.sink.keep_entry(newest[place])?;
                 }
                 place += 1;
-                Ok(())
+                tracker.sink.check()
             })?;
             if place <= room {
                 tracker.bookmark.indexed_files += 1;

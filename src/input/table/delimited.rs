@@ -7,10 +7,10 @@ use super::head::Head;
 use super::names::Names;
 use super::splitter::{Quoted, SPACES};
 use crate::error::{Error, Result};
-use crate::input::Table;
 use crate::input::limits::COLUMNS;
 use crate::input::opener::Opener;
 use crate::input::text::{Blocks, COLUMN_BYTES, check_length, is_comment, is_remark, longest_line};
+use crate::input::{Sink, Table};
 
 /// A delimited file whose dialect is known.
 pub struct Delimited<'a> {
@@ -68,15 +68,15 @@ impl<'a> Delimited<'a> {
         Ok((head, Self { blocks, rows }))
     }
 
-    /// Visits each row from `first_line` on, with its line number.
-    pub fn for_each(
-        self,
-        first_line: u64,
-        mut visit: impl FnMut(Row, u64) -> Result<()>,
-    ) -> Result<()> {
+    /// Leaves out the rows before the one that begins at `line`.
+    pub fn skip_to(&mut self, line: u64, sink: &dyn Sink) -> Result<()> {
+        self.rows.has_begun = line > 0;
+        self.blocks.skip_to(line, sink)
+    }
+
+    /// Visits each row with its line number.
+    pub fn for_each(self, mut visit: impl FnMut(Row, u64) -> Result<()>) -> Result<()> {
         let Self { mut blocks, mut rows } = self;
-        blocks.skip_to(first_line)?;
-        rows.has_begun = first_line > 0;
         let Dialect { splitter, last_skipped_line, .. } = rows.dialect;
         // Room for the padding of a spreadsheet, and to say how many cells a long row has.
         let most = rows.width + (1 << 14);

@@ -60,7 +60,7 @@ fn visit_fields<'a>(
 /// A file of one JSON object a line.
 pub struct JsonLines<'a> {
     path: &'a Path,
-    opener: Opener<'a>,
+    pub blocks: Blocks<'a>,
 }
 
 impl<'a> JsonLines<'a> {
@@ -105,23 +105,20 @@ impl<'a> JsonLines<'a> {
             blocks.advance()?;
         }
         head.width = head.names.len();
-        Ok((head, Self { path, opener }))
+        drop(blocks);
+        Ok((head, Self { path, blocks: Blocks::open(path, opener)? }))
     }
 
-    /// Visits the fields `names` of each line from `first_line` on. If `takes_every_key`, any other
-    /// field is an error.
+    /// Visits the fields `names` of each line. If `takes_every_key`, any other field is an error.
     pub fn for_each(
         self,
-        first_line: u64,
         names: &[String],
         takes_every_key: bool,
         mut visit: impl FnMut(&[Cell], u64) -> Result<()>,
     ) -> Result<()> {
         let columns: foldhash::HashMap<&str, usize> =
             names.iter().map(String::as_str).zip(0..).collect();
-        let mut blocks = Blocks::open(self.path, self.opener)?;
-        blocks.skip_to(first_line)?;
-        blocks.for_each_line(|line, number| {
+        self.blocks.for_each_line(|line, number| {
             let mut values = vec![(Cow::Borrowed(""), false); names.len()];
             visit_fields(line, (self.path, number), |name, value, is_nested| {
                 match columns.get(name) {

@@ -126,9 +126,10 @@ pub fn read(job: &mut Job, storage: Storage) -> Result<()> {
     let (first_pass, mut first_line) =
         landmark.as_ref().map_or((0, 0), |mark| (mark.pass, mark.line));
     match rows {
-        Rows::Delimited(rows) => {
+        Rows::Delimited(mut rows) => {
             mapping.resume(job, landmark);
-            rows.for_each(first_line, |row, line| match row {
+            rows.skip_to(first_line, job.tracker.sink)?;
+            rows.for_each(|row, line| match row {
                 Row::Data(cells) => mapping.emit(job, line, |column| Cell::Text(cells[column])),
                 Row::Header => {
                     job.notice("lines that repeat the header were skipped");
@@ -136,10 +137,11 @@ pub fn read(job: &mut Job, storage: Storage) -> Result<()> {
                 }
             })
         }
-        Rows::JsonLines(rows) => {
+        Rows::JsonLines(mut rows) => {
             mapping.resume(job, landmark);
+            rows.blocks.skip_to(first_line, job.tracker.sink)?;
             let (names, takes_every_key) = (&head.names[..head.stored()], mapping.is_wide());
-            rows.for_each(first_line, names, takes_every_key, |cells, line| {
+            rows.for_each(names, takes_every_key, |cells, line| {
                 mapping.emit(job, line, |column| cells[column])
             })
         }

@@ -109,6 +109,9 @@ impl Block {
     }
 
     /// Moves one vector of each centre and target, from the value at `first`.
+    ///
+    /// # Safety
+    /// As for [`Self::step`], and `first` must be a whole number of vectors below the width.
     #[inline(always)]
     unsafe fn update<S: Simd>(&self, simd: S, first: usize, dither: S::i32s) {
         let splat = |steps: u32| S::u32s::splat(simd, steps).bitcast::<S::i16s>();
@@ -148,6 +151,9 @@ impl Block {
 }
 
 /// The even values of two rows side by side, and their odd values.
+///
+/// # Safety
+/// Both must be valid for reading a whole vector.
 #[inline(always)]
 unsafe fn weave<S: Simd>(simd: S, left: *const i16, right: *const i16) -> [S::i16s; 2] {
     // SAFETY: the caller's promise.
@@ -158,6 +164,9 @@ unsafe fn weave<S: Simd>(simd: S, left: *const i16, right: *const i16) -> [S::i1
 }
 
 /// The dot product of each target with each centre, filling one vector.
+///
+/// # Safety
+/// As for [`Block::step`].
 #[inline(always)]
 unsafe fn score_tile<S: Simd>(
     simd: S,

@@ -21,7 +21,8 @@ use fearless_simd::prelude::*;
 
 use crate::math::vector::sigmoid;
 
-/// The value one in a row. Values then reach ±8, and their dot products ±128.
+/// The value one in a row. Values then saturate at ±8. A dot product would wrap at ±128, where
+/// no gradient leads: the sigmoid is flat from about 12.
 pub const ONE: f32 = 4096.0;
 /// The default width, for which the loops over a row are compiled apart and unrolled.
 pub const USUAL_WIDTH: usize = 128;
@@ -75,6 +76,9 @@ fn gradients(scores: [i32; LANES], counts: [u16; LANES], rate: f32) -> [u16; LAN
 
 /// Adds to a row the high halves of the moves of its even values and of its odd ones. The row is
 /// read again, so that a node that a step names twice gets both moves.
+///
+/// # Safety
+/// `row` must be valid for reading and writing a whole vector.
 #[inline(always)]
 unsafe fn add_moves<S: Simd>(simd: S, row: *mut i16, [even, odd]: [S::i32s; 2]) {
     let (even, odd): (S::u32s, S::u32s) = (even.bitcast(), odd.bitcast());

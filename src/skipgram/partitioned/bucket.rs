@@ -7,6 +7,7 @@ use super::grid::Grid;
 use crate::math::alias::Alias;
 use crate::math::random::Random;
 use crate::math::vector::{prefetch_run, vectorised};
+use crate::skipgram::Pace;
 use crate::skipgram::kernel::pairs::{self, PAIRS};
 use crate::skipgram::kernel::{ROW_STEP, USUAL_WIDTH};
 
@@ -29,8 +30,7 @@ pub struct Trainer<'a> {
     pub centres: &'a mut [i16],
     pub contexts: &'a mut [i16],
     pub noise: &'a Alias,
-    pub negatives: f32,
-    pub rate: f32,
+    pub pace: Pace,
     pub random: Random,
 }
 
@@ -63,47 +63,66 @@ impl Trainer<'_> {
         for start in (0..pairs.len()).step_by(DRAWN_ROUNDS * ROUND) {
             // Drawn together, the negatives' cache misses overlap.
             let rounds = DRAWN_ROUNDS.min((pairs.len() - start).div_ceil(ROUND));
-            let mut negatives = [0; POOL + FRESH * (DRAWN_ROUNDS + 1)];
-            negatives[..POOL + FRESH * (rounds + 1)]
-                .fill_with(|| self.noise.sample(&mut self.random));
+            let mut drawn = [0; POOL + FRESH * DRAWN_ROUNDS];
+            drawn[..POOL + FRESH * rounds].fill_with(|| self.noise.sample(&mut self.random));
             for round in 0..rounds {
-                let (rest, pool) = (&pairs[start + round * ROUND..], &negatives[FRESH * round..]);
+                let (rest, pool) = (&pairs[start + round * ROUND..], &drawn[FRESH * round..]);
                 for &row in &pool[if round == 0 { 0 } else { POOL }..POOL + FRESH] {
                     prefetch_run(tables.context(row), width);
                 }
-                let (len, bits) = (ROUND.min(rest.len()), self.random.bits());
-                let (odd, turn) = (bits as usize & 1, (bits >> 1) as usize % POOL);
-                let mut rows = [[centres, contexts]; ROUND + PAIRS];
-                for (rows, &pair) in rows.iter_mut().zip(&rest[..len]) {
-                    *rows = tables.rows(pair);
-                }
+                // SAFETY: the caller's promise.
+                unsafe { self.train_round(simd, tables, rest, &pool[..POOL]) };
+            }
+        }
+    }
+
+    /// Trains the first round of `pairs` and its negatives, and asks for the rows of the second.
+    ///
+    /// # Safety
+    /// As for [`Self::train_rounds`].
+    #[inline(always)]
+    unsafe fn train_round<S: Simd>(
+        &mut self,
+        simd: S,
+        tables: Tables,
+        pairs: &[u32],
+        pool: &[u32],
+    ) {
+        let (len, Pace { rate, negatives, turns }) = (ROUND.min(pairs.len()), self.pace);
+        let mut coming = pairs[len..pairs.len().min(2 * ROUND)].iter();
+        let mut rows = [tables.rows(pairs[0]); ROUND + PAIRS];
+        for (rows, &pair) in rows.iter_mut().zip(&pairs[..len]) {
+            *rows = tables.rows(pair);
+        }
+        for step in 0..ROUND / PAIRS + turns {
+            let bits = self.random.bits();
+            let (first, len, rate) = if step < ROUND / PAIRS {
+                (step * PAIRS, PAIRS.min(len.saturating_sub(step * PAIRS)), rate)
+            } else {
+                let (odd, offset) = (bits as usize & 1, (bits >> 1) as usize % POOL);
                 for at in 0..PAIRS {
                     rows[ROUND + at] =
-                        [rows[2 * at + odd][0], tables.context(pool[(turn + at) % POOL])];
+                        [rows[2 * at + odd][0], tables.context(pool[(offset + at) % POOL])];
                 }
-                let lens = [len.min(PAIRS), len.saturating_sub(PAIRS), (len + 1 - odd) / 2];
-                let rates = [self.rate, self.rate, -2.0 * self.negatives * self.rate];
-                let (mut coming, mut dithers) = (rest[len..rest.len().min(2 * ROUND)].iter(), bits);
-                for ((rows, len), rate) in rows.as_chunks().0.iter().zip(lens).zip(rates) {
-                    dithers >>= 16;
-                    // SAFETY: the caller's promise.
-                    unsafe {
-                        pairs::step(
-                            simd,
-                            width,
-                            (rows, len),
-                            (rate, dithers as u16),
-                            #[inline(always)]
-                            || {
-                                if let Some(&pair) = coming.next() {
-                                    let [centre, context] = tables.rows(pair);
-                                    prefetch_run(centre, width);
-                                    prefetch_run(context, width);
-                                }
-                            },
-                        )
-                    }
-                }
+                (ROUND, (len + 1 - odd) / 2, -2.0 * negatives)
+            };
+            let rows = &rows.as_chunks().0[first / PAIRS];
+            // SAFETY: the caller's promise.
+            unsafe {
+                pairs::step(
+                    simd,
+                    tables.width,
+                    (rows, len),
+                    (rate, (bits >> 48) as u16),
+                    #[inline(always)]
+                    || {
+                        if let Some(&pair) = coming.next() {
+                            let [centre, context] = tables.rows(pair);
+                            prefetch_run(centre, tables.width);
+                            prefetch_run(context, tables.width);
+                        }
+                    },
+                )
             }
         }
     }
