@@ -33,23 +33,6 @@ fn noise(counts: impl Iterator<Item = u32>) -> Option<Alias> {
     Alias::new(counts.map(|count| (count as f32).sqrt()).map(|root| root * root.sqrt()))
 }
 
-/// How far the steps move the rows.
-#[derive(Clone, Copy)]
-struct Pace {
-    /// The weight of a pair.
-    rate: f32,
-    /// The weight of all its negatives in one turn.
-    negatives: f32,
-    /// A drawn negative stands for many, and training diverges if one step moves it too far. So
-    /// heavy negatives are trained in several turns; the default needs one.
-    turns: usize,
-}
-
-impl Pace {
-    /// The most weight that a centre's negatives get in one turn.
-    const HEAVIEST_TURN: f64 = 1.6;
-}
-
 /// The stage that learns the structure vectors.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Skipgram {
@@ -114,9 +97,7 @@ impl Skipgram {
 
     /// The tokens to train, scaled to 128 dimensions and a window of 10.
     fn effort(&self) -> f64 {
-        let turns = self.pace(0.5).turns as f64;
-        let size =
-            (self.pairs_per_token() + 12.0 * turns) / 22.0 * (self.width() + 64) as f64 / 192.0;
+        let size = (self.pairs_per_token() + 12.0) / 22.0 * (self.width() + 64) as f64 / 192.0;
         (self.corpus.tokens() * self.epochs) as f64 * size
     }
 
@@ -125,13 +106,13 @@ impl Skipgram {
         pairs * self.corpus.nodes as f64 / self.pairs().max(1) as f64
     }
 
-    /// The pace once a share of the training is `done`. A node in few pairs must move far with each,
-    /// while past five walks of 40 large steps only add noise.
-    fn pace(&self, done: f64) -> Pace {
-        let rate = 0.025 * self.brevity(2000.0).sqrt().clamp(0.25, 1.0) * (1.0 - done).max(1e-3);
-        let negatives = rate * self.negatives as f64;
-        let turns = (negatives * self.pairs_per_token().max(10.0) / Pace::HEAVIEST_TURN).ceil();
-        Pace { rate: rate as f32, negatives: (negatives / turns) as f32, turns: turns as usize }
+    /// The learning rate once a share of the training is `done`. A node in few pairs must move far
+    /// with each, while past five walks of 40 large steps only add noise.
+    fn rate(&self, done: f64) -> f32 {
+        let wanted = 0.025 * self.brevity(2000.0).sqrt().clamp(0.25, 1.0);
+        // One drawn negative stands for many, and training diverges if it moves a row too far.
+        let stable = 1.6 / (self.pairs_per_token().max(10.0) * self.negatives as f64);
+        (wanted.min(stable) * (1.0 - done).max(1e-3)) as f32
     }
 
     /// The length of a starting row. A long one lets a short corpus tell nodes apart at once, but

@@ -162,7 +162,9 @@ impl Plan {
             for (index, batch) in batches.iter().enumerate() {
                 let done =
                     (visit as f64 + index as f64 / batches.len() as f64) / stage.visits() as f64;
-                table::train(table, shape, batch, Step { window, pace: stage.pace(done) });
+                let step =
+                    Step { window, negatives: stage.negatives as f32, rate: stage.rate(done) };
+                table::train(table, shape, batch, step);
             }
         };
         // A thread outside the pool would take the core of one that the others wait for.

@@ -7,7 +7,6 @@ use std::slice;
 use fearless_simd::Simd;
 use rayon::prelude::*;
 
-use super::Pace;
 use super::batch::{Batch, Lane};
 use super::kernel::block::{Block, CENTRES, NEGATIVES, Rates};
 use super::kernel::{ONE, ROW_STEP, USUAL_WIDTH};
@@ -23,9 +22,10 @@ const AHEAD: usize = 4;
 
 /// What a step does.
 #[derive(Clone, Copy)]
-pub(super) struct Step<'a> {
+pub struct Step<'a> {
     pub window: &'a Window,
-    pub pace: Pace,
+    pub negatives: f32,
+    pub rate: f32,
 }
 
 /// For each node its centre row, then its context row; then the spare rows.
@@ -51,7 +51,7 @@ impl Rows {
 }
 
 /// Trains `batch` on a table of `nodes` pairs of rows of `width`, followed by spare rows.
-pub(super) fn train(table: &mut [i16], (nodes, width): (usize, usize), batch: &Batch, step: Step) {
+pub fn train(table: &mut [i16], (nodes, width): (usize, usize), batch: &Batch, step: Step) {
     assert!(width.is_multiple_of(ROW_STEP));
     assert!(batch.nodes == nodes && 2 * width * (nodes + batch.copies.len()) <= table.len());
     let rows = &Rows { first: table.as_mut_ptr(), width };
@@ -156,7 +156,7 @@ unsafe fn train_lane<S: Simd>(simd: S, rows: Rows, batch: &Batch, lane: &Lane, s
     let (tokens, pool) =
         (lane.walks[0].start..lane.negatives.start, &places[lane.negatives.clone()]);
     let (mut block, mut slot_of) = (Block::new(rows.context(pool[0])), [0; 256]);
-    let rates = Rates { pair: step.pace.rate, negative: step.pace.negatives / NEGATIVES as f32 };
+    let rates = Rates { pair: step.rate, negative: step.rate * step.negatives / NEGATIVES as f32 };
     let (mut next_token, mut next_negative) = (tokens.start, 0);
     for walk in &lane.walks {
         for first in walk.clone().step_by(CENTRES) {
@@ -193,16 +193,8 @@ unsafe fn train_lane<S: Simd>(simd: S, rows: Rows, batch: &Batch, lane: &Lane, s
                 claim_run(rows.centre(places[next_token.min(until - 1)]), 2 * rows.width);
                 next_token = until.min(next_token + 1);
             };
-            let mut dither = (choice >> 48) as u16;
-            for turn in 0..step.pace.turns {
-                // SAFETY: the caller's promise; leftover targets are earlier rows of this lane.
-                unsafe { block.step(simd, rows.width, rates, dither, &mut claim_next) };
-                if turn + 1 < step.pace.turns {
-                    let negatives = &mut block.targets[..NEGATIVES];
-                    negatives.fill_with(|| rows.context(pool[random.below(pool.len())]));
-                    (block.len, dither) = (NEGATIVES, random.bits() as u16);
-                }
-            }
+            // SAFETY: the caller's promise; leftover targets are earlier rows of this lane.
+            unsafe { block.step(simd, rows.width, rates, (choice >> 48) as u16, &mut claim_next) };
         }
     }
 }

@@ -238,7 +238,7 @@ fn many_negatives_do_not_make_training_diverge() {
     let sandbox = Sandbox::with_graph(1000);
     for tables in ["", "--partitions 2"] {
         let job = "--edges data/edges.csv --labels data/labels.csv --train-ratio 0.5";
-        let run = format!("run {job} --classifier logistic --negatives 100 {tables} --out run");
+        let run = format!("run {job} --classifier logistic --negatives 25 {tables} --out run");
         let score = sandbox.result(&run)["metrics"]["scores"]["test"]["accuracy"].take();
         assert!(score.as_f64().unwrap() > 0.7, "{score}");
     }

@@ -47,7 +47,11 @@ struct Steps {
 impl Steps {
     #[inline(always)]
     fn new(scores: [i32; LANES], counts: [u64; GROUP], rate: f32) -> Self {
-        let steps = gradients(scores, bytemuck::cast(counts), rate);
+        let (counts, mut rates): ([u16; LANES], _) = (bytemuck::cast(counts), [rate; LANES]);
+        for lane in 0..LANES {
+            rates[lane] *= f32::from(counts[lane]);
+        }
+        let steps = gradients(scores, rates);
         let mut by_centre = [0u16; LANES];
         for lane in 0..LANES {
             by_centre[lane] = steps[lane / 8 * 8 + lane % 2 * CENTRES + lane % 8 / 2];

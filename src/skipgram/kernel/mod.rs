@@ -60,15 +60,16 @@ fn sum_lanes<S: Simd>(mut sums: [S::i32s; LANES]) -> S::i32s {
     sums[0]
 }
 
-/// For each score, `g` times its count, the `rate` and 2^16, as the bits of an `i16`. A negative
-/// rate stands for negatives.
+/// For each score, `g` times its rate and 2^16, as the bits of an `i16`. A negative rate stands for
+/// a negative.
 #[inline(always)]
-fn gradients(scores: [i32; LANES], counts: [u16; LANES], rate: f32) -> [u16; LANES] {
+fn gradients(scores: [i32; LANES], rates: [f32; LANES]) -> [u16; LANES] {
     // Adding 1.5 * 2^23 leaves the nearest integer in the low bits of the mantissa.
     const ROUND: f32 = 12_582_912.0;
-    let (scale, rate, mut steps) = (-rate.signum() / (ONE * ONE), rate * 65536.0, [0; LANES]);
+    let mut steps = [0; LANES];
     for lane in 0..LANES {
-        let step = rate * f32::from(counts[lane]) * sigmoid(scale * scores[lane] as f32);
+        let score = scores[lane] as f32 * (1.0 / (ONE * ONE)).copysign(-rates[lane]);
+        let step = 65536.0 * rates[lane] * sigmoid(score);
         steps[lane] = (step.clamp(-32767.0, 32767.0) + ROUND).to_bits() as u16;
     }
     steps

@@ -7,18 +7,18 @@ use super::{LANES, add_moves, gradients, load, sum_lanes};
 /// The pairs of one step.
 pub const PAIRS: usize = LANES;
 
-/// Takes one gradient step for the first `len` pairs of a centre and a target, which are negatives
-/// if `rate` is. `meanwhile` is called for each pair, to ask for the rows of later steps.
+/// Takes one gradient step for pairs of a centre and a target. Those with a negative rate are
+/// negatives. `meanwhile` is called for each pair, to ask for the rows of later steps.
 ///
 /// # Safety
-/// All rows, past `len` too, must hold `width` values that no other thread uses, and `width` must be
+/// All rows must hold `width` values that no other thread uses, and `width` must be
 /// a multiple of [`super::ROW_STEP`].
 #[inline(always)]
 pub unsafe fn step<S: Simd>(
     simd: S,
     width: usize,
-    (rows, len): (&[[*mut i16; 2]; PAIRS], usize),
-    (rate, dither): (f32, u16),
+    (rows, rates): (&[[*mut i16; 2]; PAIRS], [f32; PAIRS]),
+    dither: u16,
     mut meanwhile: impl FnMut(),
 ) {
     let mut scores = [0; PAIRS];
@@ -36,9 +36,8 @@ pub unsafe fn step<S: Simd>(
         }
         sum_lanes::<S>(sums).store_slice(scores);
     }
-    let (steps, dither) =
-        (gradients(scores, [1; PAIRS], rate), S::i32s::splat(simd, dither.into()));
-    for (&[centre, target], step) in rows[..len].iter().zip(steps) {
+    let (steps, dither) = (gradients(scores, rates), S::i32s::splat(simd, dither.into()));
+    for (&[centre, target], step) in rows.iter().zip(steps) {
         meanwhile();
         // With a zero beside it, the step multiplies only the even values, or only the odd ones.
         let even: S::i16s = S::u32s::splat(simd, step.into()).bitcast();

@@ -101,21 +101,22 @@ fn a_block_follows_the_numeric_gradient_and_its_rounding_has_no_bias() {
 fn pairs_and_negatives_follow_the_numeric_gradient() {
     let before = table(32);
     let exact: Vec<f64> = before.iter().map(|&value| value.into()).collect();
-    for (rate, [a, b]) in [(0.02, [0.02, 0.0]), (-0.2, [0.0, 0.2])] {
-        let terms = Vec::from_iter((0..13).map(|pair| (pair, 16 + pair, a, b)));
-        let expected = numeric_descent(&exact, &terms);
-        for level in levels() {
-            let mut after: Vec<i16> = before.iter().map(|value| (value * ONE) as i16).collect();
-            let base = after.as_mut_ptr();
-            let rows = std::array::from_fn(|pair| {
-                [pair, 16 + pair].map(|row| base.wrapping_add(row * WIDTH))
-            });
-            // SAFETY: every row lies in `after`.
-            dispatch!(level, simd => unsafe { pairs::step(simd, WIDTH, (&rows, 13), (rate, 1 << 15), || ()) });
-            for at in 0..after.len() {
-                let moved = f64::from(f32::from(after[at]) / ONE - before[at]);
-                assert!((moved - expected[at]).abs() < 0.6 / f64::from(ONE));
-            }
+    let rates: [f32; pairs::PAIRS] = std::array::from_fn(|pair| [0.02, -0.2, 0.0][pair % 3]);
+    let term = |(pair, rate): (usize, f32)| {
+        (pair, 16 + pair, rate.max(0.0).into(), (-rate).max(0.0).into())
+    };
+    let expected =
+        numeric_descent(&exact, &Vec::from_iter(rates.into_iter().enumerate().map(term)));
+    for level in levels() {
+        let mut after: Vec<i16> = before.iter().map(|value| (value * ONE) as i16).collect();
+        let base = after.as_mut_ptr();
+        let rows =
+            std::array::from_fn(|pair| [pair, 16 + pair].map(|row| base.wrapping_add(row * WIDTH)));
+        // SAFETY: every row lies in `after`.
+        dispatch!(level, simd => unsafe { pairs::step(simd, WIDTH, (&rows, rates), 1 << 15, || ()) });
+        for at in 0..after.len() {
+            let moved = f64::from(f32::from(after[at]) / ONE - before[at]);
+            assert!((moved - expected[at]).abs() < 0.6 / f64::from(ONE));
         }
     }
 }

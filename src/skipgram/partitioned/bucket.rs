@@ -7,21 +7,23 @@ use super::grid::Grid;
 use crate::math::alias::Alias;
 use crate::math::random::Random;
 use crate::math::vector::{prefetch_run, vectorised};
-use crate::skipgram::Pace;
 use crate::skipgram::kernel::pairs::{self, PAIRS};
 use crate::skipgram::kernel::{ROW_STEP, USUAL_WIDTH};
 
 /// The most pairs that are read at once.
 pub const PIECE: usize = 1 << 17;
 
-/// The pairs that share a step of negatives. Each two bring one, of twice the weight.
-const ROUND: usize = 2 * PAIRS;
-/// A round takes its negatives from a pool of so many, which stay cached. It slides along the drawn
-/// ones by `FRESH` each round.
+/// The pairs and the negatives of a step. Were they trained apart, their moves would not cancel at a
+/// hub, and training could diverge.
+const POSITIVES: usize = 11;
+const NEGATIVES: usize = PAIRS - POSITIVES;
+/// A step takes its negatives from a pool of so many, which stay cached. It slides along the drawn
+/// ones by one each step.
 const POOL: usize = 32;
-const FRESH: usize = 4;
-/// The rounds whose negatives are drawn at once.
-const DRAWN_ROUNDS: usize = 128;
+/// The steps whose negatives are drawn at once, so that the cache misses overlap.
+const DRAWN_STEPS: usize = 512;
+/// How many pairs ahead their rows are asked for.
+const AHEAD: usize = 2 * POSITIVES;
 
 /// The rows and settings of one bucket.
 pub struct Trainer<'a> {
@@ -30,7 +32,8 @@ pub struct Trainer<'a> {
     pub centres: &'a mut [i16],
     pub contexts: &'a mut [i16],
     pub noise: &'a Alias,
-    pub pace: Pace,
+    pub negatives: f32,
+    pub rate: f32,
     pub random: Random,
 }
 
@@ -48,8 +51,8 @@ impl Trainer<'_> {
         vectorised!(simd => unsafe {
             assert!(pairs.iter().fold(true, |all, pair| all & is_inside(pair)));
             match width {
-                USUAL_WIDTH => self.train_rounds(simd, USUAL_WIDTH, pairs),
-                _ => self.train_rounds(simd, width, pairs),
+                USUAL_WIDTH => self.train_steps(simd, USUAL_WIDTH, pairs),
+                _ => self.train_steps(simd, width, pairs),
             }
         });
     }
@@ -57,73 +60,59 @@ impl Trainer<'_> {
     /// # Safety
     /// The rows of every pair and of the noise must lie in the tables.
     #[inline(always)]
-    unsafe fn train_rounds<S: Simd>(&mut self, simd: S, width: usize, pairs: &[u32]) {
+    unsafe fn train_steps<S: Simd>(&mut self, simd: S, width: usize, pairs: &[u32]) {
         let (centres, contexts) = (self.centres.as_mut_ptr(), self.contexts.as_mut_ptr());
         let tables = Tables { centres, contexts, width, row_bits: self.grid.row_bits() };
-        for start in (0..pairs.len()).step_by(DRAWN_ROUNDS * ROUND) {
-            // Drawn together, the negatives' cache misses overlap.
-            let rounds = DRAWN_ROUNDS.min((pairs.len() - start).div_ceil(ROUND));
-            let mut drawn = [0; POOL + FRESH * DRAWN_ROUNDS];
-            drawn[..POOL + FRESH * rounds].fill_with(|| self.noise.sample(&mut self.random));
-            for round in 0..rounds {
-                let (rest, pool) = (&pairs[start + round * ROUND..], &drawn[FRESH * round..]);
-                for &row in &pool[if round == 0 { 0 } else { POOL }..POOL + FRESH] {
-                    prefetch_run(tables.context(row), width);
-                }
+        for start in (0..pairs.len()).step_by(DRAWN_STEPS * POSITIVES) {
+            let steps = DRAWN_STEPS.min((pairs.len() - start).div_ceil(POSITIVES));
+            let mut drawn = [0; POOL + DRAWN_STEPS];
+            drawn[..POOL + steps].fill_with(|| self.noise.sample(&mut self.random));
+            for step in 0..steps {
+                prefetch_run(tables.context(drawn[step + POOL]), width);
+                let (rest, pool) = (&pairs[start + step * POSITIVES..], &drawn[step..step + POOL]);
                 // SAFETY: the caller's promise.
-                unsafe { self.train_round(simd, tables, rest, &pool[..POOL]) };
+                unsafe { self.train_step(simd, tables, rest, pool) };
             }
         }
     }
 
-    /// Trains the first round of `pairs` and its negatives, and asks for the rows of the second.
+    /// Trains the first few of `pairs` and their negatives, and asks for the rows of later ones.
     ///
     /// # Safety
-    /// As for [`Self::train_rounds`].
+    /// As for [`Self::train_steps`].
     #[inline(always)]
-    unsafe fn train_round<S: Simd>(
-        &mut self,
-        simd: S,
-        tables: Tables,
-        pairs: &[u32],
-        pool: &[u32],
-    ) {
-        let (len, Pace { rate, negatives, turns }) = (ROUND.min(pairs.len()), self.pace);
-        let mut coming = pairs[len..pairs.len().min(2 * ROUND)].iter();
-        let mut rows = [tables.rows(pairs[0]); ROUND + PAIRS];
-        for (rows, &pair) in rows.iter_mut().zip(&pairs[..len]) {
-            *rows = tables.rows(pair);
+    unsafe fn train_step<S: Simd>(&mut self, simd: S, tables: Tables, pairs: &[u32], pool: &[u32]) {
+        let (len, bits) = (POSITIVES.min(pairs.len()), self.random.bits());
+        let (mut rows, mut rates) = ([tables.rows(pairs[0]); PAIRS], [0.0; PAIRS]);
+        for (at, &pair) in pairs[..len].iter().enumerate() {
+            (rows[at], rates[at]) = (tables.rows(pair), self.rate);
         }
-        for step in 0..ROUND / PAIRS + turns {
-            let bits = self.random.bits();
-            let (first, len, rate) = if step < ROUND / PAIRS {
-                (step * PAIRS, PAIRS.min(len.saturating_sub(step * PAIRS)), rate)
-            } else {
-                let (odd, offset) = (bits as usize & 1, (bits >> 1) as usize % POOL);
-                for at in 0..PAIRS {
-                    rows[ROUND + at] =
-                        [rows[2 * at + odd][0], tables.context(pool[(offset + at) % POOL])];
-                }
-                (ROUND, (len + 1 - odd) / 2, -2.0 * negatives)
-            };
-            let rows = &rows.as_chunks().0[first / PAIRS];
-            // SAFETY: the caller's promise.
-            unsafe {
-                pairs::step(
-                    simd,
-                    tables.width,
-                    (rows, len),
-                    (rate, (bits >> 48) as u16),
-                    #[inline(always)]
-                    || {
-                        if let Some(&pair) = coming.next() {
-                            let [centre, context] = tables.rows(pair);
-                            prefetch_run(centre, tables.width);
-                            prefetch_run(context, tables.width);
-                        }
-                    },
-                )
-            }
+        // The negatives go to pairs that are evenly spread, from a random one on.
+        let (first, offset) =
+            (((bits & 0xffff) as usize * len) >> 16, (bits >> 16) as usize % POOL);
+        for at in 0..NEGATIVES {
+            let pair = first + at * len / NEGATIVES;
+            let [centre, _] = rows[if pair < len { pair } else { pair - len }];
+            rows[POSITIVES + at] = [centre, tables.context(pool[(offset + at) % POOL])];
+            rates[POSITIVES + at] = -self.rate * self.negatives * len as f32 / NEGATIVES as f32;
+        }
+        let mut coming = pairs.get(AHEAD..pairs.len().min(AHEAD + POSITIVES)).unwrap_or(&[]).iter();
+        // SAFETY: the caller's promise.
+        unsafe {
+            pairs::step(
+                simd,
+                tables.width,
+                (&rows, rates),
+                (bits >> 48) as u16,
+                #[inline(always)]
+                || {
+                    if let Some(&pair) = coming.next() {
+                        let [centre, context] = tables.rows(pair);
+                        prefetch_run(centre, tables.width);
+                        prefetch_run(context, tables.width);
+                    }
+                },
+            )
         }
     }
 }

@@ -235,10 +235,10 @@ impl Plan {
             }
             Step::Sweep(sweep) => {
                 let buckets = Buckets::open(grid, sweep.cycle, self.spills, desk)?;
-                let pace = stage.pace((sweep.cycle as f64 + 0.5) / self.cycles as f64);
+                let rate = stage.rate((sweep.cycle as f64 + 0.5) / self.cycles as f64);
                 let work_per_node =
                     (self.sweep_work(stage) * grid.stripes) as f64 / grid.nodes as f64;
-                Sweeper { sweep, stage, grid, buckets, pace, work_per_node, desk }.run()
+                Sweeper { sweep, stage, grid, buckets, rate, work_per_node, desk }.run()
             }
             step => {
                 let files =

@@ -12,7 +12,7 @@ use crate::flow::{self, Emit, pieces};
 use crate::math::alias::Alias;
 use crate::math::pages::Pages;
 use crate::math::random::Random;
-use crate::skipgram::{COUNTS, Pace, Skipgram, noise};
+use crate::skipgram::{COUNTS, Skipgram, noise};
 use crate::store::file::Writer;
 use crate::store::stage::Desk;
 
@@ -42,7 +42,7 @@ pub struct Sweeper<'a> {
     pub stage: &'a Skipgram,
     pub grid: Grid,
     pub buckets: Buckets,
-    pub pace: Pace,
+    pub rate: f32,
     /// What it reports for each centre.
     pub work_per_node: f64,
     pub desk: &'a Desk<'a>,
@@ -172,8 +172,9 @@ impl Sweeper<'_> {
                     cell as u64,
                     band as u64,
                 ]);
+                let (negatives, rate) = (self.stage.negatives as f32, self.rate);
                 let mut trainer =
-                    Trainer { grid, width, centres, contexts, noise, pace: self.pace, random };
+                    Trainer { grid, width, centres, contexts, noise, negatives, rate, random };
                 self.buckets.read(cell, band, buffer, |pairs| {
                     trainer.train(pairs);
                     self.desk.progress.check()
