@@ -85,12 +85,14 @@ def pca(folder: Path, graph: Graph, work: Path) -> None:
         model = CLASSIFIERS["logistic"].fit(normalize(rows[train]), graph.classes[train])
         return f"{model.score(normalize(rows[test]), graph.classes[test]):.1%}"
 
-    run = harness.djcane("embed", "--features", folder / "features.csv.gz", "--out", work / "pca")
-    rows, theirs = timed(lambda: PCA(256).fit_transform(weighted(graph.features).toarray()))
-    ours = run.stage_seconds("weigh content", "PCA", "encode content")
-    report(
-        f"PCA, {folder.name}", (ours, theirs), (judge(vectors(work / "pca", graph)), judge(rows))
-    )
+    # Both take so little time that one run of either says little.
+    outs, times = [work / f"pca-{repeat}" for repeat in range(5)], []
+    for out in outs:
+        run = harness.djcane("embed", "--features", folder / "features.csv.gz", "--out", out)
+        rows, theirs = timed(lambda: PCA(256).fit_transform(weighted(graph.features).toarray()))
+        times.append((run.stage_seconds("weigh content", "PCA", "encode content"), theirs))
+    ours, theirs = np.median(times, axis=0)
+    report(f"PCA, {folder.name}", (ours, theirs), (judge(vectors(outs[0], graph)), judge(rows)))
 
 
 def train_autoencoder(features: sparse.csr_matrix, goal: float, losses: list[float]) -> Rows:

@@ -78,9 +78,9 @@ def whole_run(work: Path, nodes: int) -> None:
 
 
 def out_of_core(work: Path) -> None:
-    """A million nodes have 977 MiB of tables, ten times a budget of 97 MiB."""
-    data, out, tokens = work / "data", work / "run", 1_000_000 * 4 * 20
-    harness.djcane("generate", "--nodes=1000000", "--edges=10000000", "--features=0", "--out", data)
+    """Two million nodes have 977 MiB of tables, ten times a budget of 97 MiB."""
+    data, out, tokens = work / "data", work / "run", 2_000_000 * 4 * 20
+    harness.djcane("generate", "--nodes=2000000", "--edges=20000000", "--features=0", "--out", data)
     job = ["--edges", data / "edges.csv", "--num-walks=4", "--walk-length=20", "--out", out]
     harness.header(["`embed`", "Time, s", "Peak, MiB", "Skip-gram's bytes a token"])
     for memory, evicts in (("8GiB", False), ("97MiB", False), ("97MiB", True)):
@@ -94,11 +94,11 @@ def out_of_core(work: Path) -> None:
 
 
 def partitions(work: Path, data: Path) -> None:
-    """Tables of 4 and 20 times the budget get 2 and 8 slices; `--partitions` forces as many."""
+    """Tables of 4 and 20 times the budget get about as many slices; `--partitions` forces them."""
     harness.header(["Graph", "Tables", "Accuracy", "Neighbours among the 10 nearest, %"])
     for graph, walks in (("pubmed", 10), ("arxiv-ai", 4)):
         job = ["--edges", data / graph / "edges.csv.gz", "--num-walks", walks, "--walk-length=80"]
-        for count in (None, 2, 8):
+        for count in (None, 4, 20):
             forced = ["--partitions", count] if count else []
             harness.djcane("embed", *job, *forced, "--memory=256MiB", "--out", work / "run")
             vectors = quality.of_run(work / "run")
@@ -106,7 +106,7 @@ def partitions(work: Path, data: Path) -> None:
                 measure(vectors, data / graph)
                 for measure in (quality.accuracy, quality.neighbour_share)
             )
-            name = f"{count} x {count} partitions" if count else "in memory"
+            name = f"`--partitions {count}`" if count else "in memory"
             harness.row(graph, name, *(f"{score:.1f}" for score in scores))
 
 

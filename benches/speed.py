@@ -57,12 +57,12 @@ class Bench:
         return seconds, (pd.Index(arrays["ids"]), arrays["vectors"])
 
     def ours(self, command: str, *flags: object) -> float:
-        """The median of three whole processes, each in an empty folder."""
+        """The median of five whole processes, each in an empty folder."""
         times = []
-        for _ in range(3):
+        for _ in range(5):
             shutil.rmtree(self.out, ignore_errors=True)
             times.append(harness.djcane(command, *flags, "--out", self.out).seconds)
-        return sorted(times)[1]
+        return sorted(times)[2]
 
     def flags(self, graph: str) -> list[object]:
         walks, length = WORK[graph]
@@ -90,7 +90,7 @@ def embed(bench: Bench) -> None:
 
 
 def kernel(bench: Bench) -> None:
-    """Skip-gram's arithmetic on pubmed against a large matrix product's, the practical peak."""
+    """Skip-gram's arithmetic on pubmed against a large product of floats, the practical peak."""
     square = np.ones((4096, 4096), np.float32)
     with threadpool_limits(harness.THREADS):
         peak = 2 * 4096**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=5))
@@ -103,7 +103,7 @@ def kernel(bench: Bench) -> None:
     ]
     targets = 8 + np.mean([len(set(walk[a:b])) for walk in walks[:200] for a, b in spans])
     rate = len(walks) * 80 * targets * 128 * 6 / run.stage_seconds("Skip-gram")
-    figures = f"{rate / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s"
+    figures = f"{rate / 1e9:.0f} of {peak / 1e9:.0f} billion operations a second"
     harness.row(
         "Skip-gram's stage, pubmed", "", "NumPy's product", "", f"{rate / peak:.0%}", figures
     )
