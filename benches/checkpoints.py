@@ -36,7 +36,8 @@ def cases(data: Path) -> list[Case]:
     run = ["run", *features, "--labels", data / "labels.csv", "--train-ratio=0.9"]
     large = ["import", "--edges", data / "large" / "edges.csv"]
     return [
-        Case("Import", "import edges", large, 2, tasks_are_checkpoints=False),
+        Case("Import in memory", "import edges", large, 2, tasks_are_checkpoints=False),
+        Case("Import in 1 GiB", "import edges", [*large, "--memory=1GiB"], 2, False),
         Case("Walks", "walks", ["walk", *edges, "--num-walks=2", "--p=0.5", "--q=2"], 0.1),
         Case("Skip-gram in memory", "Skip-gram", embed, 0.25),
         Case("Skip-gram on disk", "Skip-gram", [*embed, "--memory=128MiB"], 2, False),
@@ -56,13 +57,15 @@ def timed(case: Case, interval: float, out: Path) -> tuple[float, int]:
 
 
 def main() -> None:
-    harness.parser(__doc__, data=False).parse_args()
+    parser = harness.parser(__doc__, data=False)
+    parser.add_argument("--only", default="", help="how the stage's name begins")
+    only = parser.parse_args().only
     with harness.workspace() as work:
         harness.djcane("generate", "--nodes=1000000", "--edges=10000000", "--out", work)
         large = ["--nodes=10000000", "--edges=100000000", "--features=0"]
         harness.djcane("generate", *large, "--out", work / "large")
         harness.header(["Stage", "Without", "With many", "Tasks", "Share"])
-        for case in cases(work):
+        for case in (case for case in cases(work) if case.name.startswith(only)):
             runs = [
                 [timed(case, interval, work / "run") for interval in (NEVER, case.interval)]
                 for _ in range(REPEATS)

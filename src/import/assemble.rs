@@ -62,7 +62,7 @@ impl Sort<'_> {
         &mut self,
         writer: impl FnOnce() -> Result<(Option<T>, Vec<Mark>)>,
     ) -> Result<()> {
-        if !self.journal.is_due() {
+        if !self.journal.is_due(self.buckets.unsaved_bytes()) {
             return Ok(());
         }
         self.journal.save(|| {

@@ -79,6 +79,11 @@ impl<'a> Buckets<'a> {
         self.piles.push(cell.row as usize >> self.shift, cell)
     }
 
+    /// About what a checkpoint must send to the disk.
+    pub fn unsaved_bytes(&self) -> usize {
+        self.piles.unsaved_bytes(self.next)
+    }
+
     /// Moves the cells that are still needed to the file, for a checkpoint.
     pub fn save(&mut self) -> Result<(Saved, Mark)> {
         let (spilled, mark) = self.piles.save(self.next..self.piles.count())?;

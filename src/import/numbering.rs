@@ -176,7 +176,7 @@ impl Numbering {
         journal: &Journal,
     ) -> Result<()> {
         journal.desk.progress.check()?;
-        if !journal.is_due() {
+        if !journal.is_due(maps.unsaved_bytes(0)) {
             return Ok(());
         }
         journal.save(|| {

@@ -125,7 +125,7 @@ impl Sink for Parser<'_> {
     }
 
     fn pass(&mut self, bookmark: &Bookmark) -> Result<()> {
-        if !self.journal.is_due() {
+        if !self.journal.is_due(0) {
             return self.check();
         }
         let mut marks = vec![self.index.mark()?];

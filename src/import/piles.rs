@@ -14,6 +14,9 @@ use crate::store::file::{Mark, Reader, Writer};
 use crate::store::sort::Cell;
 use crate::store::stage::Desk;
 
+/// The system is taken to have written all but this much of a file by itself.
+const MOST_CACHED: u64 = 4 << 30;
+
 /// The part of a pile that is in the file.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Spilled {
@@ -54,14 +57,19 @@ pub struct Piles {
     spilled: Vec<Spilled>,
     writer: Writer,
     reader: Reader,
+    /// The length of the file at the last checkpoint.
+    saved: u64,
 }
 
 impl Piles {
     /// Piles that hold `spilled` in the file `name`, and `room` more cells each in memory.
     pub fn new(spilled: Vec<Spilled>, room: usize, name: &str, desk: &Desk) -> Result<Self> {
         let (room, open) = (room.clamp(1, u32::MAX as usize), vec![0; spilled.len()]);
-        let (chunks, writer) = (Pages::zeroed(room * spilled.len())?, desk.create(name)?);
-        Ok(Self { room, chunks, open, spilled, writer, reader: desk.file(name).open()? })
+        let (chunks, mut writer) = (Pages::zeroed(room * spilled.len())?, desk.create(name)?);
+        // Piles grow faster than a disk writes, and may be gone before a checkpoint needs them.
+        writer.leave_to_the_system();
+        let (reader, saved) = (desk.file(name).open()?, writer.position());
+        Ok(Self { room, chunks, open, spilled, writer, reader, saved })
     }
 
     /// Adds a cell to the pile at `index`.
@@ -97,6 +105,12 @@ impl Piles {
         self.open[index] + self.spilled[index].total
     }
 
+    /// About what a checkpoint must send to the disk, of the piles from `first` on.
+    pub fn unsaved_bytes(&self, first: usize) -> usize {
+        let cached = (self.writer.position() - self.saved).min(MOST_CACHED) as usize;
+        cached + size_of::<Cell>() * self.open[first..].iter().sum::<usize>()
+    }
+
     /// Lets [`Self::visit`] find every cell so far.
     pub fn flush(&mut self) -> Result<()> {
         self.writer.flush().at(self.writer.path())
@@ -111,6 +125,7 @@ impl Piles {
     /// Moves all cells of some piles to the file, for a checkpoint.
     pub fn save(&mut self, indices: Range<usize>) -> Result<(Vec<Spilled>, Mark)> {
         indices.into_iter().try_for_each(|index| self.spill(index))?;
+        self.saved = self.writer.position();
         Ok((self.spilled.clone(), self.writer.mark()?))
     }
 

@@ -16,13 +16,16 @@ use super::file::{self, Check, Mark, Seal, Writer};
 use super::lock;
 use super::record::FORMAT;
 use super::stage::{Desk, Life, Task};
+use crate::budget::MIB;
 use crate::error::{AtPath, Error, Result};
 
 const JOURNAL: &str = "journal";
 
-/// A slow checkpoint is followed by at least this many times as much work, which holds the cost of
-/// checkpoints to 4%.
-const WORK_PER_CHECKPOINT: u32 = 25;
+/// At least this many times a checkpoint's cost passes before it, and again after it if it took
+/// longer than foreseen. That keeps checkpoints under 5% of the time.
+const WORK_PER_CHECKPOINT: u32 = 20;
+/// How fast memory is foreseen to reach the disk, in bytes a second.
+const SAVING_SPEED: f64 = 1e9;
 
 /// What a checkpoint records, before the state of the unfinished step and a hash of both.
 #[derive(Default, Serialize, Deserialize)]
@@ -45,8 +48,8 @@ struct Log {
     state: Vec<u8>,
     /// The steps that this attempt has passed.
     passed: usize,
-    /// When the next checkpoint is; none while one is on its way.
-    due: Option<Instant>,
+    /// When the last checkpoint ended, and the least wait after it; none while one is on its way.
+    last: Option<(Instant, Duration)>,
 }
 
 /// The checkpoints of one task, which runs as a fixed sequence of steps.
@@ -66,7 +69,7 @@ impl<'a> Journal<'a> {
     /// Goes on from the last checkpoint, if there is a usable one. The next is due in `interval`.
     pub fn open(desk: &'a Desk, interval: Duration) -> Result<Self> {
         let (entry, state) = Self::restore(desk)?.unwrap_or_default();
-        let log = Log { entry, state, passed: 0, due: Some(Instant::now() + interval) };
+        let log = Log { entry, state, passed: 0, last: Some((Instant::now(), interval)) };
         Ok(Self { desk, interval, log: log.into() })
     }
 
@@ -132,9 +135,12 @@ impl<'a> Journal<'a> {
         Ok(result)
     }
 
-    /// Whether it is time for a checkpoint. Whoever is told so must [save](Self::save) one.
-    pub fn is_due(&self) -> bool {
-        self.log().due.take_if(|due| *due <= Instant::now()).is_some()
+    /// Whether it is time for a checkpoint that must send `unsaved` bytes to the disk. Whoever
+    /// is told so must [save](Self::save) one. The first mebibyte vanishes beside the syncs.
+    pub fn is_due(&self, unsaved: usize) -> bool {
+        let cost = Duration::from_secs_f64(unsaved.saturating_sub(MIB) as f64 / SAVING_SPEED);
+        let worth = WORK_PER_CHECKPOINT * cost;
+        self.log().last.take_if(|(last, wait)| last.elapsed() >= worth.max(*wait)).is_some()
     }
 
     /// Takes a checkpoint. `describe` gives what the step must remember, and a mark of every file
@@ -164,7 +170,7 @@ impl<'a> Journal<'a> {
         file::write_bytes(&desk.path(JOURNAL), &bytes)?;
         log.entry = entry;
         let wait = self.interval.max(WORK_PER_CHECKPOINT * started.elapsed());
-        log.due = Some(Instant::now() + wait);
+        log.last = Some((Instant::now(), wait));
         Ok(())
     }
 }

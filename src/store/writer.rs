@@ -110,6 +110,11 @@ impl Writer {
         Self { buffer, temporary: None, path: path.to_owned(), position }
     }
 
+    /// Stops sending it to the disk as it is written, and at its commit.
+    pub fn leave_to_the_system(&mut self) {
+        self.buffer.get_mut().durable = false;
+    }
+
     /// The name that it will have.
     pub fn path(&self) -> &Path {
         &self.path

@@ -232,6 +232,7 @@ impl Stage for Walks {
         let (trials, weighing) =
             if matches!(self.bias, Bias::Uniform) { (1.0, 0.0) } else { (3.0, 2e-8) };
         let step = if shape.bytes() > 32 * MIB { 3e-8 } else { 4e-9 };
+        let step = step + if plan.sweeps > 0 { 4e-8 } else { 0.0 };
         let least = shape.bytes().min(shape.resident(2 * MIB) + 8 * self.group_bytes());
         Cost {
             memory: self.fixed_bytes() + least,
