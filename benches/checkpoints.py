@@ -2,7 +2,8 @@
 
 A stage runs without checkpoints and with many; the quickest of three runs counts. Where each task
 ends in a checkpoint, the added time over the added tasks is the cost of one, which is set against
-the default time between two. Elsewhere the share is all of the added time, which overstates it.
+the default time between two. Elsewhere a checkpoint mostly syncs files that are written anyway.
+That is lost in the noise between runs, so the share is that of all syncs, as strace times them.
 """
 
 from __future__ import annotations
@@ -56,10 +57,20 @@ def timed(case: Case, interval: float, out: Path) -> tuple[float, int]:
     return seconds, next(each["tasks"] for each in status["stages"] if each["name"] == stage)
 
 
+def share_of_syncs(case: Case, work: Path) -> float:
+    shutil.rmtree(work / "run")
+    calls = "trace=fsync,fdatasync,sync_file_range"
+    trace = ["strace", "-f", "--seccomp-bpf", "-c", "-w", "-o", work / "trace", "-e", calls]
+    job = [*case.command, f"--checkpoint-seconds={case.interval}", "--out", work / "run"]
+    run = harness.measure(*trace, harness.binary(), *job, "--threads", harness.THREADS)
+    total = (work / "trace").read_text().splitlines()[-1]
+    return float(total.split()[1]) / run.seconds
+
+
 def main() -> None:
     parser = harness.parser(__doc__, data=False)
-    parser.add_argument("--only", default="", help="how the stage's name begins")
-    only = parser.parse_args().only
+    parser.add_argument("--only", nargs="+", default=[""], help="how the stages' names begin")
+    only = tuple(parser.parse_args().only)
     with harness.workspace() as work:
         harness.djcane("generate", "--nodes=1000000", "--edges=10000000", "--out", work)
         large = ["--nodes=10000000", "--edges=100000000", "--features=0"]
@@ -71,9 +82,12 @@ def main() -> None:
                 for _ in range(REPEATS)
             ]
             (plain, few), (cut, many) = map(min, zip(*runs, strict=True))
-            whole = (many - few) * DEFAULT_SECONDS if case.tasks_are_checkpoints else plain
+            if case.tasks_are_checkpoints:
+                share = (cut - plain) / (many - few) / DEFAULT_SECONDS
+            else:
+                share = share_of_syncs(case, work)
             times = (f"{seconds:.2f} s" for seconds in (plain, cut))
-            harness.row(case.name, *times, f"{few}, {many}", f"{(cut - plain) / whole:.2%}")
+            harness.row(case.name, *times, f"{few}, {many}", f"{share:.2%}")
 
 
 if __name__ == "__main__":

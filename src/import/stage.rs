@@ -86,7 +86,12 @@ impl Import<'_> {
         let Census { records, nodes, id_bytes, keys, key_bytes, .. } = self.census;
         let journal = MIB + 5 * keys + 64 * self.expected().profile.batches();
         // Once the dictionaries overflow, a text may be listed in every run that mentions it.
-        let (nodes, keys) = if self.overflows(memory) { (records, records) } else { (nodes, keys) };
+        let runs = 1 + records.saturating_mul(4 * (id_bytes + key_bytes + 80)) / memory;
+        let (nodes, keys) = match (self.overflows(memory), self.kind.is_edges()) {
+            (false, _) => (nodes, keys),
+            (true, true) => (records, records),
+            (true, false) => (records, records.min(keys.saturating_mul(runs))),
+        };
         let key_bytes = if self.kind.is_edges() { id_bytes } else { key_bytes };
         let listed = [nodes * (id_bytes + 6), keys * (key_bytes + 6)];
         // A pile's cells come with a few headers.
