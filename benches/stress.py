@@ -24,6 +24,8 @@ METHODS = [
     ["--memory=64MiB", "--pipeline=paper", "--num-walks=2", "--walk-length=20"],
     ["--memory=64MiB", "--walk=gat2vec", "--classifier=mlp", "--num-walks=1", "--partitions=2"],
 ]
+# A fresh run is killed within so many seconds, so that the short first stages are hit too.
+FIRST_LIFE = 0.03
 # Every system call by which a file gets its name, reaches the disk, or goes.
 COMMIT_CALLS = "fsync fdatasync rename renameat renameat2 link linkat unlink unlinkat"
 
@@ -55,19 +57,21 @@ def kill_at_random(work: Path, kills: int, nodes: int, seed: int) -> None:
     for done, method in enumerate(METHODS, 1):
         job = ["run", data, "--train-ratio=0.5", "--checkpoint-seconds=0.02", *method]
         seconds = harness.djcane(*job, "--out", work / "whole").seconds
-        whole = hashes(work / "whole")
+        whole, longest = hashes(work / "whole"), FIRST_LIFE
         while hit.total() < kills * done / len(METHODS):
             threads = f"--threads={chance.randint(1, 3)}"
             command = [harness.binary(), *job, threads, "--quiet", "--out", run]
             process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
             try:
-                expect(process.wait(chance.uniform(0, seconds / 3)) == 0, f"{command} failed")
+                expect(process.wait(chance.uniform(0, longest)) == 0, f"{command} failed")
                 expect(hashes(run) == whole, f"{command} gave other bytes")
                 shutil.rmtree(run)
+                longest = FIRST_LIFE
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
                 hit[stage_of(run)] += 1
+                longest = min(2 * longest, seconds / 3)
                 expect(hashes(run).items() <= whole.items(), f"{command} showed a partial file")
         harness.djcane(*job, "--out", run)
         expect(hashes(run) == whole, f"{job} gave other bytes")
