@@ -144,7 +144,7 @@ impl Plan {
         visits: Range<usize>,
         desk: &Desk,
     ) -> Result<()> {
-        let (corpus, shape) = (stage.corpus.open()?, (stage.corpus.nodes, stage.width()));
+        let corpus = stage.corpus.open()?;
         let window = &Window::new(stage.window_size);
         let lay_out = |visit: usize| -> Result<Vec<Batch>> {
             if !visits.contains(&visit) {
@@ -154,7 +154,7 @@ impl Plan {
             let walks: Vec<_> = group.pairing_walks().collect();
             let batches = self.cut(&walks).into_par_iter().enumerate().map(|(index, batch)| {
                 let random = Random::new(&[stage.seed, visit as u64, index as u64]);
-                Batch::new(&walks[batch], self.lanes, shape.0, noise, random)
+                Batch::new(&walks[batch], self.lanes, stage.corpus.nodes, noise, random)
             });
             Ok(batches.collect())
         };
@@ -164,7 +164,7 @@ impl Plan {
                     (visit as f64 + index as f64 / batches.len() as f64) / stage.visits() as f64;
                 let step =
                     Step { window, negatives: stage.negatives as f32, rate: stage.rate(done) };
-                table::train(table, shape, batch, step);
+                table::train(table, stage.width(), batch, step);
             }
         };
         // A thread outside the pool would take the core of one that the others wait for.

@@ -50,10 +50,11 @@ impl Rows {
     }
 }
 
-/// Trains `batch` on a table of `nodes` pairs of rows of `width`, followed by spare rows.
-pub fn train(table: &mut [i16], (nodes, width): (usize, usize), batch: &Batch, step: Step) {
+/// Trains `batch` on a table with a pair of rows of `width` for each node, followed by spare rows.
+pub fn train(table: &mut [i16], width: usize, batch: &Batch, step: Step) {
+    let nodes = batch.nodes;
     assert!(width.is_multiple_of(ROW_STEP));
-    assert!(batch.nodes == nodes && 2 * width * (nodes + batch.copies.len()) <= table.len());
+    assert!(2 * width * (nodes + batch.copies.len()) <= table.len());
     let rows = &Rows { first: table.as_mut_ptr(), width };
     batch.lanes.par_iter().with_max_len(1).for_each(|lane| {
         // SAFETY: every place is in the table. No other lane has this one's places, and no lane
