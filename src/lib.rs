@@ -3,25 +3,36 @@
 pub mod budget;
 pub mod classify;
 pub mod cli;
-pub mod combine;
+pub mod commands;
 pub mod content;
+pub mod data;
+pub mod engine;
 pub mod error;
 pub mod export;
-pub mod flow;
 pub mod generate;
-pub mod graph;
 pub mod import;
 pub mod input;
 pub mod learn;
 pub mod link;
 pub mod math;
-pub mod pipeline;
+mod method;
+mod outcome;
+pub mod parallel;
 pub mod progress;
+pub mod propagate;
 pub mod report;
+pub mod settings;
 pub mod similar;
-pub mod skipgram;
-pub mod store;
-pub mod walk;
+pub mod storage;
+pub mod structure;
+mod topics;
+mod update;
+mod upgrade;
+
+/// Jobs that fill a run folder, and finished runs.
+pub mod pipeline {
+    pub use crate::commands::*;
+}
 
 /// Property tests try the same cases on every run.
 #[cfg(test)]

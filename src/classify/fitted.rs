@@ -4,11 +4,11 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::Summary;
+use crate::engine::stage::{Files, Retention, Task, TaskContext};
 use crate::error::Result;
 use crate::learn::learner::Footprint;
 use crate::learn::model::Model;
-use crate::store::file::Stored;
-use crate::store::stage::{Desk, Files, Life, Task};
+use crate::storage::file::FileRef;
 
 const MODEL: &str = "model";
 const SUMMARY: &str = "summary";
@@ -18,7 +18,7 @@ const SUMMARY_BYTES: usize = 8 << 10;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Fitted {
     /// Its file.
-    pub file: Stored,
+    pub file: FileRef,
     /// Its size and cost.
     pub footprint: Footprint,
     /// The number of classes.
@@ -28,13 +28,17 @@ pub struct Fitted {
 impl Fitted {
     /// Declares that `task` saves a model and its summary.
     pub fn declare(task: Task, footprint: Footprint) -> Task {
-        task.writes(MODEL, Life::Kept, footprint.bytes).writes(SUMMARY, Life::Kept, SUMMARY_BYTES)
+        task.writes(MODEL, Retention::Kept, footprint.bytes).writes(
+            SUMMARY,
+            Retention::Kept,
+            SUMMARY_BYTES,
+        )
     }
 
     /// Saves them.
-    pub fn save(desk: &Desk, model: &Model, summary: &Summary) -> Result<()> {
-        desk.save(MODEL, model)?;
-        desk.save(SUMMARY, summary)
+    pub fn save(ctx: &TaskContext, model: &Model, summary: &Summary) -> Result<()> {
+        ctx.save(MODEL, model)?;
+        ctx.save(SUMMARY, summary)
     }
 
     /// What a stage saved.

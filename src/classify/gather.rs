@@ -7,15 +7,15 @@ use serde::Serialize;
 
 use super::fillable;
 use crate::budget::{MIB, require};
-use crate::combine::parts::Parts;
+use crate::data::labels::Labels;
+use crate::data::matrix::Matrix;
+use crate::data::parts::Parts;
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::flow::{map_in_order, part};
-use crate::graph::labels::Labels;
 use crate::learn::examples::shuffled;
 use crate::learn::tiles::rows_per_tile;
 use crate::math::dense::flat;
-use crate::store::matrix::Matrix;
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+use crate::parallel::{map_in_order, part};
 
 /// Larger stripes would make long tasks.
 const LARGEST_STRIPE: usize = 1024 * MIB;
@@ -59,6 +59,8 @@ impl Stage for Gather {
     /// The number of stripes.
     type Plan = usize;
     type Output = Matrix;
+    const NAME: &'static str = "gather-rows";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let (count, fixed) = (self.labels.count, self.labels.bytes());
@@ -83,12 +85,12 @@ impl Stage for Gather {
     fn tasks(&self, &stripes: &usize) -> Vec<Task> {
         let task = |index| {
             let rows = part(self.labels.count, stripes, index).len();
-            Task::new(rows).writes(name(index), Life::Kept, 4 * rows * self.parts.width())
+            Task::new(rows).writes(name(index), Retention::Kept, 4 * rows * self.parts.width())
         };
         (0..stripes).map(task).collect()
     }
 
-    fn run(&self, &stripes: &usize, index: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, &stripes: &usize, index: usize, ctx: &TaskContext) -> Result<()> {
         let (members, reader) = (self.members(stripes, index)?, self.parts.open()?);
         let mut stripe = Array2::zeros((members.len(), reader.width()));
         let read = |tile: Range<usize>| {
@@ -99,9 +101,9 @@ impl Stage for Gather {
             for (member, row) in members[tile].iter().zip(rows.outer_iter()) {
                 stripe.row_mut(member.1 as usize).assign(&row);
             }
-            desk.progress.advance(rows.nrows() as u64)
+            ctx.progress.advance(rows.nrows() as u64)
         })?;
-        desk.save_values(&name(index), flat(&stripe))
+        ctx.save_values(&name(index), flat(&stripe))
     }
 
     fn output(&self, &stripes: &usize, files: &Files) -> Result<Matrix> {

@@ -21,17 +21,18 @@ pub use self::predict::Predict;
 use self::predict::Predictor;
 use self::{gather::Gather, train::Train};
 use crate::budget::MIB;
-pub use crate::combine::arrivals::{Neighbour, neighbour_means};
-use crate::combine::parts::{Part, Parts};
 use crate::content::Embedded;
+use crate::data::csr::Graph;
+use crate::data::labels::Labels;
+use crate::data::matrix::Matrix;
+use crate::data::parts::{Part, Parts};
+use crate::data::predictions::{Predictions, kept_classes};
+use crate::engine::stage::{Driver, TaskContext};
 use crate::error::{Error, Result};
-use crate::flow::map_in_order;
-use crate::graph::csr::Graph;
-use crate::graph::labels::Labels;
 use crate::math::dense::flat;
 use crate::math::sparse::SparseRows;
-use crate::store::matrix::Matrix;
-use crate::store::stage::{Desk, Driver};
+use crate::parallel::map_in_order;
+pub use crate::propagate::arrivals::{Neighbour, neighbour_means};
 
 /// How much of the working `memory` a stage may choose to fill. These stages come late in a run,
 /// when more of the program's own code is resident than the budget sets aside for it.
@@ -41,13 +42,13 @@ fn fillable(memory: usize) -> usize {
 
 /// Writes one of a task's files: the `rows` that `make` gives, a `tile` at a time on all threads.
 fn write_rows(
-    desk: &Desk,
+    ctx: &TaskContext,
     name: &str,
     rows: Range<usize>,
     tile: usize,
     make: impl Fn(Range<usize>) -> Result<Array2<f32>> + Sync,
 ) -> Result<()> {
-    desk.write(name, |file| map_in_order(rows, tile, make, |rows| file.put(flat(&rows))))
+    ctx.write(name, |file| map_in_order(rows, tile, make, |rows| file.put(flat(&rows))))
 }
 
 /// How nodes are classified.
@@ -66,7 +67,7 @@ pub enum Classifier {
 
 /// What is known of the nodes besides their labels. At least one matrix is present.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Evidence {
+pub struct Embeddings {
     /// The number of nodes.
     pub nodes: usize,
     /// The edges, in both directions.
@@ -77,7 +78,7 @@ pub struct Evidence {
     pub content: Option<Embedded>,
 }
 
-impl Evidence {
+impl Embeddings {
     /// Structure, then content, each of unit length.
     pub fn concatenated(&self) -> Parts {
         let content = self.content.as_ref().map(|content| &content.vectors);
@@ -102,21 +103,34 @@ pub struct Summary {
 /// A fitted classifier and its predictions.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Classified {
-    /// A row for each node and a column for each class. Under `auto`, no row saw its own label.
-    pub probabilities: Matrix,
-    /// For `auto`: the probabilities of the training nodes, in order, by models that did not see
-    /// the node's own label.
-    pub out_of_fold: Option<Matrix>,
+    /// Every node's likeliest classes.
+    pub predictions: Predictions,
+    /// Whether each training node was predicted by models that did not see its label.
+    pub is_out_of_fold: bool,
     /// What the classifier says of itself.
     pub summary: Summary,
     /// The model that gave the probabilities.
-    model: Predictor,
+    model: Option<Predictor>,
 }
 
 impl Classified {
+    /// The results of an earlier release, whose model can't be applied.
+    pub fn without_model(predictions: Predictions, is_out_of_fold: bool, summary: Summary) -> Self {
+        Self { predictions, is_out_of_fold, summary, model: None }
+    }
+
+    /// Whether it can be [applied](apply) to other nodes.
+    pub fn has_model(&self) -> bool {
+        self.model.is_some()
+    }
+
+    fn model(&self) -> Result<&Predictor> {
+        self.model.as_ref().ok_or_else(|| Error::failed("the classifier must be fitted again"))
+    }
+
     /// The memory that [`extend`] takes for so many arrivals, besides their links and `train`.
     pub fn extending_bytes(&self, arrivals: usize) -> usize {
-        let demand = self.model.demand();
+        let Some(demand) = self.model.as_ref().map(Predictor::demand) else { return 0 };
         demand.memory + 4 * 3 * demand.width * arrivals
     }
 }
@@ -137,17 +151,17 @@ pub struct Arrivals {
 /// Fits `classifier` to the `train` labels, and predicts every node.
 pub fn fit(
     driver: &mut impl Driver,
-    evidence: &Evidence,
+    embeddings: &Embeddings,
     train: &Labels,
     classifier: Classifier,
     seed: u64,
 ) -> Result<Classified> {
-    let parts = evidence.concatenated();
+    let parts = embeddings.concatenated();
     if train.count == 0 || parts.width() == 0 {
         return Err(Error::invalid("a classifier needs training labels, and edges or content"));
     }
     let (model, summary) = if classifier == Classifier::Auto {
-        let (ensemble, summary) = Ensemble::fit(driver, evidence, train, seed)?;
+        let (ensemble, summary) = Ensemble::fit(driver, embeddings, train, seed)?;
         (Predictor::Ensemble(Box::new(ensemble)), summary)
     } else {
         let gather = Gather { parts: parts.clone(), labels: train.clone(), shuffle: Some(seed) };
@@ -157,29 +171,49 @@ pub fn fit(
         let (fitted, summary) = driver.stage("train classifier", stage)?;
         (Predictor::Single(parts, fitted), summary)
     };
-    let probabilities =
-        driver.stage("classify", Predict { nodes: evidence.nodes, model: model.clone() })?;
-    let out_of_fold = (classifier == Classifier::Auto).then(|| {
-        let parts = Parts(vec![Part::raw(&probabilities)]);
-        let gather = Gather { parts, labels: train.clone(), shuffle: None };
-        driver.stage("gather out-of-fold rows", gather)
-    });
-    Ok(Classified { out_of_fold: out_of_fold.transpose()?, probabilities, summary, model })
+    let kept = kept_classes(train.classes, train.multi_label);
+    let ranked = driver
+        .stage("classify", Predict { nodes: embeddings.nodes, model: model.clone(), kept })?;
+    let predictions = Predictions::ranked(ranked, summary.threshold);
+    Ok(Classified {
+        predictions,
+        is_out_of_fold: classifier == Classifier::Auto,
+        summary,
+        model: Some(model),
+    })
 }
 
-/// The probabilities of `arrivals`, by the models that [`fit`] made from `evidence` and `train`.
+/// Applies a fitted classifier to other nodes, with nothing retrained. `train` has the classes that
+/// it was fitted to, on the nodes of `embeddings`.
+pub fn apply(
+    driver: &mut impl Driver,
+    fitted: &Classified,
+    embeddings: &Embeddings,
+    train: &Labels,
+) -> Result<Classified> {
+    let Predictor::Single(_, model) = fitted.model()? else {
+        return fit(driver, embeddings, train, Classifier::Auto, 0);
+    };
+    let model = Predictor::Single(embeddings.concatenated(), model.clone());
+    let stage = Predict { nodes: embeddings.nodes, model, kept: fitted.predictions.kept() };
+    let predictions =
+        Predictions::ranked(driver.stage("classify", stage)?, fitted.summary.threshold);
+    Ok(Classified { predictions, ..fitted.clone() })
+}
+
+/// The probabilities of `arrivals`, by the models that [`fit`] made from `embeddings` and `train`.
 pub fn extend(
     classified: &Classified,
-    evidence: &Evidence,
+    embeddings: &Embeddings,
     train: &Labels,
     arrivals: &Arrivals,
 ) -> Result<Array2<f32>> {
-    match &classified.model {
+    match classified.model()? {
         Predictor::Ensemble(ensemble) => ensemble.extend(train, arrivals),
         Predictor::Single(_, fitted) => {
             let vectors = [arrivals.structure.view(), arrivals.content.view()];
             let present = vectors.into_iter().filter(|vectors| vectors.ncols() > 0);
-            fitted.apply(&evidence.concatenated().join(arrivals.links.len(), present))
+            fitted.apply(&embeddings.concatenated().join(arrivals.links.len(), present))
         }
     }
 }

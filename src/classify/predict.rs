@@ -9,14 +9,15 @@ use super::auto::Ensemble;
 use super::fitted::Fitted;
 use super::write_rows;
 use crate::budget::require;
-use crate::combine::parts::Parts;
+use crate::data::matrix::Matrix;
+use crate::data::parts::Parts;
+use crate::data::predictions::rank;
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::flow::part_of_tiles;
 use crate::learn::learner::FLOPS;
 use crate::learn::model::Model;
 use crate::learn::tiles::rows_per_tile;
-use crate::store::matrix::Matrix;
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+use crate::parallel::part_of_tiles;
 
 /// What turns a node into probabilities.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,6 +68,7 @@ impl Predictor {
 pub struct Predict {
     pub(super) nodes: usize,
     pub(super) model: Predictor,
+    pub(super) kept: usize,
 }
 
 fn name(stripe: usize) -> String {
@@ -87,7 +89,9 @@ impl Stage for Predict {
     /// The number of stripes.
     type Plan = usize;
     type Output = Matrix;
-    const KIND: Option<&'static str> = Some("predict");
+    const NAME: &'static str = "predict";
+    const VERSION: u32 = 1;
+    const DISTRIBUTED: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let cost = self.cost(&1);
@@ -104,22 +108,25 @@ impl Stage for Predict {
     fn tasks(&self, &stripes: &usize) -> Vec<Task> {
         let task = |index| {
             let rows = self.stripe(stripes, index).len();
-            Task::new(rows).writes(name(index), Life::Kept, 4 * rows * self.model.demand().classes)
+            Task::new(rows).writes(name(index), Retention::Kept, 8 * rows * self.kept)
         };
         (0..stripes).map(task).collect()
     }
 
-    fn run(&self, &stripes: &usize, index: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, &stripes: &usize, index: usize, ctx: &TaskContext) -> Result<()> {
         let probabilities = self.model.open()?;
         let predict = |tile: Range<usize>| {
-            desk.progress.advance(tile.len() as u64)?;
-            probabilities(&Vec::from_iter(tile.start as u32..tile.end as u32))
+            ctx.progress.advance(tile.len() as u64)?;
+            Ok(rank(
+                probabilities(&Vec::from_iter(tile.start as u32..tile.end as u32))?.view(),
+                self.kept,
+            ))
         };
-        write_rows(desk, &name(index), self.stripe(stripes, index), self.tile(), predict)
+        write_rows(ctx, &name(index), self.stripe(stripes, index), self.tile(), predict)
     }
 
     fn output(&self, &stripes: &usize, files: &Files) -> Result<Matrix> {
         let stripe = |index| (files.get(&name(index)), self.stripe(stripes, index));
-        Ok(Matrix::of_stripes(self.model.demand().classes, (0..stripes).map(stripe)))
+        Ok(Matrix::of_stripes(2 * self.kept, (0..stripes).map(stripe)))
     }
 }

@@ -1,7 +1,7 @@
 //! Stored labels, in the form that learners read.
 
+use crate::data::labels::Labels;
 use crate::error::Result;
-use crate::graph::labels::Labels;
 use crate::learn::examples::{Targets, shuffled};
 use crate::learn::link::Link;
 

@@ -3,18 +3,18 @@
 use ndarray::s;
 
 use super::*;
+use crate::engine::testing::TestDriver;
 use crate::learn::metrics::{Reliability, Tally, decide};
 use crate::learn::testing::{assert_close, blobs, on_threads};
 use crate::math::dense::row;
-use crate::store::testing::Bench;
 
 const CLASSIFIERS: [Classifier; 4] =
     [Classifier::Auto, Classifier::Svm, Classifier::Mlp, Classifier::Logistic];
 
 /// Nodes whose even ones are labelled for training.
 pub(super) struct Case {
-    pub bench: Bench,
-    pub evidence: Evidence,
+    pub driver: TestDriver,
+    pub embeddings: Embeddings,
     pub train: Labels,
     pub truth: Vec<Vec<u32>>,
 }
@@ -22,28 +22,36 @@ pub(super) struct Case {
 impl Case {
     /// Structure vectors that show each node's number modulo 3.
     fn new(nodes: usize, classes: impl Fn(u32) -> Vec<u32>) -> Self {
-        let mut bench = Bench::new(24 * MIB);
-        let structure = Some(bench.matrix(&blobs(nodes, 12, 3, 1.3).0));
+        let mut driver = TestDriver::new(24 * MIB);
+        let structure = Some(driver.matrix(&blobs(nodes, 12, 3, 1.3).0));
         let truth: Vec<_> = (0..nodes as u32).map(classes).collect();
-        let train = bench.labels((0..).zip(truth.iter().cloned()).step_by(2));
+        let train = driver.labels((0..).zip(truth.iter().cloned()).step_by(2));
         Self {
-            bench,
-            evidence: Evidence { nodes, graph: None, structure, content: None },
+            driver,
+            embeddings: Embeddings { nodes, graph: None, structure, content: None },
             train,
             truth,
         }
     }
 
     pub fn fit(&mut self, classifier: Classifier) -> (Classified, Array2<f32>) {
-        let classified = fit(&mut self.bench, &self.evidence, &self.train, classifier, 1).unwrap();
-        let rows = classified.probabilities.open().unwrap().rows(0..self.evidence.nodes).unwrap();
+        let classified =
+            fit(&mut self.driver, &self.embeddings, &self.train, classifier, 1).unwrap();
+        let rankings =
+            classified.predictions.open().unwrap().rows(0..self.embeddings.nodes).unwrap();
+        let mut rows = Array2::zeros((self.embeddings.nodes, self.train.classes));
+        for node in 0..self.embeddings.nodes {
+            rankings
+                .candidates(node)
+                .for_each(|it| rows[[node, it.class as usize]] = it.probability);
+        }
         (classified, rows)
     }
 
     pub fn assert_reproducible(&mut self, classifier: Classifier) {
-        (self.bench.limits.task_seconds, self.bench.limits.spread) = (45.0, 1);
+        (self.driver.limits.task_seconds, self.driver.limits.spread) = (45.0, 1);
         let whole = on_threads(1, || self.fit(classifier).1);
-        (self.bench.limits.task_seconds, self.bench.limits.spread) = (0.002, 3);
+        (self.driver.limits.task_seconds, self.driver.limits.spread) = (0.002, 3);
         assert!(whole == on_threads(3, || self.fit(classifier).1), "{classifier:?}");
     }
 
@@ -100,23 +108,23 @@ fn threads_and_tasks_change_no_byte() {
 #[test]
 fn a_small_budget_brings_landmarks_and_a_tiny_one_a_refusal() {
     let mut case = Case::new(6000, |node| vec![node % 3]);
-    case.bench.limits.memory = 2 * MIB;
+    case.driver.limits.memory = 2 * MIB;
     assert!(case.fit(Classifier::Svm).0.summary.method.contains("landmarks"));
     assert!(case.score(Classifier::Svm).0 > 0.85);
-    case.bench.limits.memory = MIB / 4;
-    let refusal = fit(&mut case.bench, &case.evidence, &case.train, Classifier::Svm, 1);
+    case.driver.limits.memory = MIB / 4;
+    let refusal = fit(&mut case.driver, &case.embeddings, &case.train, Classifier::Svm, 1);
     assert!(matches!(refusal, Err(Error::Memory { .. })));
 }
 
 #[test]
 fn an_arrival_like_an_old_node_gets_its_probabilities() {
     let mut case = Case::new(300, |node| vec![node % 3]);
-    let vectors = case.evidence.structure.as_ref().unwrap().open().unwrap();
+    let vectors = case.embeddings.structure.as_ref().unwrap().open().unwrap();
     let arrivals =
         Arrivals { structure: vectors.rows(1..2).unwrap(), links: vec![vec![]], ..<_>::default() };
     for classifier in CLASSIFIERS {
         let (classified, probabilities) = case.fit(classifier);
-        let found = extend(&classified, &case.evidence, &case.train, &arrivals).unwrap();
+        let found = extend(&classified, &case.embeddings, &case.train, &arrivals).unwrap();
         assert_close(&found, &probabilities.slice(s![1..2, ..]).to_owned(), 1e-4);
     }
 }

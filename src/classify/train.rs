@@ -5,16 +5,16 @@ use serde::{Deserialize, Serialize};
 use super::fitted::Fitted;
 use super::{Classifier, Summary, fillable, targets};
 use crate::budget::require;
+use crate::data::labels::Labels;
+use crate::data::matrix::Matrix;
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::flow::part;
-use crate::graph::labels::Labels;
 use crate::learn::examples::{Examples, Rows, Size};
 use crate::learn::learner::{FLOPS, Learner, Needs, Trained};
 use crate::learn::logistic::Logistic;
 use crate::learn::mlp::Mlp;
 use crate::learn::svm::{LandmarkSvm, Search, Svm};
-use crate::store::matrix::Matrix;
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+use crate::parallel::part;
 
 /// The exact SVM's time grows with the square of its rows.
 const MOST_EXACT_ROWS: usize = 50_000;
@@ -119,30 +119,32 @@ impl Train {
         learner: &impl Learner,
         plan: &Plan,
         index: usize,
-        desk: &Desk,
+        ctx: &TaskContext,
     ) -> Result<()> {
         let targets = targets::load_shuffled(&self.labels, self.seed)?;
-        let rows = self.open_rows(plan, desk.memory)?;
+        let rows = self.open_rows(plan, ctx.memory)?;
         let examples = Examples { rows: &*rows, targets: &targets };
         let (mut state, mut more) = match index {
-            0 => (learner.start(examples, desk.progress)?, true),
-            _ => desk.file(&checkpoint(index - 1)).value()?,
+            0 => (learner.start(examples, ctx.progress)?, true),
+            _ => ctx.file(&checkpoint(index - 1)).value()?,
         };
         for _ in part(learner.needs(self.size()).most_steps, plan.tasks, index) {
             more = more && learner.step(&mut state, examples)?;
-            desk.progress.advance(1)?;
+            ctx.progress.advance(1)?;
         }
         if index + 1 < plan.tasks {
-            return desk.save(&checkpoint(index), &(state, more));
+            return ctx.save(&checkpoint(index), &(state, more));
         }
         let Trained { model, method, threshold, losses } = learner.finish(state, examples)?;
-        Fitted::save(desk, &model, &Summary { method, threshold, losses, sources: Vec::new() })
+        Fitted::save(ctx, &model, &Summary { method, threshold, losses, sources: Vec::new() })
     }
 }
 
 impl Stage for Train {
     type Plan = Plan;
     type Output = (Fitted, Summary);
+    const NAME: &'static str = "train-classifier";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<Plan> {
         let candidates = self.candidates().into_iter();
@@ -169,7 +171,7 @@ impl Stage for Train {
             let steps = part(needs.most_steps, plan.tasks, index).len();
             let task = Task::new(steps).reads(index.checked_sub(1).map(checkpoint));
             if index + 1 < plan.tasks {
-                task.writes(checkpoint(index), Life::Checkpoint, needs.state + (1 << 10))
+                task.writes(checkpoint(index), Retention::Checkpoint, needs.state + (1 << 10))
             } else {
                 Fitted::declare(task, needs.model)
             }
@@ -177,8 +179,8 @@ impl Stage for Train {
         (0..plan.tasks).map(task).collect()
     }
 
-    fn run(&self, plan: &Plan, index: usize, desk: &Desk) -> Result<()> {
-        with_learner!(&plan.method, learner => self.run_steps(learner, plan, index, desk))
+    fn run(&self, plan: &Plan, index: usize, ctx: &TaskContext) -> Result<()> {
+        with_learner!(&plan.method, learner => self.run_steps(learner, plan, index, ctx))
     }
 
     fn output(&self, plan: &Plan, files: &Files) -> Result<Self::Output> {

@@ -5,13 +5,11 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::commands::{Finished, Protocol, Resources, Settings, Sizes, Until};
 use crate::error::{Error, Result};
-use crate::export::Format;
 use crate::generate::Synthetic;
 use crate::input::Inputs;
-use crate::pipeline::{Finished, Protocol, Queries, Resources, Settings, Sizes, Until};
 use crate::progress::Progress;
-use crate::similar::Search;
 
 /// Embeds and classifies the nodes of large attributed graphs inside a fixed RAM budget
 #[derive(Parser)]
@@ -74,49 +72,10 @@ pub enum Command {
         #[command(flatten, next_help_heading = "Evaluation")]
         protocol: Protocol,
     },
-    /// Link prediction, scored on held-out edges
-    Links {
-        #[command(flatten)]
-        job: JobFlags,
-        /// The share of the edges to hold out
-        #[arg(long, value_name = "SHARE", default_value_t = 0.15, help_heading = "Evaluation")]
-        hold_out: f64,
-    },
-    /// Label and embed nodes that arrived after the run
-    Predict {
-        #[command(flatten)]
-        run: RunFlags,
-        /// Data sets of new nodes, oldest first
-        #[arg(value_name = "FOLDER")]
-        folders: Vec<PathBuf>,
-        /// The file to write: Parquet, or CSV if its name ends so
-        #[arg(long, value_name = "FILE", help_heading = "Output")]
-        output: PathBuf,
-        #[command(flatten, next_help_heading = "Inputs")]
-        inputs: Inputs,
-    },
-    /// The nearest nodes; --unlinked suggests missing citations
-    // The usage that clap derives puts the ids before the folder.
-    #[command(override_usage = "djcane similar [OPTIONS] <DIR> <NODE...|--nodes-from <FILE>>")]
-    Similar {
-        #[command(flatten)]
-        run: RunFlags,
-        #[command(flatten)]
-        queries: Queries,
-        #[command(flatten, next_help_heading = "Search")]
-        search: Search,
-    },
-    /// Write the vectors, predictions or walks for another tool
-    Export {
-        #[command(flatten)]
-        run: RunFlags,
-        /// What to write
-        #[arg(long, help_heading = "Output")]
-        format: Format,
-        /// The file to write
-        #[arg(long, value_name = "FILE", help_heading = "Output")]
-        output: PathBuf,
-    },
+    #[command(flatten)]
+    Update(super::update::Command),
+    #[command(flatten)]
+    Search(super::search::Command),
     /// Write a synthetic citation graph of any size
     #[command(mut_arg("nodes", |nodes| nodes.value_parser(count)))]
     #[command(mut_arg("edges", |edges| edges.value_parser(count)))]

@@ -1,11 +1,14 @@
 //! The command line: the only part that prints, hears signals or exits.
 
 mod arguments;
-mod links;
+mod embedded;
+mod flags;
+mod import_summary;
+mod search;
 mod signals;
-mod similar;
 mod terminal;
 mod text;
+mod update;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -17,12 +20,13 @@ use clap::Parser;
 use serde::Serialize;
 
 use self::arguments::{Arguments, Command, JobFlags};
+pub use self::embedded::*;
 use self::signals::Signals;
 pub use self::terminal::Terminal;
 use self::text::Text;
+use crate::commands::{self, Job, Resources, RunSummary, Settings, Until, Workers};
 use crate::error::{Error, Result};
 use crate::generate::Synthetic;
-use crate::pipeline::{self, Job, Resources, RunSummary, Settings, Until, Workers};
 use crate::progress::Progress;
 
 /// Gives the workers behind a `--scheduler` address.
@@ -99,25 +103,17 @@ impl Context<'_> {
             Command::Plan { job, until, counts } => {
                 self.job(&job, |job| job.plan(until, counts.sizes(&job.settings.inputs)?))
             }
-            Command::Status { dir } => self.print(&pipeline::status(&dir)?),
+            Command::Status { dir } => self.print(&commands::status(&dir)?),
             Command::Evaluate { job, protocol } => self.job(&job, |job| job.evaluate(&protocol)),
-            Command::Links { job, hold_out } => self.job(&job, |job| job.links(hold_out)),
-            Command::Predict { run, folders, output, inputs } => {
-                self.print(&run.open(progress)?.predict(&folders, &inputs, Some(&output))?)
-            }
-            Command::Similar { run, queries, search } => {
-                self.similar(&run.open(progress)?, &queries, search)
-            }
-            Command::Export { run, format, output } => {
-                self.print(&run.open(progress)?.export(format, &output)?)
-            }
+            Command::Update(command) => command.execute(self),
+            Command::Search(command) => command.execute(self),
             Command::Generate { out, graph, resources } => {
                 resources.run(|_| graph.write(&out, progress))?;
                 self.print(&vec![out])
             }
             Command::Commit { job, until } => self.job(&job, |job| job.commit(until)),
-            Command::Tasks { dir } => self.print(&pipeline::ready_orders(&dir)?),
-            Command::Task { order, threads } => pipeline::run_order(&order, threads, progress),
+            Command::Tasks { dir } => self.print(&commands::ready_orders(&dir)?),
+            Command::Task { order, threads } => commands::run_order(&order, threads, progress),
         }
     }
 }
@@ -151,25 +147,4 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, connect: Option<Conne
         Err(Error::failed("an internal error ended the command; finished stages are kept"))
     });
     result.map_or_else(|error| exit_code(&error, &signals), |()| 0)
-}
-
-/// Runs a command for another program, and returns its result as JSON. It prints nothing, and
-/// leaves signals alone.
-pub fn call(
-    arguments: Vec<OsString>,
-    progress: Progress,
-    connect: Option<Connect>,
-) -> Result<String> {
-    let refuse = |usage: clap::Error| {
-        let usage = usage.to_string();
-        Error::invalid(
-            usage.trim_start_matches("error: ").split("\n\nUsage:").next().unwrap_or_default(),
-        )
-    };
-    let command = Arguments::try_parse_from(["djcane".into()].into_iter().chain(arguments))
-        .map_err(refuse)?
-        .command;
-    let mut output = Vec::new();
-    Context { json: true, progress, connect, output: Mutex::new(&mut output) }.execute(command)?;
-    String::from_utf8(output).map_err(Error::failed)
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use crossbeam_channel::{RecvTimeoutError, Sender, bounded};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 
+use super::flags::with_flags;
 use super::text::printable;
 use crate::progress::{Event, Progress};
 
@@ -17,7 +18,7 @@ const BAR_STEPS: f64 = 1000.0;
 
 /// Writes a line to standard error. Nobody may be listening, and that is no failure.
 pub fn say(line: &str) {
-    writeln!(io::stderr(), "{}", printable(line)).ok();
+    writeln!(io::stderr(), "{}", printable(&with_flags(line))).ok();
 }
 
 /// The stage that is running.

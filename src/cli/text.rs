@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 
-use crate::pipeline::{
-    Evaluation, Forecast, Predicted, Round, RunSummary, Spread, StageForecast, StageStatus, State,
-    Status, Trials,
+use super::flags::with_flags;
+use crate::commands::{
+    Evaluation, Forecast, Round, RunSummary, Spread, StageForecast, StageStatus, State, Status,
+    Trials,
 };
-use crate::report::metrics::{ImportSummary, TableSummary};
 
 /// A result that can be shown without `--json`.
 pub trait Text {
@@ -24,7 +24,8 @@ pub fn printable(text: &str) -> String {
     text.chars().map(spell).collect()
 }
 
-fn lines(lines: impl IntoIterator<Item = String>) -> String {
+/// Whole lines that are safe to print.
+pub fn lines(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().map(|line| printable(&line) + "\n").collect()
 }
 
@@ -49,45 +50,6 @@ fn time(seconds: f64) -> String {
         ..100.0 => format!("{seconds:.1} s"),
         ..6000.0 => format!("{:.1} min", seconds / 60.0),
         _ => format!("{:.1} h", seconds / 3600.0),
-    }
-}
-
-fn described(table: &TableSummary) -> Vec<String> {
-    let mut described: Vec<_> = table
-        .files
-        .iter()
-        .take(3)
-        .map(|read| format!("{}: {}: {}", table.table, read.file, read.how))
-        .collect();
-    described.extend(
-        (table.files.len() > 3).then(|| format!("  and {} more files", table.files.len() - 3)),
-    );
-    let records: u64 = table.files.iter().map(|read| read.records).sum();
-    described.push(format!(
-        "  {records} records, {} merged; {} ids matched, {} new",
-        table.repeats, table.matched_ids, table.new_ids
-    ));
-    described
-}
-
-impl Text for ImportSummary {
-    fn text(&self) -> String {
-        let Self {
-            nodes,
-            edges,
-            self_loops,
-            zero_weight_edges,
-            isolated_nodes,
-            nodes_with_content,
-            features,
-            labelled_nodes,
-            classes,
-            ..
-        } = self;
-        lines(self.tables.iter().flat_map(described).chain([
-            format!("{nodes} nodes ({isolated_nodes} isolated), {edges} edges (dropped: {self_loops} loops, {zero_weight_edges} of weight zero)"),
-            format!("{nodes_with_content} nodes have content ({features} features); {labelled_nodes} have labels ({classes} classes)"),
-        ]))
     }
 }
 
@@ -147,7 +109,9 @@ impl Text for Status {
             State::Running => format!("running in {}", self.owner.as_deref().unwrap_or_default()),
             State::Finished => "finished".into(),
             State::Interrupted => "interrupted; run the same command again to continue".into(),
-            State::Failed => format!("failed: {}", self.error.as_deref().unwrap_or_default()),
+            State::Failed => {
+                format!("failed: {}", with_flags(self.error.as_deref().unwrap_or_default()))
+            }
             State::Incomplete => {
                 "finished, but files are missing; run the same command again to restore them".into()
             }
@@ -195,15 +159,6 @@ impl Text for Evaluation {
             has_top_k.then(|| "Under top-k, each test node is told how many labels it has.".into());
         table(&header[..if has_top_k { 6 } else { 4 }], self.results.iter().map(row))
             + &lines([self.protocol.clone()].into_iter().chain(top_k))
-    }
-}
-
-impl Text for Predicted {
-    fn text(&self) -> String {
-        let Self { nodes, known_nodes, nodes_without_evidence, .. } = self;
-        format!(
-            "scored {nodes} nodes: {known_nodes} were in the run, and {nodes_without_evidence} have no known content or link\n"
-        )
     }
 }
 

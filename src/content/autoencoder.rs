@@ -6,20 +6,20 @@ use ndarray::{Array2, s};
 use serde::{Deserialize, Serialize};
 
 use super::encoder::Encoder;
-use super::legs::{self, CURVE_POINTS, Fitted, Legs};
 use super::minibatch::{Minibatch, SAMPLED_COLUMNS, STEP_ROWS, peak_scale};
 use super::sample::Sample;
+use super::segments::{self, CURVE_POINTS, Fitted, Segments};
 use super::tied::{self, LANES, Output, TILE};
 use super::weigh::{Footprint, Weighted};
 use super::weighting::Weighting;
 use crate::budget;
+use crate::data::features::FeaturesReader;
+use crate::engine::stage::{Cost, Files, Limits, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::flow::{Emit, part, read_ahead};
-use crate::graph::features::FeaturesReader;
 use crate::learn::adam::Adam;
 use crate::math::dense::flat_mut;
 use crate::math::random::Random;
-use crate::store::stage::{Cost, Desk, Files, Limits, Stage, Task};
+use crate::parallel::{Emit, part, read_ahead};
 
 /// Adam's rate for the first half of training, after which it falls to zero. A higher one lowers
 /// the loss further on small graphs, by fitting single rows, and the codes classify worse.
@@ -66,7 +66,7 @@ struct Source<'a> {
 impl Source<'_> {
     /// Without offsets, the tied weights spend themselves on pushing nearly every output to zero,
     /// and the codes say little. Each is the log-odds of its column's mean target.
-    fn output(&self, desk: &Desk) -> Result<Output> {
+    fn output(&self, ctx: &TaskContext) -> Result<Output> {
         let Autoencoder { input, seed, .. } = self.stage;
         if input.scheme.is_signed() {
             return Ok(Output::Linear);
@@ -74,7 +74,7 @@ impl Source<'_> {
         let sample = Sample::new(input, OFFSET_ROWS, *seed);
         let (mut totals, mut count) = (vec![0.0; input.columns], 0.0);
         for chunk in 0..sample.chunks {
-            desk.progress.check()?;
+            ctx.progress.check()?;
             let rows = sample.read(&self.reader, &self.weighting, 0, chunk)?;
             for (columns, values) in (0..rows.rows()).map(|index| rows.row(index)) {
                 let scale = peak_scale(values);
@@ -115,9 +115,9 @@ impl State {
         let width = weights.ncols();
         for run in scored.chunk_by(|a, b| a + 1 == *b) {
             let (first, len) = (run[0] as usize * width, run.len() * width);
-            let slopes = gradient.split_off_mut(..len).expect("a row for each scored column");
+            let gradients = gradient.split_off_mut(..len).expect("a row for each scored column");
             let apply = if run.len() < TILE { Adam::apply } else { Adam::par_apply };
-            apply(&mut self.adam, first, &mut flat_mut(weights)[first..first + len], slopes);
+            apply(&mut self.adam, first, &mut flat_mut(weights)[first..first + len], gradients);
         }
     }
 
@@ -172,10 +172,10 @@ impl Autoencoder {
         self.rows_seen() * (decoding + sweeping + encoding)
     }
 
-    fn start(&self, leg: usize, desk: &Desk) -> Result<(Array2<f32>, State)> {
+    fn start(&self, segment: usize, ctx: &TaskContext) -> Result<(Array2<f32>, State)> {
         let shape = (self.input.columns, self.width);
-        if leg > 0 {
-            return legs::resume(leg, shape, desk);
+        if segment > 0 {
+            return segments::resume(segment, shape, ctx);
         }
         let mut random = Random::new(&[self.seed]);
         let weights = Array2::from_shape_simple_fn(shape, || random.within(START));
@@ -188,55 +188,57 @@ impl Autoencoder {
         chunks: Range<usize>,
         weights: &mut Array2<f32>,
         state: &mut State,
-        desk: &Desk,
+        ctx: &TaskContext,
     ) -> Result<()> {
         let (reader, weighting) = (self.input.features.open()?, self.input.weighting.value()?);
         let source = Source { stage: self, reader, weighting };
-        let (output, mut gradient) = (source.output(desk)?, Array2::zeros(weights.dim()));
+        let (output, mut gradient) = (source.output(ctx)?, Array2::zeros(weights.dim()));
         let step = |message| {
-            let Message::Step(batch, done) = message else { return desk.progress.advance(1) };
+            let Message::Step(batch, done) = message else { return ctx.progress.advance(1) };
             let scored = gradient.slice_mut(s![..batch.scored.len(), ..]);
             let loss = tied::add_gradient(weights, &output, &batch, scored);
             state.adam.begin_step(RATE * (2.0 - 2.0 * done as f32).min(1.0));
             state.update(weights, &batch.scored, flat_mut(&mut gradient));
             state.record(done, loss, batch.rows.rows());
-            desk.progress.check()
+            ctx.progress.check()
         };
         read_ahead(1, |emit| source.send(chunks, emit), step)
     }
 }
 
 impl Stage for Autoencoder {
-    type Plan = Legs;
+    type Plan = Segments;
     type Output = Fitted;
+    const NAME: &'static str = "autoencoder";
+    const VERSION: u32 = 1;
 
-    fn plan(&self, limits: Limits) -> Result<Legs> {
+    fn plan(&self, limits: Limits) -> Result<Segments> {
         let bytes = self.checkpoint_bytes().iter().sum();
-        let legs = Legs::new(self.chunks(), self.seconds(), bytes, limits);
-        budget::require("the autoencoder", self.cost(&legs).memory, limits.memory)?;
-        Ok(legs)
+        let segments = Segments::new(self.chunks(), self.seconds(), bytes, limits);
+        budget::require("the autoencoder", self.cost(&segments).memory, limits.memory)?;
+        Ok(segments)
     }
 
-    fn cost(&self, _: &Legs) -> Cost {
+    fn cost(&self, _: &Segments) -> Cost {
         let memory = self.input.fitting_bytes(Self::footprint(self.width));
         Cost { memory, seconds: self.seconds(), ..Cost::default() }
     }
 
-    fn tasks(&self, legs: &Legs) -> Vec<Task> {
-        legs.tasks(self.checkpoint_bytes(), Encoder::bytes(self.input.columns, self.width))
+    fn tasks(&self, segments: &Segments) -> Vec<Task> {
+        segments.tasks(self.checkpoint_bytes(), Encoder::bytes(self.input.columns, self.width))
     }
 
-    fn run(&self, legs: &Legs, leg: usize, desk: &Desk) -> Result<()> {
-        let (mut weights, mut state) = self.start(leg, desk)?;
-        self.train(legs.steps(leg), &mut weights, &mut state, desk)?;
-        if !legs.is_last(leg) {
-            return legs::pause(leg, weights, &state, desk);
+    fn run(&self, segments: &Segments, segment: usize, ctx: &TaskContext) -> Result<()> {
+        let (mut weights, mut state) = self.start(segment, ctx)?;
+        self.train(segments.steps(segment), &mut weights, &mut state, ctx)?;
+        if !segments.is_last(segment) {
+            return segments::pause(segment, weights, &state, ctx);
         }
         let encoder = Encoder { weights, bias: vec![0.0; self.width], rectified: true };
-        Fitted::save(&encoder, &state.losses(), desk)
+        Fitted::save(&encoder, &state.losses(), ctx)
     }
 
-    fn output(&self, _: &Legs, files: &Files) -> Result<Fitted> {
+    fn output(&self, _: &Segments, files: &Files) -> Result<Fitted> {
         Fitted::new(files)
     }
 }

@@ -8,12 +8,12 @@ use super::encoder::Encoder;
 use super::weigh::Weighted;
 use super::weighting::Weighting;
 use crate::budget::{self, THREAD_SCRATCH};
+use crate::data::matrix::{Matrix, tile_rows};
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::flow::{map_in_order, part_of_tiles, pieces};
 use crate::math::dense::flat;
-use crate::store::file::Stored;
-use crate::store::matrix::{Matrix, tile_rows};
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+use crate::parallel::{map_in_order, part_of_tiles, pieces};
+use crate::storage::file::FileRef;
 
 /// The bytes of a cell in a decoded batch, as a raw row and as a weighted row.
 pub const CELL_BYTES: usize = 24;
@@ -24,7 +24,7 @@ const TILE_CELLS: usize = THREAD_SCRATCH / 2 / CELL_BYTES;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Encode {
     pub(super) input: Weighted,
-    pub(super) encoder: Stored,
+    pub(super) encoder: FileRef,
     pub(super) width: usize,
 }
 
@@ -59,7 +59,9 @@ impl Stage for Encode {
     /// The number of stripes.
     type Plan = usize;
     type Output = Matrix;
-    const KIND: Option<&'static str> = Some("encode");
+    const NAME: &'static str = "encode-content";
+    const VERSION: u32 = 1;
+    const DISTRIBUTED: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let cost = self.cost(&1);
@@ -82,21 +84,21 @@ impl Stage for Encode {
     fn tasks(&self, &stripes: &usize) -> Vec<Task> {
         let task = |index| {
             let rows = self.stripe(stripes, index).len();
-            Task::new(rows).writes(name(index), Life::Kept, 4 * rows * self.width)
+            Task::new(rows).writes(name(index), Retention::Kept, 4 * rows * self.width)
         };
         (0..stripes).map(task).collect()
     }
 
-    fn run(&self, &stripes: &usize, index: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, &stripes: &usize, index: usize, ctx: &TaskContext) -> Result<()> {
         let weighting: Weighting = self.input.weighting.value()?;
         let (reader, encoder) = (self.input.features.open()?, Encoder::load(&self.encoder)?);
         let encode = |rows: Range<usize>| {
             let weighted = weighting.apply(&reader.rows(rows.clone())?);
-            desk.progress.advance(rows.len() as u64)?;
+            ctx.progress.advance(rows.len() as u64)?;
             Ok(encoder.encode(weighted))
         };
         let rows = self.stripe(stripes, index);
-        desk.write(&name(index), |file| {
+        ctx.write(&name(index), |file| {
             if self.is_serial() {
                 return pieces(rows, self.tile())
                     .try_for_each(|rows| file.put(flat(&encode(rows)?)));

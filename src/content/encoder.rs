@@ -6,7 +6,7 @@ use super::products::{add_product, drop_empty_rows};
 use crate::error::{AtPath, Result};
 use crate::math::dense::{flat, flat_mut};
 use crate::math::sparse::SparseRows;
-use crate::store::file::{Stored, Writer};
+use crate::storage::file::{FileRef, Writer};
 
 /// `x * weights + bias`, with negative values cut off if it is `rectified`.
 pub struct Encoder {
@@ -29,7 +29,7 @@ impl Encoder {
     }
 
     /// Reads what [`Self::write`] wrote.
-    pub fn load(file: &Stored) -> Result<Self> {
+    pub fn load(file: &FileRef) -> Result<Self> {
         let reader = file.open()?;
         let [width, rectified] = reader.item::<[u32; 2]>(0)?.map(|word| word as usize);
         let weights = reader.values(2 + width..reader.len::<f32>()?)?;

@@ -4,12 +4,12 @@
 mod autoencoder;
 mod encode;
 mod encoder;
-mod folding;
-mod legs;
+mod hashing;
 mod minibatch;
 mod pca;
 mod products;
 mod sample;
+mod segments;
 mod subspace;
 #[cfg(test)]
 mod tests;
@@ -29,12 +29,13 @@ use self::pca::Pca;
 use self::weigh::{Weigh, Weighted};
 use self::weighting::Scheme;
 pub use self::weighting::Weighting;
+use crate::data::features::Features;
+use crate::data::matrix::Matrix;
+use crate::data::strings::Strings;
+use crate::engine::stage::Driver;
 use crate::error::{Error, Result};
-use crate::graph::features::Features;
 use crate::math::sparse::SparseRows;
-use crate::store::file::Stored;
-use crate::store::matrix::Matrix;
-use crate::store::stage::Driver;
+use crate::storage::file::FileRef;
 
 /// How features are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
@@ -54,11 +55,11 @@ pub struct Embedded {
     /// A row for each row of the features; exactly zero where that is empty.
     pub vectors: Matrix,
     /// A [`Weighting`].
-    pub weighting: Stored,
+    pub weighting: FileRef,
     /// The number of columns after weighting.
     pub columns: usize,
     /// The map from weighted rows to vectors.
-    pub encoder: Stored,
+    pub encoder: FileRef,
     /// What to tell the user.
     pub summary: Summary,
 }
@@ -122,6 +123,7 @@ fn default_width(rows: usize) -> usize {
 pub fn embed(
     driver: &mut impl Driver,
     features: &Features,
+    _names: &Strings,
     method: Method,
     width: Option<usize>,
     seed: u64,
@@ -148,7 +150,7 @@ pub fn embed(
     let encode = Encode { input: weighted.clone(), encoder: fitted.encoder.clone(), width };
     let summary = Summary {
         method: format!("{}, then {name} to {width} columns", weighted.scheme.name()),
-        hashed_columns: folding::hashed_columns(profile.columns, weighted.columns),
+        hashed_columns: hashing::hashed_columns(profile.columns, weighted.columns),
         losses: fitted.losses,
     };
     Ok(Embedded {

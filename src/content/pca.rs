@@ -5,17 +5,17 @@ use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::encoder::Encoder;
-use super::legs::{self, Fitted, Legs};
 use super::sample::Sample;
+use super::segments::{self, Fitted, Segments};
 use super::subspace::{Moments, PROJECTED_ROWS};
 use super::weigh::{Footprint, Weighted};
 use super::weighting::Weighting;
 use crate::budget;
+use crate::engine::stage::{Cost, Files, Limits, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::flow::{Emit, read_ahead};
 use crate::math::random::Random;
 use crate::math::sparse::SparseRows;
-use crate::store::stage::{Cost, Desk, Files, Limits, Stage, Task};
+use crate::parallel::{Emit, read_ahead};
 
 /// The basis has this many columns more than are wanted, which speeds up the last wanted ones.
 const SPARE_COLUMNS: usize = 32;
@@ -40,7 +40,7 @@ enum Solver {
 #[derive(Serialize, Deserialize)]
 pub struct Plan {
     solver: Solver,
-    legs: Legs,
+    segments: Segments,
 }
 
 /// The memory of an eigenvalue decomposition: the matrix, its copy, the vectors and workspace.
@@ -108,10 +108,15 @@ impl Pca {
         }
     }
 
-    fn start(&self, solver: Solver, leg: usize, desk: &Desk) -> Result<(Array2<f32>, Moments)> {
+    fn start(
+        &self,
+        solver: Solver,
+        segment: usize,
+        ctx: &TaskContext,
+    ) -> Result<(Array2<f32>, Moments)> {
         let (columns, (basis, sums)) = (self.input.columns, self.ranks(solver));
-        if leg > 0 {
-            return legs::resume(leg, (columns, basis), desk);
+        if segment > 0 {
+            return segments::resume(segment, (columns, basis), ctx);
         }
         let mut random = Random::new(&[self.seed]);
         let basis = Array2::from_shape_simple_fn((columns, basis), || random.within(1.0));
@@ -119,7 +124,12 @@ impl Pca {
     }
 
     /// Gives `add` the chunks of `steps`, which lie in one pass.
-    fn stream(&self, steps: &[usize], desk: &Desk, mut add: impl FnMut(&SparseRows)) -> Result<()> {
+    fn stream(
+        &self,
+        steps: &[usize],
+        ctx: &TaskContext,
+        mut add: impl FnMut(&SparseRows),
+    ) -> Result<()> {
         let (sample, reader) = (self.sample(), self.input.features.open()?);
         let weighting: Weighting = self.input.weighting.value()?;
         let read = |emit: Emit<SparseRows>| {
@@ -128,7 +138,7 @@ impl Pca {
         };
         read_ahead(1, read, |rows| {
             add(&rows);
-            desk.progress.advance(1)
+            ctx.progress.advance(1)
         })
     }
 }
@@ -136,6 +146,8 @@ impl Pca {
 impl Stage for Pca {
     type Plan = Plan;
     type Output = Fitted;
+    const NAME: &'static str = "pca";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<Plan> {
         let solver = self.solver(limits.memory);
@@ -143,7 +155,7 @@ impl Stage for Pca {
         budget::require("PCA", cost.memory, limits.memory)?;
         let steps = self.sample().chunks * if solver == Solver::Covariance { 1 } else { PASSES };
         let bytes = self.checkpoint_bytes(solver).iter().sum();
-        Ok(Plan { solver, legs: Legs::new(steps, cost.seconds, bytes, limits) })
+        Ok(Plan { solver, segments: Segments::new(steps, cost.seconds, bytes, limits) })
     }
 
     fn cost(&self, plan: &Plan) -> Cost {
@@ -152,27 +164,27 @@ impl Stage for Pca {
 
     fn tasks(&self, plan: &Plan) -> Vec<Task> {
         let encoder_bytes = Encoder::bytes(self.input.columns, self.width);
-        plan.legs.tasks(self.checkpoint_bytes(plan.solver), encoder_bytes)
+        plan.segments.tasks(self.checkpoint_bytes(plan.solver), encoder_bytes)
     }
 
-    fn run(&self, plan: &Plan, leg: usize, desk: &Desk) -> Result<()> {
-        let (chunks, steps) = (self.sample().chunks, Vec::from_iter(plan.legs.steps(leg)));
-        let (mut basis, mut moments) = self.start(plan.solver, leg, desk)?;
+    fn run(&self, plan: &Plan, segment: usize, ctx: &TaskContext) -> Result<()> {
+        let (chunks, steps) = (self.sample().chunks, Vec::from_iter(plan.segments.steps(segment)));
+        let (mut basis, mut moments) = self.start(plan.solver, segment, ctx)?;
         for steps in steps.chunk_by(|a, b| a / chunks == b / chunks) {
             if steps[0] > 0 && steps[0] % chunks == 0 {
                 basis = moments.next_basis(basis, steps[0] / chunks + 1 == PASSES)?;
                 moments = Moments::new(basis.nrows(), basis.ncols());
             }
-            self.stream(steps, desk, |rows| match plan.solver {
+            self.stream(steps, ctx, |rows| match plan.solver {
                 Solver::Covariance => moments.add(rows),
                 Solver::Randomised => moments.add_projected(rows, &basis),
             })?;
         }
-        if !plan.legs.is_last(leg) {
-            return legs::pause(leg, basis, &moments, desk);
+        if !plan.segments.is_last(segment) {
+            return segments::pause(segment, basis, &moments, ctx);
         }
         let basis = (plan.solver == Solver::Randomised).then_some(basis);
-        Fitted::save(&moments.components(basis, self.width)?, &[], desk)
+        Fitted::save(&moments.components(basis, self.width)?, &[], ctx)
     }
 
     fn output(&self, _: &Plan, files: &Files) -> Result<Fitted> {

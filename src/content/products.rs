@@ -5,11 +5,11 @@ use std::ops::Range;
 use ndarray::{Array2, Axis, s};
 use rayon::prelude::*;
 
-use crate::flow::pieces;
+use crate::data::matrix::shaped;
 use crate::math::dense::{self, View, ViewMut, flat, rows_mut};
 use crate::math::sparse::SparseRows;
 use crate::math::vector::add_rows;
-use crate::store::matrix::shaped;
+use crate::parallel::pieces;
 
 /// The rows that one thread takes at a time.
 const BAND: usize = 32;

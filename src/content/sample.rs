@@ -3,11 +3,11 @@
 use super::products::drop_empty_rows;
 use super::weigh::Weighted;
 use super::weighting::Weighting;
+use crate::data::features::FeaturesReader;
 use crate::error::Result;
-use crate::flow::part;
-use crate::graph::features::FeaturesReader;
 use crate::math::random::Permutation;
 use crate::math::sparse::SparseRows;
+use crate::parallel::part;
 
 /// A chunk holds at most this many cells, unless one batch has more.
 const CHUNK_CELLS: usize = 96 << 10;

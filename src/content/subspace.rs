@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::encoder::Encoder;
 use super::products;
 use crate::error::Result;
-use crate::flow::pieces;
 use crate::math::dense::{self, View, par_product, top_eigenvectors};
 use crate::math::sparse::SparseRows;
+use crate::parallel::pieces;
 
 /// The rows that are projected at once.
 pub const PROJECTED_ROWS: usize = 1024;

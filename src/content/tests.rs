@@ -4,11 +4,11 @@ use ndarray::{Array2, Axis, array, s};
 
 use super::*;
 use crate::budget::MIB;
+use crate::engine::stage::{Files, Limits, Stage};
+use crate::engine::testing::TestDriver;
 use crate::learn::testing::{assert_close, on_threads};
 use crate::math::dense::top_eigenvectors;
 use crate::math::random::Random;
-use crate::store::stage::{Files, Limits, Stage};
-use crate::store::testing::Bench;
 
 pub fn sparse(matrix: &Array2<f32>) -> SparseRows {
     let mut rows = SparseRows::default();
@@ -57,14 +57,14 @@ fn measurements(rows: usize, columns: usize) -> SparseRows {
 }
 
 fn run(
-    bench: &mut Bench,
+    driver: &mut TestDriver,
     rows: &SparseRows,
     columns: usize,
     method: Method,
     width: usize,
 ) -> (Embedded, Array2<f32>) {
-    let features = bench.features(rows, columns);
-    let embedded = embed(bench, &features, method, Some(width), 1).unwrap();
+    let features = driver.features(rows, columns);
+    let embedded = embed(driver, &features, &<_>::default(), method, Some(width), 1).unwrap();
     let vectors = embedded.vectors.open().unwrap().rows(0..rows.rows()).unwrap();
     (embedded, vectors)
 }
@@ -90,8 +90,8 @@ fn counts_get_scikit_learns_tf_idf_of_their_square_roots() {
         [1.0, 0.0, 0.0],
         [2.0, 0.0, 9.0]
     ]);
-    let mut bench = Bench::new(24 * MIB);
-    let (embedded, _) = run(&mut bench, &sparse(&counts), 9, Method::Pca, 2);
+    let mut driver = TestDriver::new(24 * MIB);
+    let (embedded, _) = run(&mut driver, &sparse(&counts), 9, Method::Pca, 2);
     let weighted = dense(&embedded.weighting().unwrap().apply(&sparse(&counts)), 3);
     assert_close(
         &weighted,
@@ -103,8 +103,8 @@ fn counts_get_scikit_learns_tf_idf_of_their_square_roots() {
 #[test]
 fn dense_values_get_scikit_learns_standardised_components() {
     let values = array![[2020., -1., 0.], [2021., 0.5, 3.], [2025., 2., 1.], [2019., 0., 7.]];
-    let mut bench = Bench::new(24 * MIB);
-    let (embedded, vectors) = run(&mut bench, &sparse(&values), 3, Method::Pca, 8);
+    let mut driver = TestDriver::new(24 * MIB);
+    let (embedded, vectors) = run(&mut driver, &sparse(&values), 3, Method::Pca, 8);
     assert_eq!(embedded.summary.method, "standardised columns, then PCA to 3 columns");
     assert_close(
         &(vectors * 3f32.sqrt()),
@@ -121,8 +121,8 @@ fn dense_values_get_scikit_learns_standardised_components() {
 #[test]
 fn both_solvers_find_the_leading_variances() {
     for columns in [90, 700] {
-        let (mut bench, rows) = (Bench::new(64 * MIB), documents(600, columns));
-        let (embedded, vectors) = run(&mut bench, &rows, columns, Method::Pca, 64);
+        let (mut driver, rows) = (TestDriver::new(64 * MIB), documents(600, columns));
+        let (embedded, vectors) = run(&mut driver, &rows, columns, Method::Pca, 64);
         let filled: Vec<_> = (0..600).filter(|index| index % 50 != 7).collect();
         let weighted = dense(&embedded.weighting().unwrap().apply(&rows), columns);
         let weighted = weighted.select(Axis(0), &filled);
@@ -140,8 +140,8 @@ fn both_solvers_find_the_leading_variances() {
 fn vectors_keep_the_topics_and_later_rows_get_the_same() {
     for method in [Method::Pca, Method::Autoencoder] {
         for (rows, columns) in [(documents(600, 1500), 1500), (measurements(600, 20), 20)] {
-            let mut bench = Bench::new(24 * MIB);
-            let (embedded, vectors) = run(&mut bench, &rows, columns, method, 16);
+            let mut driver = TestDriver::new(24 * MIB);
+            let (embedded, vectors) = run(&mut driver, &rows, columns, method, 16);
             assert!(topic_accuracy(&vectors) > 0.95, "{}", embedded.summary.method);
             assert!(vectors.row(57).iter().all(|&value| value == 0.0));
             assert_close(&embedded.encode(&rows).unwrap(), &vectors, 1e-5);
@@ -159,10 +159,10 @@ fn neither_threads_nor_tasks_change_the_bytes() {
     for method in [Method::Pca, Method::Autoencoder] {
         for (rows, columns) in [(documents(9000, 600), 600), (measurements(5000, 40), 40)] {
             let on = |threads, task_seconds, spread| {
-                let mut bench = Bench::new(24 * MIB);
-                bench.limits = Limits { task_seconds, spread, ..bench.limits };
+                let mut driver = TestDriver::new(24 * MIB);
+                driver.limits = Limits { task_seconds, spread, ..driver.limits };
                 let (embedded, vectors) =
-                    on_threads(threads, || run(&mut bench, &rows, columns, method, 8));
+                    on_threads(threads, || run(&mut driver, &rows, columns, method, 8));
                 assert!(embedded.vectors.blocks.len() >= spread);
                 (vectors, embedded.summary.losses)
             };
@@ -173,9 +173,9 @@ fn neither_threads_nor_tasks_change_the_bytes() {
 
 #[test]
 fn a_million_columns_are_hashed_into_a_small_budget() {
-    let (mut bench, rows) = (Bench::new(24 * MIB), documents(400, 1_000_000));
+    let (mut driver, rows) = (TestDriver::new(24 * MIB), documents(400, 1_000_000));
     for method in [Method::Pca, Method::Autoencoder] {
-        let (embedded, vectors) = run(&mut bench, &rows, 1_000_000, method, 64);
+        let (embedded, vectors) = run(&mut driver, &rows, 1_000_000, method, 64);
         assert!(embedded.summary.hashed_columns > 970_000);
         assert!(topic_accuracy(&vectors) > 0.95);
     }
@@ -190,8 +190,8 @@ fn degenerate_features_give_finite_vectors() {
     let signed = Array2::eye(40) * -2.0;
     for values in [few_directions, extremes, signed, Array2::ones((1, 1)), Array2::zeros((3, 0))] {
         for method in [Method::Pca, Method::Autoencoder] {
-            let mut bench = Bench::new(24 * MIB);
-            let (_, vectors) = run(&mut bench, &sparse(&values), values.ncols(), method, 16);
+            let mut driver = TestDriver::new(24 * MIB);
+            let (_, vectors) = run(&mut driver, &sparse(&values), values.ncols(), method, 16);
             assert!(vectors.iter().all(|value| value.abs() < 100.0), "{values}\n{vectors}");
         }
     }
@@ -213,9 +213,10 @@ fn a_forecast_reads_no_file() {
     (profile.columns, profile.batch_rows, profile.largest_batch) = (1_000_000, 256, 6000);
     let forecast = |memory| Forecast(Limits { memory, task_seconds: 45.0, spread: 1 });
     for method in [Method::Pca, Method::Autoencoder] {
-        let embedded = embed(&mut forecast(24 * MIB), &features, method, None, 1).unwrap();
+        let embedded =
+            embed(&mut forecast(24 * MIB), &features, &<_>::default(), method, None, 1).unwrap();
         assert_eq!(embedded.vectors.width, 64);
-        let refused = embed(&mut forecast(4 * MIB), &features, method, None, 1);
+        let refused = embed(&mut forecast(4 * MIB), &features, &<_>::default(), method, None, 1);
         assert!(matches!(refused, Err(Error::Memory { .. })));
     }
 }

@@ -76,12 +76,12 @@ impl Decoder<'_> {
                 copy.copy_from_slice(row(self.weights, column as usize));
             }
             let weights = gathered.slice(s![..len, ..]);
-            let mut slopes = product(weights, self.codes.t());
-            for (at, sums) in rows_mut(slopes.view_mut()).enumerate() {
+            let mut gradients = product(weights, self.codes.t());
+            for (at, sums) in rows_mut(gradients.view_mut()).enumerate() {
                 loss += vectorised!(_ => self.compare(first + at, sums));
             }
-            add_product(gradient, 1.0, slopes.view(), self.codes.view());
-            add_product(back.view_mut(), 1.0, slopes.t(), weights);
+            add_product(gradient, 1.0, gradients.view(), self.codes.view());
+            add_product(back.view_mut(), 1.0, gradients.t(), weights);
         }
         (loss, back)
     }
@@ -112,8 +112,8 @@ pub fn add_gradient(
     let add = |(loss, back): (f32, Array2<f32>), share: (f32, _)| (loss + share.0, back + &share.1);
     let (loss, mut back) = shares.into_iter().reduce(add).expect("some column is scored");
 
-    back.zip_mut_with(&decoder.codes, |slope, &code| {
-        *slope = if code > 0.0 { *slope } else { 0.0 }
+    back.zip_mut_with(&decoder.codes, |derivative, &code| {
+        *derivative = if code > 0.0 { *derivative } else { 0.0 }
     });
     products::par_add_product(gradient, &batch.by_column, 0, &back);
     loss
@@ -159,12 +159,12 @@ mod tests {
             let (rows, weights) = (rows.mapv(f64::from), weights.mapv(f64::from));
             let exact = plain_loss(&rows, &weights, &output);
             assert!((f64::from(loss) / exact - 1.0).abs() < 1e-4);
-            for (at, &slope) in gradient.indexed_iter().step_by(7) {
+            for (at, &derivative) in gradient.indexed_iter().step_by(7) {
                 let mut moved = weights.clone();
                 moved[at] += 1e-7;
                 let numeric = (plain_loss(&rows, &moved, &output) - exact) / 2e-7;
                 assert!(
-                    (f64::from(slope) - numeric).abs() < 1e-4 * (1.0 + numeric.abs()),
+                    (f64::from(derivative) - numeric).abs() < 1e-4 * (1.0 + numeric.abs()),
                     "{at:?}"
                 );
             }

@@ -2,14 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::folding::Folding;
+use super::hashing::FeatureHasher;
 use super::sample::Sample;
 use super::weighting::{Scheme, Weighting};
 use crate::budget;
+use crate::data::features::Features;
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::graph::features::Features;
-use crate::store::file::Stored;
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+use crate::storage::file::FileRef;
 
 const WEIGHTING: &str = "weighting";
 /// Hashing into fewer columns than this loses too much to be worth running.
@@ -30,7 +30,7 @@ pub struct Footprint {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Weighted {
     pub features: Features,
-    pub weighting: Stored,
+    pub weighting: FileRef,
     pub scheme: Scheme,
     /// The number of columns after weighting.
     pub columns: usize,
@@ -94,7 +94,7 @@ pub struct Weigh {
 impl Weigh {
     /// The output for so many `columns`, before the weighting's file exists.
     fn weighted(&self, columns: usize) -> Weighted {
-        let (scheme, weighting) = (Scheme::of(&self.features.profile), Stored::default());
+        let (scheme, weighting) = (Scheme::of(&self.features.profile), FileRef::default());
         Weighted { features: self.features.clone(), weighting, scheme, columns }
     }
 
@@ -104,15 +104,15 @@ impl Weigh {
     }
 
     /// `1 + ln((1 + n) / (1 + df))` for each slot, as scikit-learn has it.
-    fn rarities(&self, frequencies: &[u32], folding: &Folding, slots: usize) -> Vec<f32> {
+    fn idf(&self, frequencies: &[u32], hasher: &FeatureHasher, slots: usize) -> Vec<f32> {
         let mut counts = vec![0u32; slots];
         for (column, &frequency) in frequencies.iter().enumerate() {
-            let count = &mut counts[folding.slot(column as u32) as usize];
+            let count = &mut counts[hasher.slot(column as u32) as usize];
             *count = count.saturating_add(frequency);
         }
         let rows = self.features.profile.filled_rows as f32;
-        let rarity = |count: u32| 1.0 + ((1.0 + rows) / (1.0 + rows.min(count as f32))).ln();
-        counts.into_iter().map(rarity).collect()
+        let idf = |count: u32| 1.0 + ((1.0 + rows) / (1.0 + rows.min(count as f32))).ln();
+        counts.into_iter().map(idf).collect()
     }
 }
 
@@ -122,7 +122,7 @@ fn standardise(
     weighting: &mut Weighting,
     input: &Weighted,
     sample: Sample,
-    desk: &Desk,
+    ctx: &TaskContext,
 ) -> Result<()> {
     weighting.scheme = Scheme::Raw;
     let (mut sums, mut count) = (vec![[0f64; 2]; input.columns], 0);
@@ -134,7 +134,7 @@ fn standardise(
             (*sum, *squares) = (*sum + f64::from(value), *squares + f64::from(value).powi(2));
         }
         count += rows.rows();
-        desk.progress.advance(1)?;
+        ctx.progress.advance(1)?;
     }
     weighting.scheme = input.scheme;
     for (scale, sums) in weighting.scales.iter_mut().zip(sums) {
@@ -154,6 +154,8 @@ impl Stage for Weigh {
     /// The number of columns after weighting.
     type Plan = usize;
     type Output = Weighted;
+    const NAME: &'static str = "weigh-content";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let needed = |columns: usize| {
@@ -185,24 +187,24 @@ impl Stage for Weigh {
     fn tasks(&self, &columns: &usize) -> Vec<Task> {
         let input = self.weighted(columns);
         let task = Task::new(1 + self.sample(&input).map_or(0, |sample| sample.chunks));
-        vec![task.writes(WEIGHTING, Life::Kept, input.weighting_bytes())]
+        vec![task.writes(WEIGHTING, Retention::Kept, input.weighting_bytes())]
     }
 
-    fn run(&self, &columns: &usize, _: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, &columns: &usize, _: usize, ctx: &TaskContext) -> Result<()> {
         let input = self.weighted(columns);
         let frequencies: Vec<u32> = self.features.frequencies.values()?;
-        let folding = Folding::new(&frequencies, columns);
+        let hasher = FeatureHasher::new(&frequencies, columns);
         let scales = match input.scheme {
-            Scheme::TfIdf => self.rarities(&frequencies, &folding, columns),
+            Scheme::TfIdf => self.idf(&frequencies, &hasher, columns),
             _ => vec![1.0; columns],
         };
         drop(frequencies);
-        let mut weighting = Weighting { scheme: input.scheme, folding, scales, means: Vec::new() };
+        let mut weighting = Weighting { scheme: input.scheme, hasher, scales, means: Vec::new() };
         if let Some(sample) = self.sample(&input) {
-            standardise(&mut weighting, &input, sample, desk)?;
+            standardise(&mut weighting, &input, sample, ctx)?;
         }
-        desk.save(WEIGHTING, &weighting)?;
-        desk.progress.advance(1)
+        ctx.save(WEIGHTING, &weighting)?;
+        ctx.progress.advance(1)
     }
 
     fn output(&self, &columns: &usize, files: &Files) -> Result<Weighted> {

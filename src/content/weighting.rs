@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::folding::Folding;
-use crate::graph::features::Profile;
+use super::hashing::FeatureHasher;
+use crate::data::features::Profile;
 use crate::math::sparse::SparseRows;
 
 /// The weighting that suits a kind of features.
@@ -56,7 +56,7 @@ impl Scheme {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Weighting {
     pub(super) scheme: Scheme,
-    pub(super) folding: Folding,
+    pub(super) hasher: FeatureHasher,
     /// The factor of each slot.
     pub(super) scales: Vec<f32>,
     /// The mean of each slot, if the scheme centres.
@@ -66,7 +66,7 @@ pub struct Weighting {
 impl Weighting {
     /// An upper bound on the size of one from `columns` to `slots`, in memory or on disk.
     pub(super) fn bytes(columns: usize, slots: usize) -> usize {
-        Folding::bytes(columns) + 8 * slots + 32
+        FeatureHasher::bytes(columns) + 8 * slots + 32
     }
 
     /// The weighted form of `raw`, with ascending columns. An empty row stays empty; standardising
@@ -78,7 +78,7 @@ impl Weighting {
         let mut cells = Vec::new();
         for index in 0..raw.rows() {
             let start = weighted.values.len();
-            self.folding.fold(raw.row(index), &mut cells, &mut weighted);
+            self.hasher.fold(raw.row(index), &mut cells, &mut weighted);
             if self.scheme == Scheme::Standardised && weighted.values.len() > start {
                 self.centre(&mut weighted, start);
             }

@@ -34,7 +34,7 @@ pub fn csv_cell(text: &str) -> Cow<'_, str> {
 
 fn refuse_if<'a>(id: &'a str, is_bad: fn(char) -> bool, fault: &str) -> Result<&'a str> {
     if id.contains(is_bad) {
-        let advice = "which this format can't hold; use --format csv, or the run's Parquet files";
+        let advice = "which this format can't hold; use `format` csv, or the run's Parquet files";
         return Err(Error::invalid(format!("the id {id:?} has {fault}, {advice}")));
     }
     Ok(id)

@@ -1,24 +1,24 @@
 //! A run's vectors, predictions and walks in the formats that other tools read.
 
 mod cells;
-mod predictions;
 mod rows;
 mod table;
+pub(crate) mod tables;
 #[cfg(test)]
 mod tests;
 mod walks;
 
 use std::path::{Path, PathBuf};
 
-pub use self::predictions::Predictions;
 use self::rows::Rows;
 pub use self::table::write_table;
-use crate::combine::parts::Parts;
+use crate::data::ids::{Ids, Titles};
+use crate::data::parts::Parts;
+use crate::data::predictions::Predictions;
 use crate::error::{Error, Result};
-use crate::graph::ids::{Ids, Titles};
 use crate::progress::Progress;
-use crate::store::fresh::{Fresh, replacement};
-use crate::walk::corpus::Corpus;
+use crate::storage::fresh::{Fresh, replacement};
+use crate::structure::walk::corpus::Corpus;
 
 /// What to write.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -50,6 +50,8 @@ pub struct Exportable {
     pub vectors: Parts,
     /// The predictions, if the run had labels.
     pub predictions: Option<Predictions>,
+    /// The name of each class.
+    pub class_names: Vec<String>,
     /// The walks, if the run made any.
     pub walks: Option<Corpus>,
 }

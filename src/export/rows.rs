@@ -5,11 +5,12 @@ use std::ops::Range;
 use super::cells::{
     PREDICTIONS_HEADER, csv_cell, flattened, push_numbers, unbroken, vectors_header, word,
 };
-use super::{Exportable, Predictions, Put};
+use super::{Exportable, Put};
 use crate::budget::{MIB, require};
+use crate::data::predictions::{Candidate, Predictions};
 use crate::error::{Error, Result};
-use crate::flow::map_few_in_order;
 use crate::math::dense::row;
+use crate::parallel::map_few_in_order;
 use crate::progress::Progress;
 
 /// A number as text, as a float, and in the copies made on the way.
@@ -116,9 +117,10 @@ impl Rows<'_> {
 
     /// What a node's predictions take, if it gets a row for each class that it may have.
     fn label_bytes(&self) -> usize {
-        let Some(Predictions { names, threshold, .. }) = &self.run.predictions else { return 0 };
-        let longest = names.iter().map(String::len).max().unwrap_or(0);
-        4 * names.len() + (128 + 2 * longest) * threshold.map_or(1, |_| names.len())
+        let Some(predictions) = &self.run.predictions else { return 0 };
+        let longest = self.run.class_names.iter().map(String::len).max().unwrap_or(0);
+        let rows = predictions.threshold.map_or(1, |_| predictions.kept());
+        8 * predictions.kept() + (128 + 2 * longest) * rows
     }
 
     pub fn predictions(&self, put: Put) -> Result<()> {
@@ -126,11 +128,12 @@ impl Rows<'_> {
             Error::invalid("this run has no predictions: it had no labels, or was only embedded")
         };
         let predictions = self.run.predictions.as_ref().ok_or_else(missing)?;
-        let reader = predictions.probabilities.open()?;
+        let reader = predictions.open()?;
         self.stream(PREDICTIONS_HEADER.as_bytes(), self.label_bytes(), put, |nodes, ids, text| {
-            for (id, labels) in ids.iter().zip(predictions.decide(&reader.rows(nodes)?)) {
-                for (label, probability) in labels {
-                    [id, label]
+            let rankings = reader.rows(nodes)?;
+            for (at, id) in ids.iter().enumerate() {
+                for Candidate { class, probability } in rankings.chosen(at) {
+                    [id, &self.run.class_names[class as usize]]
                         .iter()
                         .for_each(|it| text.extend(csv_cell(it).bytes().chain([b','])));
                     push_numbers(text, &[probability], b',');
@@ -150,20 +153,18 @@ impl Rows<'_> {
             (None, Some(_)) => "node\tlabel\n",
             (Some(_), Some(_)) => "node\ttitle\tlabel\n",
         };
-        let probabilities = predictions.as_ref().map(|it| it.probabilities.open()).transpose()?;
-        let labelled = predictions.as_ref().zip(probabilities.as_ref());
-        let joined = |labels: Vec<(&str, f32)>| {
-            Vec::from_iter(labels.into_iter().map(|(label, _)| label)).join(", ")
-        };
+        let reader = predictions.as_ref().map(Predictions::open).transpose()?;
+        let name = |candidate: Candidate| &*self.run.class_names[candidate.class as usize];
         let node_bytes = 3 * TITLE_BYTES + self.label_bytes();
         self.stream(header.as_bytes(), node_bytes, put, |nodes, ids, text| {
             let mut columns = Vec::new();
             if let Some(titles) = titles {
                 columns.push(titles.range(nodes.clone())?);
             }
-            if let Some((predictions, reader)) = labelled {
-                let labels = predictions.decide(&reader.rows(nodes)?);
-                columns.push(labels.into_iter().map(joined).collect());
+            if let Some(reader) = &reader {
+                let rankings = reader.rows(nodes)?;
+                let joined = |at| Vec::from_iter(rankings.chosen(at).map(name)).join(", ");
+                columns.push((0..ids.len()).map(joined).collect());
             }
             for (at, id) in ids.iter().enumerate() {
                 text.extend(unbroken(id)?.bytes());

@@ -4,15 +4,16 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 use std::path::Path;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::Float32Type;
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float32Type;
 use parquet::arrow::ArrowWriter;
 
 use super::cells::{PREDICTIONS_HEADER, csv_cell, vectors_header};
 use crate::error::{AtPath, Result};
-use crate::store::file::Writer;
-use crate::store::fresh::replacement;
-use crate::store::parquet::properties;
+use crate::storage::file::Writer;
+use crate::storage::fresh::replacement;
+use crate::storage::parquet::properties;
 
 /// Writes `node`, perhaps `label` and `probability`, and `vector`: as CSV if the name of `path`
 /// ends so, and otherwise as Parquet.

@@ -5,22 +5,22 @@ use ndarray::array;
 use super::cells::csv_cell;
 use super::*;
 use crate::budget::MIB;
-use crate::combine::parts::Part;
-use crate::store::stage::Driver;
-use crate::store::testing::Bench;
-use crate::walk::{Bias, Walks};
+use crate::data::parts::Part;
+use crate::engine::stage::Driver;
+use crate::engine::testing::TestDriver;
+use crate::structure::walk::{Bias, Walks};
 
-fn run(bench: &mut Bench, ids: [&str; 2]) -> Exportable {
-    let probabilities = bench.matrix(&array![[0.75, 0.5], [0.125, 0.25]]);
-    let names = vec!["=x".into(), "y,z".into()];
+fn run(driver: &mut TestDriver, ids: [&str; 2]) -> Exportable {
+    let ranked = driver.matrix(&array![[0.0, 0.75, 1.0, 0.5], [1.0, 0.25, 0.0, 0.125]]);
     Exportable {
-        ids: Ids(vec![bench.strings(&ids[..1]), bench.strings(&ids[1..])]),
+        ids: Ids(vec![driver.strings(&ids[..1]), driver.strings(&ids[1..])]),
         titles: Some(Titles {
-            texts: bench.strings(&["Two\nlines"]),
-            places: bench.file(|file| file.put(&[0u32])),
+            texts: driver.strings(&["Two\nlines"]),
+            places: driver.file(|file| file.put(&[0u32])),
         }),
-        vectors: Parts(vec![Part::raw(&bench.matrix(&array![[0.1, -2.0], [1e-9, 3.5]]))]),
-        predictions: Some(Predictions { probabilities, names, threshold: Some(0.5) }),
+        vectors: Parts(vec![Part::raw(&driver.matrix(&array![[0.1, -2.0], [1e-9, 3.5]]))]),
+        predictions: Some(Predictions::ranked(ranked, Some(0.5))),
+        class_names: vec!["=x".into(), "y,z".into()],
         walks: None,
     }
 }
@@ -35,8 +35,8 @@ fn exported(format: Format, run: &Exportable, working: usize) -> Result<Vec<Stri
 
 #[test]
 fn text_formats_are_spelled_exactly() {
-    let mut bench = Bench::new(MIB);
-    let mut run = run(&mut bench, ["007", "@b"]);
+    let mut driver = TestDriver::new(MIB);
+    let mut run = run(&mut driver, ["007", "@b"]);
     let text = |format, run: &_| exported(format, run, 4 * MIB).unwrap();
     assert_eq!(text(Format::Word2vec, &run), ["2 2\n007 0.1 -2.0\n@b 1e-9 3.5\n"]);
     assert_eq!(text(Format::Csv, &run), ["node,v0,v1\n007,0.1,-2.0\n'@b,1e-9,3.5\n"]);
@@ -72,22 +72,22 @@ fn formulas_stay_text_and_numbers_stay_numbers() {
 
 #[test]
 fn an_id_that_a_format_would_split_is_named() {
-    let mut bench = Bench::new(MIB);
+    let mut driver = TestDriver::new(MIB);
     for (id, format) in [
         ("b c", Format::Word2vec),
         ("b\u{a0}c", Format::Word2vecBinary),
         ("b\nc", Format::Npy),
         ("b\tc", Format::Projector),
     ] {
-        let error = exported(format, &run(&mut bench, ["a", id]), 4 * MIB).unwrap_err();
+        let error = exported(format, &run(&mut driver, ["a", id]), 4 * MIB).unwrap_err();
         assert!(error.is_bad_input() && error.to_string().contains(&format!("{id:?}")));
     }
 }
 
 #[test]
 fn only_the_named_file_is_replaced() {
-    let (mut bench, folder) = (Bench::new(MIB), tempfile::tempdir().unwrap());
-    let run = run(&mut bench, ["a", "b"]);
+    let (mut driver, folder) = (TestDriver::new(MIB), tempfile::tempdir().unwrap());
+    let run = run(&mut driver, ["a", "b"]);
     let [output, side] = ["v.npy", "v.ids.txt"].map(|name| folder.path().join(name));
     let export = |to: &Path| write(Format::Npy, &run, to, 4 * MIB, &Progress::default());
     for path in [&output, &side] {
@@ -106,15 +106,15 @@ fn only_the_named_file_is_replaced() {
 #[test]
 fn walks_are_the_same_whether_or_not_the_ids_fit() {
     const NODES: u32 = 200_000;
-    let mut bench = Bench::new(64 * MIB);
+    let mut driver = TestDriver::new(64 * MIB);
     let ring: Vec<_> = (0..NODES).map(|node| (node, (node + 1) % NODES, 1.0)).collect();
-    let (graph, nodes) = (bench.directed(NODES as usize, &ring), NODES as usize);
+    let (graph, nodes) = (driver.directed(NODES as usize, &ring), NODES as usize);
     let bias = Bias::Uniform;
     let walks =
         Walks { prefix: "w".into(), graph, nodes, bias, num_walks: 1, walk_length: 2, seed: 0 };
     let ids: Vec<_> = (0..NODES).map(|node| format!("{node:020}")).collect();
-    let (ids, walks) = (Ids(vec![bench.strings(&ids)]), bench.stage("walks", walks).ok());
-    let run = Exportable { ids, walks, ..run(&mut bench, ["a", "b"]) };
+    let (ids, walks) = (Ids(vec![driver.strings(&ids)]), driver.stage("walks", walks).ok());
+    let run = Exportable { ids, walks, ..run(&mut driver, ["a", "b"]) };
     let text = exported(Format::Walks, &run, 64 * MIB).unwrap();
     assert!(text == exported(Format::Walks, &run, 8 * MIB).unwrap());
     assert_eq!(text[0].lines().count(), nodes);

@@ -5,11 +5,11 @@ use std::ops::Range;
 use super::Put;
 use super::cells::word;
 use crate::budget::{MIB, require};
+use crate::data::ids::Ids;
 use crate::error::Result;
-use crate::flow::{map_few_in_order, pieces};
-use crate::graph::ids::Ids;
+use crate::parallel::{map_few_in_order, pieces};
 use crate::progress::Progress;
-use crate::walk::corpus::{Corpus, CorpusReader, GROUP_TOKENS};
+use crate::structure::walk::corpus::{Corpus, CorpusReader, GROUP_TOKENS};
 
 /// The ids of some nodes.
 struct Spelling {

@@ -9,9 +9,9 @@ use std::path::Path;
 
 use self::model::{Model, WORDS, push_word};
 use crate::error::{AtPath, Error, Result};
-use crate::flow::map_in_order;
+use crate::parallel::map_in_order;
 use crate::progress::Progress;
-use crate::store::fresh::Fresh;
+use crate::storage::fresh::Fresh;
 
 /// One paper's references must fit a thread's scratch.
 const MOST_EDGES_PER_NODE: usize = 5000;
@@ -65,17 +65,17 @@ impl Synthetic {
         let pairs = self.nodes.saturating_mul(self.nodes.saturating_sub(1)) / 2;
         let most = pairs.min(self.nodes.saturating_mul(MOST_EDGES_PER_NODE));
         let fault = if !(2..u32::MAX as usize).contains(&self.nodes) {
-            format!("--nodes must be from 2 to {}", u32::MAX - 1)
+            format!("`nodes` must be from 2 to {}", u32::MAX - 1)
         } else if self.edges > most {
-            format!("--edges can be {most} at most for {} nodes", self.nodes)
+            format!("`edges` can be {most} at most for {} nodes", self.nodes)
         } else if !(1..=self.nodes).contains(&self.classes) {
-            "--classes must be from 1 to the number of nodes".into()
+            "`classes` must be from 1 to the number of nodes".into()
         } else if self.features > u32::MAX as usize {
-            format!("--features can be {} at most", u32::MAX)
+            format!("`features` can be {} at most", u32::MAX)
         } else if !(0.0..=1.0).contains(&self.labelled) {
-            "--labelled must be a share from 0 to 1".into()
+            "`labelled` must be a share from 0 to 1".into()
         } else if self.titles && self.features == 0 {
-            "--titles needs a vocabulary: set --features above 0".into()
+            "`titles` needs a vocabulary: set `features` above 0".into()
         } else {
             return Ok(());
         };

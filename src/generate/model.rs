@@ -6,8 +6,8 @@
 use foldhash::{HashSet, HashSetExt};
 
 use super::Synthetic;
-use crate::flow::part;
 use crate::math::random::{Permutation, Random};
+use crate::parallel::part;
 
 /// The words in a paper, repeats included.
 pub const WORDS: usize = 13;

@@ -91,7 +91,7 @@ fn impossible_sizes_are_refused() {
     let too_dense = Synthetic { nodes: 10, edges: 46, ..small() };
     assert_eq!(
         too_dense.check().unwrap_err().to_string(),
-        "--edges can be 45 at most for 10 nodes"
+        "`edges` can be 45 at most for 10 nodes"
     );
     assert!(Synthetic { labelled: f64::NAN, ..small() }.check().is_err());
 }

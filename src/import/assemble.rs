@@ -8,13 +8,13 @@ use super::intake::{self, CELLS, Intake};
 use super::numbering::Numbering;
 use super::{BOTH_WAYS, Counts, FEATURES, FREQUENCIES, GRAPH, Kind, NO_KEY, PLACES, TABLE};
 use crate::budget::{self, MIB};
+use crate::data::csr::{self, GraphWriter, Shape};
+use crate::data::features::{self, FeaturesWriter, Profile};
+use crate::engine::journal::Journal;
 use crate::error::Result;
-use crate::flow::{self, Emit, pieces};
-use crate::graph::csr::{self, GraphWriter, Shape};
-use crate::graph::features::{self, FeaturesWriter, Profile};
-use crate::store::file::Mark;
-use crate::store::journal::Journal;
-use crate::store::sort::{Cell, Sorter};
+use crate::parallel::{self, Emit, pieces};
+use crate::storage::file::Mark;
+use crate::storage::sort::{Cell, Sorter};
 
 /// The buckets of a table, or of a graph with every edge in both directions.
 pub const BUCKETS: &str = "buckets.cells";
@@ -111,11 +111,11 @@ impl<'a> Assembly<'a> {
 
     /// Sends the cells from `first` on, under their final numbers.
     fn renumbered(&self, first: usize, emit: Emit<Vec<Cell>>) -> Result<()> {
-        let desk = self.journal.desk;
-        let cells = desk.file(CELLS).open()?;
+        let ctx = self.journal.ctx;
+        let cells = ctx.file(CELLS).open()?;
         let runs = self.intake.runs.iter().enumerate();
         for (index, run) in runs.filter(|(_, run)| run.cells.end > first) {
-            let (nodes, keys) = (self.nodes.map(index, desk)?, self.keys.map(index, desk)?);
+            let (nodes, keys) = (self.nodes.map(index, ctx)?, self.keys.map(index, ctx)?);
             let columns = if self.kind.is_edges() { &nodes } else { &keys };
             for piece in pieces(run.cells.start.max(first)..run.cells.end, 1 << 14) {
                 let mut piece = cells.values(piece)?;
@@ -133,23 +133,23 @@ impl<'a> Assembly<'a> {
         Needs { file, copies, reserved }: Needs,
         offer: impl Fn(Cell, &mut Buckets, &mut Dealt) -> Result<()>,
     ) -> Result<(Sort<'a>, Option<T>)> {
-        let (journal, desk) = (self.journal, self.journal.desk);
+        let (journal, ctx) = (self.journal, self.journal.ctx);
         let maps = self.intake.runs.iter().map(|run| 4 * (run.nodes.len + run.keys.len));
         let reserved = reserved + maps.max().unwrap_or(0) + 3 * MIB;
-        budget::require("the import", reserved + Sorter::LEAST_MEMORY, desk.memory)?;
-        let (cells, memory) = (copies * self.given(), desk.memory - reserved);
+        budget::require("the import", reserved + Sorter::LEAST_MEMORY, ctx.memory)?;
+        let (cells, memory) = (copies * self.given(), ctx.memory - reserved);
         let Saved { dealt, buckets, written } = saved.unwrap_or_else(|| Saved {
             dealt: Dealt::default(),
             buckets: buckets::Saved::empty(self.rows, cells, memory),
             written: None,
         });
-        let buckets = Buckets::new(buckets, (cells, memory), file, desk)?;
+        let buckets = Buckets::new(buckets, (cells, memory), file, ctx)?;
         let mut sort = Sort { journal, dealt, buckets };
         let read = |emit: Emit<_>| self.renumbered(dealt.offered, emit);
-        flow::read_ahead(4, read, |cells| {
+        parallel::read_ahead(4, read, |cells| {
             cells.iter().try_for_each(|&cell| offer(cell, &mut sort.buckets, &mut sort.dealt))?;
             sort.dealt.offered += cells.len();
-            desk.progress.advance(cells.len() as u64)?;
+            ctx.progress.advance(cells.len() as u64)?;
             sort.pause(|| Ok((None::<T>, Vec::new())))
         })?;
         Ok((sort, written))
@@ -193,22 +193,22 @@ impl<'a> Assembly<'a> {
             Ok(())
         })?;
         let weighted = self.intake.readings.iter().any(|reading| reading.weighted);
-        let desk = self.journal.desk;
+        let ctx = self.journal.ctx;
         let mut graph = match written {
-            Some(tally) => GraphWriter::resume(desk, name, tally)?,
-            None => GraphWriter::create(desk, name, weighted)?,
+            Some(tally) => GraphWriter::resume(ctx, name, tally)?,
+            None => GraphWriter::create(ctx, name, weighted)?,
         };
         while sort.buckets.visit_some(|cell, _| graph.push(cell.row, cell.column, cell.value()))? {
             sort.pause(|| Ok((Some(graph.tally()), graph.marks()?)))?;
         }
         graph.end_rows_before(self.rows)?;
         let empty_rows = graph.tally().empty_rows;
-        Ok((graph.finish(self.rows, desk)?, empty_rows, sort.dealt))
+        Ok((graph.finish(self.rows, ctx)?, empty_rows, sort.dealt))
     }
 
     /// Returns the profile, and how many records were merged into another.
     fn content(&self, saved: Option<Saved<(features::Tally, usize)>>) -> Result<(Profile, usize)> {
-        let desk = self.journal.desk;
+        let ctx = self.journal.ctx;
         let profile = Profile::empty(self.rows, self.keys.found.fresh, self.given());
         let index = Profile { rows: self.rows, ..profile }.index_bytes();
         // A checkpoint holds a packed copy of the columns' counts and of the index.
@@ -220,7 +220,7 @@ impl<'a> Assembly<'a> {
         // How often a node is merely declared follows the passes over a file, and so the memory.
         let profile = Profile::empty(self.rows, profile.columns, sort.dealt.taken);
         let (tally, mut merged) = written.unwrap_or_else(|| (profile.into(), 0));
-        let (profile, frequencies) = desk.write(FEATURES, |file| {
+        let (profile, frequencies) = ctx.write(FEATURES, |file| {
             let mut features = FeaturesWriter::new(file, tally)?;
             while sort.buckets.visit_some(|cell, repeats| {
                 merged += repeats - 1;
@@ -236,7 +236,7 @@ impl<'a> Assembly<'a> {
             }
             features.finish(self.rows)
         })?;
-        desk.save_values(FREQUENCIES, &frequencies)?;
+        ctx.save_values(FREQUENCIES, &frequencies)?;
         Ok((profile, merged))
     }
 
@@ -244,7 +244,7 @@ impl<'a> Assembly<'a> {
         let by_place = |cell: Cell| Cell { column: cell.payload, ..cell };
         let (mut sort, _) =
             self.deal(saved, PLAIN, |cell, buckets, _| buckets.push(by_place(cell)))?;
-        self.journal.desk.write(PLACES, |places| {
+        self.journal.ctx.write(PLACES, |places| {
             // A node's first title wins.
             while sort.buckets.visit_some(|cell, _| {
                 let written = (places.position() / 4) as u32;
@@ -262,7 +262,7 @@ impl<'a> Assembly<'a> {
     fn table(&self, saved: Option<Saved<usize>>) -> Result<(usize, usize)> {
         let (mut sort, written) = self.deal(saved, PLAIN, |cell, buckets, _| buckets.push(cell))?;
         let mut merged = written.unwrap_or(0);
-        self.journal.desk.write(TABLE, |file| {
+        self.journal.ctx.write(TABLE, |file| {
             while sort.buckets.visit_some(|cell, repeats| {
                 merged += if cell.column == NO_KEY { 0 } else { repeats - 1 };
                 // A repeated year or rank is still that year or rank.

@@ -9,11 +9,11 @@ use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
 
 use super::piles::{Piles, Spilled};
+use crate::engine::stage::TaskContext;
 use crate::error::Result;
-use crate::flow;
-use crate::store::file::Mark;
-use crate::store::sort::{Cell, Sorter};
-use crate::store::stage::Desk;
+use crate::parallel;
+use crate::storage::file::Mark;
+use crate::storage::sort::{Cell, Sorter};
 
 /// The cells of an average bucket, if the memory allows so many buckets.
 const BUCKET_CELLS: usize = 1 << 14;
@@ -37,7 +37,7 @@ pub struct Saved {
 
 /// Collects cells and gives them back in order of row, then column.
 pub struct Buckets<'a> {
-    desk: &'a Desk<'a>,
+    ctx: &'a TaskContext<'a>,
     memory: usize,
     /// A row's bucket is the row without this many low bits.
     shift: u32,
@@ -66,11 +66,11 @@ impl<'a> Buckets<'a> {
         Saved { shift, spilled, next }: Saved,
         (cells, memory): (usize, usize),
         name: &str,
-        desk: &'a Desk,
+        ctx: &'a TaskContext,
     ) -> Result<Self> {
         let count = spilled.len();
         let room = (cells / count / 8 * 9 + LEAST_CHUNK).min(held(memory) / count);
-        Ok(Self { desk, memory, shift, piles: Piles::new(spilled, room, name, desk)?, next })
+        Ok(Self { ctx, memory, shift, piles: Piles::new(spilled, room, name, ctx)?, next })
     }
 
     /// Adds a cell.
@@ -93,7 +93,7 @@ impl<'a> Buckets<'a> {
     /// Sorts a bucket by counting its rows, and then each row by itself. Repeats are put in order
     /// too, so that their sum does not follow the spills.
     fn sorted(&self, index: usize) -> Result<Vec<Cell>> {
-        self.desk.progress.check()?;
+        self.ctx.progress.check()?;
         let mut cells = Vec::with_capacity(self.piles.len(index));
         self.piles.visit(index, |chunk| {
             cells.extend_from_slice(chunk);
@@ -136,14 +136,14 @@ impl<'a> Buckets<'a> {
             let at_once = span.iter().map(|&index| at_once(index)).min().unwrap_or(0);
             // A hub can make its bucket too large for the memory.
             if at_once == 0 {
-                let mut sorter = Sorter::new(share, self.desk.scratch(), self.desk.progress);
+                let mut sorter = Sorter::new(share, self.ctx.scratch(), self.ctx.progress);
                 let push = |chunk: &[Cell]| chunk.iter().try_for_each(|&cell| sorter.push(cell));
                 self.piles.visit(span[0], push)?;
                 sorter.finish_summed(&mut visit)?;
                 continue;
             }
             let sort = |one: Range<usize>| self.sorted(span[one.start]);
-            flow::map_few_in_order(0..span.len(), 1, at_once, sort, |cells| {
+            parallel::map_few_in_order(0..span.len(), 1, at_once, sort, |cells| {
                 let mut positions = cells.chunk_by(|a, b| (a.row, a.column) == (b.row, b.column));
                 positions.try_for_each(|same| match same {
                     &[only] => visit(only, 1),

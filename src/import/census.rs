@@ -7,9 +7,9 @@ use std::time::Instant;
 use super::numbering::Numbered;
 use super::source::Source;
 use super::{Counts, Kind};
+use crate::data::csr::Shape;
+use crate::data::features::Profile;
 use crate::error::Result;
-use crate::graph::csr::Shape;
-use crate::graph::features::Profile;
 use crate::progress::Progress;
 
 const KEPT_HASHES: usize = 1 << 14;

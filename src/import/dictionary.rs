@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use crate::error::Result;
 use crate::math::pages::Pages;
 use crate::math::vector::prefetch;
-use crate::store::file::{Cursor, Writer};
+use crate::storage::file::{Cursor, Writer};
 
 /// An entry, in memory and in a run, is the text's number (4 bytes), its length (2, which the
 /// readers limit it to) and the text.

@@ -10,13 +10,13 @@ use super::parser::{self, Batch, Place};
 use super::source::Source;
 use super::{Kind, NO_KEY};
 use crate::budget::MIB;
+use crate::engine::journal::Journal;
+use crate::engine::stage::TaskContext;
 use crate::error::Result;
-use crate::flow::{self, Emit};
 use crate::input::Reading;
-use crate::store::file::{Mark, Writer};
-use crate::store::journal::Journal;
-use crate::store::sort::Cell;
-use crate::store::stage::Desk;
+use crate::parallel::{self, Emit};
+use crate::storage::file::{Mark, Writer};
+use crate::storage::sort::Cell;
 
 /// The cells of all runs.
 pub const CELLS: &str = "provisional.cells";
@@ -69,11 +69,11 @@ struct Open {
 }
 
 impl Open {
-    fn new(name: &str, start: usize, memory: usize, desk: &Desk) -> Result<Self> {
-        let file = desk.create(name)?;
+    fn new(name: &str, start: usize, memory: usize, ctx: &TaskContext) -> Result<Self> {
+        let file = ctx.create(name)?;
         let entries = start..file.position() as usize;
         let mut dictionary = Dictionary::new(memory.max(entries.len() + 1))?;
-        dictionary.restore(&mut desk.file(name).open()?.cursor(entries, MIB / 8))?;
+        dictionary.restore(&mut ctx.file(name).open()?.cursor(entries, MIB / 8))?;
         Ok(Self { dictionary, file, start })
     }
 
@@ -145,12 +145,12 @@ pub fn read(
     saved: Option<Saved>,
     journal: &Journal,
 ) -> Result<Intake> {
-    let (desk, Saved { place, runs, starts }) = (journal.desk, saved.unwrap_or_default());
+    let (ctx, Saved { place, runs, starts }) = (journal.ctx, saved.unwrap_or_default());
     // The rest is the reader's, and room for rounding up to huge pages.
-    let memory = (desk.memory - source.memory(kind).min(desk.memory)).saturating_sub(8 * MIB);
+    let memory = (ctx.memory - source.memory(kind).min(ctx.memory)).saturating_sub(8 * MIB);
     let memory = memory.clamp(2 * MIB, Dictionary::MOST_MEMORY);
-    let open = |at: usize| Open::new(OPEN_DICTIONARIES[at], starts[at], memory, desk);
-    let (cells, dictionaries) = (desk.create(CELLS)?, desk.create(DICTIONARIES)?);
+    let open = |at: usize| Open::new(OPEN_DICTIONARIES[at], starts[at], memory, ctx);
+    let (cells, dictionaries) = (ctx.create(CELLS)?, ctx.create(DICTIONARIES)?);
     let mut spiller =
         Spiller { nodes: open(0)?, keys: open(1)?, memory, cells, dictionaries, runs };
     let (mut readings, mut titles) = (Vec::new(), None);
@@ -158,14 +158,14 @@ pub fn read(
         (readings, titles) = parser::parse((source, kind), place, journal, emit)?;
         Ok(())
     };
-    flow::read_ahead(3, parse, |mut batch| {
+    parallel::read_ahead(3, parse, |mut batch| {
         spiller.take(&mut batch, kind.is_edges())?;
-        desk.progress.advance(batch.cells.len() as u64)?;
+        ctx.progress.advance(batch.cells.len() as u64)?;
         batch.checkpoint.map_or(Ok(()), |begun| journal.save(|| spiller.save(begun)))
     })?;
     spiller.end_run()?;
-    desk.commit(spiller.cells)?;
-    desk.commit(spiller.dictionaries)?;
-    let titles = titles.map_or(Ok((0, 0)), |titles| titles.finish(desk))?;
+    ctx.commit(spiller.cells)?;
+    ctx.commit(spiller.dictionaries)?;
+    let titles = titles.map_or(Ok((0, 0)), |titles| titles.finish(ctx))?;
     Ok(Intake { runs: spiller.runs, readings, titles })
 }

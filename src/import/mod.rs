@@ -15,6 +15,8 @@ mod piles;
 pub mod roles;
 pub mod source;
 mod stage;
+pub mod summary;
+pub(crate) mod tables;
 #[cfg(test)]
 mod tests;
 mod words;
@@ -23,13 +25,13 @@ use serde::{Deserialize, Serialize};
 
 pub use self::numbering::{MOST_NODES, Numbered};
 pub use self::stage::Import;
-use crate::graph::csr::{Graph, Shape};
-use crate::graph::features::{Features, Profile};
-use crate::graph::ids::{Ids, Titles};
+use crate::data::csr::{Graph, Shape};
+use crate::data::features::{Features, Profile};
+use crate::data::ids::{Ids, Titles};
+use crate::data::strings::Strings;
+use crate::engine::stage::Files;
 use crate::input::Reading;
-use crate::store::file::Stored;
-use crate::store::stage::Files;
-use crate::store::strings::Strings;
+use crate::storage::file::FileRef;
 
 /// The column of a record that only says that its node exists.
 pub const NO_KEY: u32 = u32::MAX;
@@ -128,7 +130,7 @@ pub struct Imported {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct CellTable {
     /// The cells.
-    pub cells: Stored,
+    pub cells: FileRef,
     /// How many there are.
     pub len: usize,
     /// The name of each column, ascending.
@@ -142,6 +144,11 @@ impl Imported {
             Kind::Edges { directed: true } => Graph::new(&self.files, GRAPH, self.counts.graph),
             _ => self.both_ways(),
         }
+    }
+
+    /// The edges in the direction that the files gave.
+    pub fn citations(&self) -> Graph {
+        self.graph()
     }
 
     /// The graph with every edge in both directions.

@@ -11,13 +11,13 @@ use super::dictionary::{HEADER, header};
 use super::intake::{DICTIONARIES, Listing};
 use super::piles::{Piles, Spilled};
 use crate::budget::MIB;
+use crate::data::ids::Ids;
+use crate::data::strings::StringsWriter;
+use crate::engine::journal::Journal;
+use crate::engine::stage::TaskContext;
 use crate::error::{Error, Result};
-use crate::graph::ids::Ids;
-use crate::store::file::Cursor;
-use crate::store::journal::Journal;
-use crate::store::sort::Cell;
-use crate::store::stage::Desk;
-use crate::store::strings::StringsWriter;
+use crate::storage::file::Cursor;
+use crate::storage::sort::Cell;
 
 /// The most nodes, or distinct keys: indices have 32 bits, and the top values have other uses.
 pub const MOST_NODES: usize = 4_000_000_000;
@@ -103,9 +103,9 @@ impl Numbering {
     }
 
     /// The final numbers of one run.
-    pub fn map(&self, run: usize, desk: &Desk) -> Result<Vec<u32>> {
+    pub fn map(&self, run: usize, ctx: &TaskContext) -> Result<Vec<u32>> {
         let mut map = vec![0; self.listings[run].len];
-        self.maps[run].visit(&desk.file(&self.file).open()?, |cells| {
+        self.maps[run].visit(&ctx.file(&self.file).open()?, |cells| {
             cells.iter().for_each(|cell| map[cell.column as usize] = cell.payload);
             Ok(())
         })?;
@@ -114,9 +114,9 @@ impl Numbering {
 
     /// Merges what is left, and writes the texts that are not `known` as the list `name`.
     pub fn complete(mut self, name: &str, known: &Ids, journal: &Journal) -> Result<Self> {
-        let (desk, runs) = (journal.desk, self.listings.len());
-        let dictionaries = desk.file(DICTIONARIES).open()?;
-        let buffer = (desk.memory / 4 / runs).clamp(1 << 10, MIB / 4);
+        let (ctx, runs) = (journal.ctx, self.listings.len());
+        let dictionaries = ctx.file(DICTIONARIES).open()?;
+        let buffer = (ctx.memory / 4 / runs).clamp(1 << 10, MIB / 4);
         let cursor = |listing: &Listing| dictionaries.cursor(listing.bytes.clone(), buffer);
         let (mut cursors, mut heap) =
             (Vec::from_iter(self.listings.iter().map(cursor)), BinaryHeap::new());
@@ -133,9 +133,9 @@ impl Numbering {
             first_fresh += held.len;
         }
 
-        let mut fresh = StringsWriter::create(desk, name)?;
+        let mut fresh = StringsWriter::create(ctx, name)?;
         let room = buffer / size_of::<Cell>();
-        let mut maps = Piles::new(std::mem::take(&mut self.maps), room, &self.file, desk)?;
+        let mut maps = Piles::new(std::mem::take(&mut self.maps), room, &self.file, ctx)?;
         let (mut last, mut index, mut distinct) = (Vec::new(), 0, 0usize);
         while let Some(mut least) = heap.peek_mut() {
             let (head, run) = (&least.0, least.0.run as usize);
@@ -164,8 +164,8 @@ impl Numbering {
                 PeekMut::pop(least);
             }
         }
-        (self.found.fresh, self.found.fresh_bytes) = fresh.finish(desk)?;
-        Ok(Self { maps: maps.finish(desk)?, ..self })
+        (self.found.fresh, self.found.fresh_bytes) = fresh.finish(ctx)?;
+        Ok(Self { maps: maps.finish(ctx)?, ..self })
     }
 
     /// Takes a checkpoint if one is due.
@@ -175,7 +175,7 @@ impl Numbering {
         fresh: &mut StringsWriter,
         journal: &Journal,
     ) -> Result<()> {
-        journal.desk.progress.check()?;
+        journal.ctx.progress.check()?;
         if !journal.is_due(maps.unsaved_bytes(0)) {
             return Ok(());
         }

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::dictionary::{Texts, same};
 use super::source::{Source, title};
 use super::{Kind, NO_KEY, TITLES, words};
+use crate::data::strings::StringsWriter;
+use crate::engine::journal::Journal;
 use crate::error::Result;
-use crate::flow::Emit;
 use crate::input::{Bookmark, Reading, Record, Sink, Table};
-use crate::store::file::{Mark, Writer};
-use crate::store::journal::Journal;
-use crate::store::sort::Cell;
-use crate::store::strings::StringsWriter;
+use crate::parallel::Emit;
+use crate::storage::file::{Mark, Writer};
+use crate::storage::sort::Cell;
 
 /// What a reader has kept of its index.
 pub const INDEX: &str = "index";
@@ -121,7 +121,7 @@ impl Sink for Parser<'_> {
     }
 
     fn check(&self) -> Result<()> {
-        self.journal.desk.progress.check()
+        self.journal.ctx.progress.check()
     }
 
     fn pass(&mut self, bookmark: &Bookmark) -> Result<()> {
@@ -142,7 +142,7 @@ impl Sink for Parser<'_> {
     }
 
     fn kept_entries(&self) -> Result<Vec<[u64; 3]>> {
-        self.journal.desk.file(INDEX).values()
+        self.journal.ctx.file(INDEX).values()
     }
 }
 
@@ -153,7 +153,7 @@ pub fn parse(
     journal: &Journal,
     emit: Emit<Batch>,
 ) -> Result<(Vec<Reading>, Option<StringsWriter>)> {
-    let (desk, keys_are_nodes) = (journal.desk, kind.is_edges());
+    let (ctx, keys_are_nodes) = (journal.ctx, kind.is_edges());
     let mut parser = Parser {
         journal,
         emit,
@@ -162,8 +162,8 @@ pub fn parse(
         place,
         batch: Batch::new(),
         lowered: String::new(),
-        titles: (kind == Kind::Titles).then(|| StringsWriter::create(desk, TITLES)).transpose()?,
-        index: desk.create(INDEX)?,
+        titles: (kind == Kind::Titles).then(|| StringsWriter::create(ctx, TITLES)).transpose()?,
+        index: ctx.create(INDEX)?,
     };
     for table in source.tables(kind).skip(parser.place.tables) {
         parser.has_words = (kind, table) == (Kind::Content, Table::Text);

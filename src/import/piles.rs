@@ -8,11 +8,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::engine::stage::TaskContext;
 use crate::error::{AtPath, Result};
 use crate::math::pages::Pages;
-use crate::store::file::{Mark, Reader, Writer};
-use crate::store::sort::Cell;
-use crate::store::stage::Desk;
+use crate::storage::file::{Mark, Reader, Writer};
+use crate::storage::sort::Cell;
 
 /// The system is taken to have written all but this much of a file by itself.
 const MOST_CACHED: u64 = 4 << 30;
@@ -63,12 +63,12 @@ pub struct Piles {
 
 impl Piles {
     /// Piles that hold `spilled` in the file `name`, and `room` more cells each in memory.
-    pub fn new(spilled: Vec<Spilled>, room: usize, name: &str, desk: &Desk) -> Result<Self> {
+    pub fn new(spilled: Vec<Spilled>, room: usize, name: &str, ctx: &TaskContext) -> Result<Self> {
         let (room, open) = (room.clamp(1, u32::MAX as usize), vec![0; spilled.len()]);
-        let (chunks, mut writer) = (Pages::zeroed(room * spilled.len())?, desk.create(name)?);
+        let (chunks, mut writer) = (Pages::zeroed(room * spilled.len())?, ctx.create(name)?);
         // Piles grow faster than a disk writes, and may be gone before a checkpoint needs them.
         writer.leave_to_the_system();
-        let (reader, saved) = (desk.file(name).open()?, writer.position());
+        let (reader, saved) = (ctx.file(name).open()?, writer.position());
         Ok(Self { room, chunks, open, spilled, writer, reader, saved })
     }
 
@@ -130,9 +130,9 @@ impl Piles {
     }
 
     /// Commits the file with every cell.
-    pub fn finish(mut self, desk: &Desk) -> Result<Vec<Spilled>> {
+    pub fn finish(mut self, ctx: &TaskContext) -> Result<Vec<Spilled>> {
         self.save(0..self.count())?;
-        desk.commit(self.writer)?;
+        ctx.commit(self.writer)?;
         Ok(self.spilled)
     }
 }

@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{CellTable, NO_KEY};
 use crate::budget::{self, MIB};
+use crate::data::ids::Ids;
+use crate::data::labels::{Labelled, LabelledBuilder, Labels};
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::{Error, Result};
-use crate::graph::ids::Ids;
-use crate::graph::labels::{Labelled, LabelledBuilder, Labels};
 use crate::math::random::Permutation;
-use crate::store::file::Cursor;
-use crate::store::sort::Cell;
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+use crate::storage::file::Cursor;
+use crate::storage::sort::Cell;
 
 /// The most classes that a model is fitted to.
 pub const MOST_CLASSES: usize = 4096;
@@ -58,7 +58,7 @@ pub enum Rule {
 
 /// The stage that applies a [`Rule`].
 #[derive(Serialize)]
-pub struct Deal {
+pub struct SplitLabels {
     /// All labels.
     pub labels: CellTable,
     /// The rule.
@@ -103,7 +103,7 @@ fn training_count(ratio: f64, labelled: usize) -> usize {
     (ratio * labelled as f64 + 1e-9) as usize
 }
 
-impl Deal {
+impl SplitLabels {
     /// Visits each labelled node with its classes, and returns how many there are.
     fn scan(&self, mut visit: impl FnMut(usize, u32, &[u32]) -> Result<()>) -> Result<usize> {
         let file = self.labels.cells.open()?;
@@ -135,8 +135,8 @@ impl Deal {
         Ok(ranks.get(training_count(*ratio, ranks.len())).copied().unwrap_or(f32::INFINITY))
     }
 
-    fn deal(&self, desk: &Desk) -> Result<([LabelledBuilder; 3], usize)> {
-        let labelled = self.scan(|_, _, _| desk.progress.check())?;
+    fn deal(&self, ctx: &TaskContext) -> Result<([LabelledBuilder; 3], usize)> {
+        let labelled = self.scan(|_, _, _| ctx.progress.check())?;
         let (table, shuffle) = match &self.split {
             Rule::Table(table) | Rule::Order { table, .. } | Rule::Year { table, .. } => {
                 (Some(table), 0)
@@ -178,7 +178,7 @@ impl Deal {
                 }
             };
             part.into_iter().for_each(|part| parts[part].push(node, classes));
-            desk.progress.advance(1)
+            ctx.progress.advance(1)
         })?;
         Ok((parts, labelled))
     }
@@ -196,7 +196,7 @@ impl Deal {
         let [a, b] = [0, 1].map(|at| &train.names[train.classes(first)[at] as usize]);
         Err(Error::invalid(format!(
             "node {id:?} is labelled both {a:?} and {b:?}, and only {count} of {} training nodes have \
-             several labels: correct the labels, or pass --multi-label",
+             several labels: correct the labels, or pass `multi-label`",
             train.nodes.len()
         )))
     }
@@ -207,9 +207,11 @@ impl Deal {
     }
 }
 
-impl Stage for Deal {
+impl Stage for SplitLabels {
     type Plan = ();
     type Output = Roles;
+    const NAME: &'static str = "split-labels";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         budget::require("holding the labels", self.memory(), limits.memory)
@@ -225,12 +227,12 @@ impl Stage for Deal {
 
     fn tasks(&self, (): &()) -> Vec<Task> {
         let bytes = 64 + 12 * self.labels.len + self.labels.keys.bytes + 4 * self.labels.keys.len;
-        let task = Task::new(self.labels.len).writes(SIZES, Life::Kept, 256);
-        vec![PARTS.iter().fold(task, |task, &part| task.writes(part, Life::Kept, bytes))]
+        let task = Task::new(self.labels.len).writes(SIZES, Retention::Kept, 256);
+        vec![PARTS.iter().fold(task, |task, &part| task.writes(part, Retention::Kept, bytes))]
     }
 
-    fn run(&self, (): &(), _: usize, desk: &Desk) -> Result<()> {
-        let (parts, labelled) = self.deal(desk)?;
+    fn run(&self, (): &(), _: usize, ctx: &TaskContext) -> Result<()> {
+        let (parts, labelled) = self.deal(ctx)?;
         let names = self.labels.keys.open()?;
         let mut roles = Roles { labelled, ..Roles::default() };
         let sizes = [&mut roles.train, &mut roles.val, &mut roles.test];
@@ -239,16 +241,16 @@ impl Stage for Deal {
             (size.count, size.classes, size.sets) =
                 (part.nodes.len(), part.names.len(), part.sets.len());
             size.multi_label = name == "train" && self.is_multi_label(&part)?;
-            desk.save(name, &part)?;
+            ctx.save(name, &part)?;
         }
         if roles.train.classes > MOST_CLASSES {
             return Err(Error::invalid(format!(
                 "the training labels have {} classes, and djcane takes at most {MOST_CLASSES}: is \
-                 --label-column right?",
+                 `label-column` right?",
                 roles.train.classes
             )));
         }
-        desk.save(SIZES, &roles)
+        ctx.save(SIZES, &roles)
     }
 
     fn output(&self, (): &(), files: &Files) -> Result<Roles> {

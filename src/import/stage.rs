@@ -15,14 +15,14 @@ use super::{
     TABLE, TITLES,
 };
 use crate::budget::MIB;
+use crate::data::csr::Graph;
+use crate::data::ids::Ids;
+use crate::data::strings::Strings;
+use crate::engine::journal::Journal;
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::{Error, Result};
-use crate::graph::csr::Graph;
-use crate::graph::ids::Ids;
 use crate::math::pages;
-use crate::store::journal::Journal;
-use crate::store::sort::Cell;
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
-use crate::store::strings::Strings;
+use crate::storage::sort::Cell;
 
 /// The stage that imports one table.
 #[derive(Serialize)]
@@ -108,7 +108,9 @@ impl Import<'_> {
             (ONE_WAY_BUCKETS.into(), piled(self.dealt()[1])),
         ];
         let task = Journal::declare(task, journal);
-        drafts.into_iter().fold(task, |task, (name, bytes)| task.writes(name, Life::Draft, bytes))
+        drafts
+            .into_iter()
+            .fold(task, |task, (name, bytes)| task.writes(name, Retention::Draft, bytes))
     }
 
     fn declare_result(&self, task: Task) -> Task {
@@ -122,20 +124,18 @@ impl Import<'_> {
                 GRAPH,
                 expected.graph,
             ),
-            Kind::Content => task.writes(FEATURES, Life::Kept, expected.profile.bytes()).writes(
-                FREQUENCIES,
-                Life::Kept,
-                4 * self.census.keys,
-            ),
+            Kind::Content => task
+                .writes(FEATURES, Retention::Kept, expected.profile.bytes())
+                .writes(FREQUENCIES, Retention::Kept, 4 * self.census.keys),
             Kind::Titles => {
                 let Census { records, title_bytes, nodes, .. } = self.census;
                 Strings::declare(task, TITLES, records, title_bytes).writes(
                     PLACES,
-                    Life::Kept,
+                    Retention::Kept,
                     4 * nodes,
                 )
             }
-            _ => task.writes(TABLE, Life::Kept, size_of::<Cell>() * self.census.records),
+            _ => task.writes(TABLE, Retention::Kept, size_of::<Cell>() * self.census.records),
         }
     }
 }
@@ -145,6 +145,8 @@ impl Stage for Import<'_> {
     /// change no output.
     type Plan = Limits;
     type Output = Imported;
+    const NAME: &'static str = "import";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<Limits> {
         Ok(limits)
@@ -171,16 +173,16 @@ impl Stage for Import<'_> {
     fn tasks(&self, limits: &Limits) -> Vec<Task> {
         // Progress counts the records as they are read, and each time that they are dealt.
         let passes = 2 + usize::from(self.kind == Kind::Edges { directed: true });
-        let task = Task::new(passes * self.census.records).writes(COUNTS, Life::Kept, MIB);
+        let task = Task::new(passes * self.census.records).writes(COUNTS, Retention::Kept, MIB);
         vec![self.declare_drafts(self.declare_result(task), limits.memory)]
     }
 
-    fn run(&self, limits: &Limits, _: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, limits: &Limits, _: usize, ctx: &TaskContext) -> Result<()> {
         let source = self.source.ok_or_else(|| Error::failed("there are no files to import"))?;
         if self.cost(limits).seconds > limits.task_seconds {
-            desk.expect_checkpoints();
+            ctx.expect_checkpoints();
         }
-        let journal = &Journal::open(desk, Duration::from_secs_f64(limits.task_seconds))?;
+        let journal = &Journal::open(ctx, Duration::from_secs_f64(limits.task_seconds))?;
         let intake = &journal.step(|saved| intake::read(source, self.kind, saved, journal))?;
         // What the reader's thread freed would otherwise stay resident beside the next steps.
         pages::trim();
@@ -203,7 +205,7 @@ impl Stage for Import<'_> {
         };
         let rows = self.earlier_nodes.count() + counts.nodes.fresh;
         Assembly { journal, intake, kind: self.kind, nodes, keys, rows }.run(&mut counts)?;
-        desk.save(COUNTS, &counts)
+        ctx.save(COUNTS, &counts)
     }
 
     fn output(&self, _: &Limits, files: &Files) -> Result<Imported> {

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use arrow::array::{ArrayRef, Float32Array, RecordBatch, StringArray};
+use arrow_array::{ArrayRef, Float32Array, RecordBatch, StringArray};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
@@ -17,13 +17,13 @@ use super::census::Census;
 use super::source::Source;
 use super::{Import, Kind};
 use crate::budget::MIB;
+use crate::data::ids::Ids;
+use crate::engine::stage::{Limits, Stage};
+use crate::engine::stage_dir::{Receipt, StageDir};
 use crate::error::{Error, Result};
-use crate::graph::ids::Ids;
 use crate::input::{Content, Inputs};
 use crate::math::random::Random;
 use crate::progress::Progress;
-use crate::store::shelf::{Receipt, Shelf};
-use crate::store::stage::{Limits, Stage};
 
 /// So little that the dictionaries overflow.
 const MEMORY: usize = 13 * MIB;
@@ -64,8 +64,8 @@ impl Case {
         let stage =
             Import { kind: self.kind, files: vec![], earlier_nodes, source: Some(&source), census };
         fs::create_dir_all(out).unwrap();
-        let shelf = Shelf { folder: out.into(), scratch: out.join("scratch") };
-        shelf.run((&stage, &limits), (&stage.tasks(&limits), 0), limits.memory, progress)
+        let stage_dir = StageDir { folder: out.into(), scratch: out.join("scratch") };
+        stage_dir.run((&stage, &limits), (&stage.tasks(&limits), 0), limits.memory, progress)
     }
 
     /// An attempt that is told to stop as soon as it has taken a checkpoint.
@@ -87,7 +87,7 @@ impl Case {
     /// Checks that the files are the same however often it is stopped, with `between` attempts.
     fn check(&self, between: impl Fn(&Path, usize) -> usize) {
         let digests = |receipt: Receipt| -> BTreeMap<_, _> {
-            receipt.files.into_iter().map(|(name, seal)| (name, seal.digest)).collect()
+            receipt.files.into_iter().map(|(name, checksum)| (name, checksum.digest)).collect()
         };
         let limits = Limits { memory: 256 * MIB, task_seconds: 1e6, spread: 1 };
         let whole = self.attempt(&self.folder.path().join("whole"), limits, &Progress::default());

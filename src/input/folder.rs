@@ -71,7 +71,7 @@ pub fn recognise(folder: &Path, inputs: &Inputs, opener: Opener) -> Result<Table
     let has_flags = Table::ALL.iter().any(|&table| !inputs.paths(table).is_empty());
     if tables.iter().all(Vec::is_empty) && !has_flags {
         let advice = "no known layout was found; name the files edges.*, features.*, text.* and \
-                      labels.*, or give them with --edges, --features, --text and --labels";
+                      labels.*, or give them with `edges`, `features`, `text` and `labels`";
         return Err(Error::in_file(folder, advice));
     }
     Ok(tables)

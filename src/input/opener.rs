@@ -95,7 +95,7 @@ fn encoding_named(name: &str) -> Result<&'static Encoding> {
         _ => name.replace('_', "-"),
     };
     Encoding::for_label(label.as_bytes()).ok_or_else(|| {
-        Error::invalid(format!("--encoding {name} is unknown; try windows-1252 or utf-16"))
+        Error::invalid(format!("`encoding` {name} is unknown; try windows-1252 or utf-16"))
     })
 }
 
@@ -105,7 +105,7 @@ struct Zstd<R>(R);
 impl<R: Read> Read for Zstd<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).map_err(|error| match error.to_string().contains("too much memory") {
-            true => io::Error::other("its zstd window is too large: raise --memory, or unpack it"),
+            true => io::Error::other("its zstd window is too large: raise `memory`, or unpack it"),
             false => error,
         })
     }

@@ -74,7 +74,7 @@ impl<'a> Blocks<'a> {
         self.opener.hold(LINE_COPIES * bytes.len());
         let (path, first_line) = (self.path, self.lines_before + 1);
         let not_text = |before: &[u8]| {
-            let advice = "this is not UTF-8 text; name its encoding, as in --encoding windows-1252";
+            let advice = "this is not UTF-8 text; name its encoding, as in `encoding` windows-1252";
             Error::at_line(path, first_line + line_ends(before), advice)
         };
         if let Some(zero) = memchr::memchr(0, &bytes).filter(|_| first_line == 1) {

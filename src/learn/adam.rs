@@ -64,9 +64,9 @@ fn update(
     let len = weights.len();
     let (gradient, means, squares) = (&mut gradient[..len], &mut means[..len], &mut squares[..len]);
     vectorised!(_ => for at in 0..len {
-        let slope = std::mem::take(&mut gradient[at]);
-        means[at] = MEAN_DECAY * means[at] + (1.0 - MEAN_DECAY) * slope + FLOOR;
-        squares[at] = SQUARE_DECAY * squares[at] + (1.0 - SQUARE_DECAY) * slope * slope + FLOOR;
+        let derivative = std::mem::take(&mut gradient[at]);
+        means[at] = MEAN_DECAY * means[at] + (1.0 - MEAN_DECAY) * derivative + FLOOR;
+        squares[at] = SQUARE_DECAY * squares[at] + (1.0 - SQUARE_DECAY) * derivative * derivative + FLOOR;
         weights[at] -= rate * means[at] / (squares[at].sqrt() + EPSILON);
     })
 }

@@ -34,10 +34,10 @@ impl Calibration {
             |point: &[f32]| Self { link, scale: guess * point[0].exp(), shifts: point[1..].into() };
         let objective = |point: &[f32]| {
             let (mut loss, mut gradient) = at(point).loss(scores, targets);
-            for (index, (slope, value)) in gradient.iter_mut().zip(point).enumerate() {
+            for (index, (derivative, value)) in gradient.iter_mut().zip(point).enumerate() {
                 let ridge = if index == 0 { SCALE_RIDGE } else { SHIFT_RIDGE };
                 loss += f64::from(ridge * value * value / 2.0);
-                *slope += ridge * value;
+                *derivative += ridge * value;
             }
             Ok((loss, gradient))
         };

@@ -5,10 +5,10 @@ use std::ops::Range;
 use ndarray::{Array2, CowArray, Ix2, s};
 
 use super::link::Link;
+use crate::data::matrix::MatrixReader;
 use crate::error::Result;
 use crate::math::dense::View;
 use crate::math::random::Permutation;
-use crate::store::matrix::MatrixReader;
 
 /// Rows that can be read a few at a time, from any thread.
 pub trait Rows: Sync {

@@ -5,9 +5,9 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::learner::Footprint;
-use crate::flow::pieces;
 use crate::math::dense::{View, ViewMut, add_product, rows_mut};
 use crate::math::vector::{dot_inline, exp, vectorised};
+use crate::parallel::pieces;
 
 /// The points that a tile of rows meets at a time.
 const POINTS: usize = 256;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::error::Result;
-use crate::flow::{part, pieces};
+use crate::parallel::{part, pieces};
 
 /// Gradients that threads add to apart. Their number is fixed, and so is the order of their sum.
 pub struct Lanes(Vec<Vec<f32>>);
@@ -27,7 +27,10 @@ impl Lanes {
             lanes.map(|(index, lane)| add(index, lane)).collect::<Result<_>>()?;
         let (total, others) = self.0.split_first_mut().expect("there is a lane");
         for lane in others {
-            total.iter_mut().zip(lane).for_each(|(sum, slope)| *sum += std::mem::take(slope));
+            total
+                .iter_mut()
+                .zip(lane)
+                .for_each(|(sum, derivative)| *sum += std::mem::take(derivative));
         }
         Ok((losses.iter().sum(), total))
     }

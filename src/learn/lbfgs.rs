@@ -113,7 +113,7 @@ impl Lbfgs {
 
     /// The two-loop recursion: the estimated inverse Hessian times the negative gradient.
     fn descent(&self) -> Vec<f32> {
-        let mut direction: Vec<f32> = self.gradient.iter().map(|slope| -slope).collect();
+        let mut direction: Vec<f32> = self.gradient.iter().map(|derivative| -derivative).collect();
         let mut shares = Vec::new();
         for past in &self.history {
             let share = dot(&past.shift, &direction) / past.curvature;

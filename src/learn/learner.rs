@@ -62,14 +62,14 @@ pub struct Trained {
 
 /// A calibration and the threshold that suits it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Verdict {
+pub struct Calibrator {
     calibration: Calibration,
     threshold: Option<f32>,
     /// The mean log loss of the rows that they were fitted on.
     pub loss: f32,
 }
 
-impl Verdict {
+impl Calibrator {
     /// An upper bound on the memory of one, and of the scores that it is fitted on.
     pub fn bytes(size: Size) -> usize {
         4 * (size.spare_rows() + 40) * (size.classes + 1)

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::examples::{Examples, Size};
 use super::lanes::Lanes;
 use super::lbfgs::{Lbfgs, Stop};
-use super::learner::{Learner, Needs, Trained, Verdict};
+use super::learner::{Calibrator, Learner, Needs, Trained};
 use super::model::Scorer;
 use super::network::Network;
 use super::tiles::rows_per_tile;
@@ -40,7 +40,7 @@ impl Default for Logistic {
 pub struct Descent {
     network: Network,
     search: Lbfgs,
-    verdict: Option<Verdict>,
+    calibrator: Option<Calibrator>,
     losses: Vec<f32>,
 }
 
@@ -87,7 +87,7 @@ impl Learner for Logistic {
             // With few classes, reading the rows takes longer than the products.
             step_flops: size.rows * size.width * (4 * size.classes + 80),
             state: Lbfgs::bytes(count) + model.bytes + 4 * FINAL.passes,
-            scratch: 4 * count * (LANES + 1) + Verdict::bytes(size),
+            scratch: 4 * count * (LANES + 1) + Calibrator::bytes(size),
             model,
         }
     }
@@ -97,11 +97,11 @@ impl Learner for Logistic {
         let prior = examples.targets.prior(0..size.rows);
         let network = Network::constant(vec![size.width, size.classes], &prior);
         let search = Lbfgs::new(network.parameters.clone(), self.curvatures(examples)?);
-        Ok(Descent { network, search, verdict: None, losses: Vec::new() })
+        Ok(Descent { network, search, calibrator: None, losses: Vec::new() })
     }
 
     fn step(&self, state: &mut Descent, examples: Examples) -> Result<bool> {
-        let (spare, is_trial) = (examples.spare(), state.verdict.is_none());
+        let (spare, is_trial) = (examples.spare(), state.calibrator.is_none());
         let (rows, Stop { passes, tolerance }) =
             if is_trial { (spare.start, TRIAL) } else { (spare.end, FINAL) };
         state.network.parameters = state.search.trial();
@@ -110,16 +110,16 @@ impl Learner for Logistic {
         state.losses.push(state.search.loss() as f32 / rows as f32);
         state.network.parameters.copy_from_slice(state.search.best());
         if is_trial && !more {
-            state.verdict = Some(state.network.verdict(examples, spare)?);
+            state.calibrator = Some(state.network.calibrator(examples, spare)?);
             state.search.restart();
         }
         Ok(more || is_trial)
     }
 
     fn finish(&self, state: Descent, _: Examples) -> Result<Trained> {
-        let verdict = state.verdict.expect("the trial ends before the last step");
+        let calibrator = state.calibrator.expect("the trial ends before the last step");
         let method = format!("logistic regression, C = {}", self.c);
-        Ok(verdict.on(Scorer::Network(state.network), method, state.losses))
+        Ok(calibrator.on(Scorer::Network(state.network), method, state.losses))
     }
 }
 

@@ -106,15 +106,6 @@ pub fn decide(probabilities: &[f32], threshold: Option<f32>, classes: &mut Vec<u
     classes.extend(chosen.map(|class| class as u32));
 }
 
-/// Sets `classes` to the `k` likeliest, ascending. Ties go to the lower class.
-pub fn top_k(probabilities: &[f32], k: usize, classes: &mut Vec<u32>) {
-    classes.clear();
-    classes.extend(0..probabilities.len() as u32);
-    classes.sort_by(|&a, &b| probabilities[b as usize].total_cmp(&probabilities[a as usize]));
-    classes.truncate(k);
-    classes.sort_unstable();
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -142,8 +133,6 @@ mod tests {
         assert_eq!(classes, [2]);
         decide(&probabilities, Some(0.3), &mut classes);
         assert_eq!(classes, [0, 2, 3]);
-        top_k(&probabilities, 2, &mut classes);
-        assert_eq!(classes, [0, 2]);
     }
 
     #[test]

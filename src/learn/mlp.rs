@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::adam::Adam;
 use super::examples::{Examples, Size};
 use super::lanes::Lanes;
-use super::learner::{Learner, Needs, Trained, Verdict};
+use super::learner::{Calibrator, Learner, Needs, Trained};
 use super::model::Scorer;
 use super::network::Network;
 use crate::error::Result;
@@ -41,7 +41,7 @@ pub struct Training {
     network: Network,
     adam: Adam,
     rate: f32,
-    best: Option<(Network, Verdict)>,
+    best: Option<(Network, Calibrator)>,
     stale_rounds: usize,
     losses: Vec<f32>,
 }
@@ -105,7 +105,7 @@ impl Learner for Mlp {
             state: 4 * model.bytes + 4 * MOST_ROUNDS,
             scratch: LANES * model.bytes
                 + 8 * BATCH * (size.width + size.classes)
-                + Verdict::bytes(size),
+                + Calibrator::bytes(size),
             model,
         }
     }
@@ -122,10 +122,11 @@ impl Learner for Mlp {
         let loss = self.train_round(state, examples)?;
         state.losses.push(loss);
         let spare = examples.spare();
-        let verdict = state.network.verdict(examples, spare.clone())?;
+        let calibrator = state.network.calibrator(examples, spare.clone())?;
         state.stale_rounds += 1;
-        if spare.is_empty() || state.best.as_ref().is_none_or(|best| verdict.loss < best.1.loss) {
-            (state.best, state.stale_rounds) = (Some((state.network.clone(), verdict)), 0);
+        if spare.is_empty() || state.best.as_ref().is_none_or(|best| calibrator.loss < best.1.loss)
+        {
+            (state.best, state.stale_rounds) = (Some((state.network.clone(), calibrator)), 0);
         } else if state.stale_rounds == PATIENCE / 2 {
             state.rate /= 2.0;
         }
@@ -133,9 +134,9 @@ impl Learner for Mlp {
     }
 
     fn finish(&self, state: Training, _: Examples) -> Result<Trained> {
-        let (network, verdict) = state.best.expect("a step was taken");
+        let (network, calibrator) = state.best.expect("a step was taken");
         let method = format!("MLP with hidden layers {:?}, stopped early", self.hidden);
-        Ok(verdict.on(Scorer::Network(network), method, state.losses))
+        Ok(calibrator.on(Scorer::Network(network), method, state.losses))
     }
 }
 

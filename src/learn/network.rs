@@ -6,13 +6,13 @@ use ndarray::{Array2, ArrayViewMut2};
 use serde::{Deserialize, Serialize};
 
 use super::examples::{Examples, Targets};
-use super::learner::{Footprint, Verdict};
+use super::learner::{Calibrator, Footprint};
 use super::tiles::{par_rows, rows_per_tile};
+use crate::data::matrix::shaped;
 use crate::error::Result;
 use crate::math::dense::{View, add_product, flat, flat_mut, product, rows_mut};
 use crate::math::random::Random;
 use crate::math::vector::{add_scaled, dot, dot_inline, vectorised};
-use crate::store::matrix::shaped;
 
 /// A matrix product with so few columns would leave most of each vector register empty.
 const FEW_OUTPUTS: usize = 4;
@@ -112,13 +112,13 @@ impl Network {
     }
 
     /// Calibrates it on the examples in `range`.
-    pub fn verdict(&self, examples: Examples, range: Range<usize>) -> Result<Verdict> {
+    pub fn calibrator(&self, examples: Examples, range: Range<usize>) -> Result<Calibrator> {
         let size = examples.size();
         let tile = rows_per_tile(size.width.max(size.classes));
         let scores = par_rows(range.clone(), size.classes, tile, |range| {
             Ok(self.scores(examples.rows.read(range)?.view()))
         })?;
-        Verdict::fit(scores, &examples.targets.pick(range), 1.0)
+        Calibrator::fit(scores, &examples.targets.pick(range), 1.0)
     }
 
     /// Returns the total log loss of `rows`, whose `targets` are at `indices`, and adds its
@@ -137,9 +137,9 @@ impl Network {
             scored.map(|(scores, at)| f64::from(targets.link.loss(scores, targets.of(at)))).sum();
         for layer in layers(&self.widths).into_iter().rev() {
             let (input, shape) = (outputs.pop(), (errors.ncols(), layer.inputs));
-            let slopes = ArrayViewMut2::from_shape(shape, &mut gradient[layer.weights.clone()]);
+            let gradients = ArrayViewMut2::from_shape(shape, &mut gradient[layer.weights.clone()]);
             let seen = input.as_ref().map_or(rows.reborrow(), |rows| rows.view());
-            add_product(slopes.expect("a layer's shape"), 1.0, errors.t(), seen);
+            add_product(gradients.expect("a layer's shape"), 1.0, errors.t(), seen);
             for errors in flat(&errors).chunks(shape.0) {
                 add_scaled(&mut gradient[layer.biases.clone()], 1.0, errors);
             }
@@ -179,9 +179,9 @@ mod tests {
             network.randomise(&mut Random::new(&[2]));
             assert_gradient(&network.parameters, |point| {
                 let moved = Network { parameters: point.into(), ..network.clone() };
-                let mut slopes = vec![0.0; point.len()];
-                let loss = moved.add_gradient(rows.view(), &targets, 0..12, &mut slopes);
-                (loss + moved.add_penalty(0.3, &mut slopes), slopes)
+                let mut gradients = vec![0.0; point.len()];
+                let loss = moved.add_gradient(rows.view(), &targets, 0..12, &mut gradients);
+                (loss + moved.add_penalty(0.3, &mut gradients), gradients)
             });
         }
     }

@@ -14,12 +14,12 @@ use super::examples::{Examples, Size, Targets};
 use super::kernel::{BAND, Kernel, KernelModel};
 use super::tiles::{par_rows, rows_per_tile};
 use crate::error::Result;
-use crate::flow::pieces;
 use crate::math::dense::{
     ViewMut, add_gram, cholesky, par_add_product, product, rows_mut, solve_rows,
     solve_rows_transposed,
 };
 use crate::math::vector::dot;
+use crate::parallel::pieces;
 use crate::progress::Progress;
 
 /// The rows whose kernel values exist at once.

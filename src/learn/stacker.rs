@@ -16,11 +16,11 @@ use super::lbfgs::{Lbfgs, Stop};
 use super::learner::Footprint;
 use super::link::Link;
 use super::tiles::rows_per_tile;
+use crate::data::matrix::shaped;
 use crate::error::Result;
 use crate::math::dense::{View, add_product, rows_mut};
 use crate::math::vector::{add_scaled, dot};
 use crate::progress::Progress;
-use crate::store::matrix::shaped;
 
 const LANES: usize = 8;
 /// The penalty on each weight's distance from an equal share.
@@ -43,7 +43,7 @@ pub struct Stacker {
 
 /// Rows of scores, of which only some teach.
 #[derive(Clone, Copy)]
-pub struct Lesson<'a> {
+pub struct TrainingSet<'a> {
     /// The sources' scores, by models that did not see the row's classes.
     pub rows: View<'a>,
     /// The rows' classes.
@@ -115,32 +115,32 @@ impl Stacker {
     }
 
     /// Returns the log loss of a tile of the lesson, and adds its gradient.
-    fn add_gradient(&self, lesson: Lesson, tile: Range<usize>, gradient: &mut [f32]) -> f64 {
-        let (rows, classes) = (lesson.rows.slice(s![tile.clone(), ..]), self.prior.len());
+    fn add_gradient(&self, training: TrainingSet, tile: Range<usize>, gradient: &mut [f32]) -> f64 {
+        let (rows, classes) = (training.rows.slice(s![tile.clone(), ..]), self.prior.len());
         let (roots, rest) = gradient.split_at_mut(self.sources);
         let (bias, mixing) = rest.split_at_mut(classes);
         let (mut errors, mut loss) = (self.log_odds(rows), 0.0);
         let mut agreement = vec![0.0; rows.ncols()];
         for ((errors, row), index) in rows_mut(errors.view_mut()).zip(rows.outer_iter()).zip(tile) {
-            if !(lesson.teaches)(index) {
+            if !(training.teaches)(index) {
                 errors.fill(0.0);
                 continue;
             }
-            loss += f64::from(self.link.loss(errors, lesson.targets.of(index)));
+            loss += f64::from(self.link.loss(errors, training.targets.of(index)));
             add_scaled(bias, 1.0, errors);
             let sources = row.to_slice().expect("rows are contiguous").chunks_exact(classes);
             for (sums, scores) in agreement.chunks_exact_mut(classes).zip(sources) {
                 sums.iter_mut().zip(scores).zip(&*errors).for_each(|((sum, a), b)| *sum += a * b);
             }
         }
-        for ((slope, root), sums) in
+        for ((derivative, root), sums) in
             roots.iter_mut().zip(&self.parameters).zip(agreement.chunks(classes))
         {
-            *slope += 2.0 * root * sums.iter().sum::<f32>();
+            *derivative += 2.0 * root * sums.iter().sum::<f32>();
         }
         if !mixing.is_empty() {
-            let slopes = ArrayViewMut2::from_shape((rows.ncols(), classes), mixing);
-            add_product(slopes.expect("the mixing's shape"), 1.0, rows.t(), errors.view());
+            let gradients = ArrayViewMut2::from_shape((rows.ncols(), classes), mixing);
+            add_product(gradients.expect("the mixing's shape"), 1.0, rows.t(), errors.view());
         }
         loss
     }
@@ -148,31 +148,31 @@ impl Stacker {
     /// Returns the penalty, and adds its gradient.
     fn add_penalty(&self, gradient: &mut [f32]) -> f64 {
         let mut penalty = 0.0;
-        for (slope, root) in gradient.iter_mut().zip(&self.parameters[..self.sources]) {
+        for (derivative, root) in gradient.iter_mut().zip(&self.parameters[..self.sources]) {
             let excess = root * root - (self.sources as f32).recip();
             penalty += WEIGHT_RIDGE * excess * excess / 2.0;
-            *slope += WEIGHT_RIDGE * excess * 2.0 * root;
+            *derivative += WEIGHT_RIDGE * excess * 2.0 * root;
         }
         let (bias, mixing) = self.parameters[self.sources..].split_at(self.prior.len());
-        let (bias_slopes, slopes) = gradient[self.sources..].split_at_mut(bias.len());
+        let (bias_slopes, gradients) = gradient[self.sources..].split_at_mut(bias.len());
         penalty += BIAS_RIDGE * dot(bias, bias) / 2.0;
         add_scaled(bias_slopes, BIAS_RIDGE, bias);
         // Student's prior on each source's block: a ridge that gives way where the rows insist.
         let block = bias.len().pow(2);
         let bend = (MIXING_FREEDOM + block as f32) / 2.0;
-        for (values, slopes) in mixing.chunks(block).zip(slopes.chunks_mut(block)) {
+        for (values, gradients) in mixing.chunks(block).zip(gradients.chunks_mut(block)) {
             let size = MIXING_RIDGE * dot(values, values) / 2.0 / bend;
             penalty += bend * size.ln_1p();
-            add_scaled(slopes, MIXING_RIDGE / (1.0 + size), values);
+            add_scaled(gradients, MIXING_RIDGE / (1.0 + size), values);
         }
         penalty.into()
     }
 
-    fn objective(&self, lesson: Lesson) -> Result<(f64, Vec<f32>)> {
-        let (rows, tile) = (lesson.rows.nrows(), rows_per_tile(lesson.rows.ncols()));
+    fn objective(&self, training: TrainingSet) -> Result<(f64, Vec<f32>)> {
+        let (rows, tile) = (training.rows.nrows(), rows_per_tile(training.rows.ncols()));
         let lanes = Lanes::new(LANES, self.parameters.len());
         let (loss, mut gradient) = lanes.sum_tiles(rows, tile, |tile, gradient| {
-            Ok(self.add_gradient(lesson, tile, gradient))
+            Ok(self.add_gradient(training, tile, gradient))
         })?;
         let penalty = self.add_penalty(&mut gradient);
         Ok((loss + penalty, gradient))
@@ -181,7 +181,7 @@ impl Stacker {
     /// Fits it in at most so many passes. Also returns the loss per row after each.
     pub fn fit(
         mut self,
-        lesson: Lesson,
+        training: TrainingSet,
         passes: usize,
         progress: &Progress,
     ) -> Result<(Self, Vec<f32>)> {
@@ -190,8 +190,8 @@ impl Stacker {
         let search = Lbfgs::minimise(self.parameters.clone(), stop, |point| {
             progress.check()?;
             self.parameters.copy_from_slice(point);
-            let (loss, gradient) = self.objective(lesson)?;
-            least = least.min(loss as f32 / lesson.rows.nrows() as f32);
+            let (loss, gradient) = self.objective(training)?;
+            least = least.min(loss as f32 / training.rows.nrows() as f32);
             losses.push(least);
             Ok((loss, gradient))
         })?;
@@ -212,11 +212,12 @@ mod tests {
         for (link, mixes) in [(Link::Softmax, true), (Link::Sigmoid, true), (Link::Softmax, false)]
         {
             let targets = Targets { link, ..targets.clone() };
-            let lesson = Lesson { rows: rows.view(), targets: &targets, teaches: &|row| row != 3 };
+            let training =
+                TrainingSet { rows: rows.view(), targets: &targets, teaches: &|row| row != 3 };
             let (mut stacker, mut random) = (Stacker::new(2, &targets, mixes), Random::new(&[1]));
             stacker.parameters.iter_mut().for_each(|value| *value += random.within(0.1));
             assert_gradient(&stacker.parameters, |point| {
-                Stacker { parameters: point.into(), ..stacker.clone() }.objective(lesson).unwrap()
+                Stacker { parameters: point.into(), ..stacker.clone() }.objective(training).unwrap()
             });
         }
     }
@@ -227,10 +228,12 @@ mod tests {
         let score =
             |(row, column): (usize, usize)| f32::from(column == row % 2) + random.within(1.0);
         let rows = Array2::from_shape_fn((4000, 4), score);
-        let lesson = Lesson { rows: rows.view(), targets: &targets, teaches: &|_| true };
-        let fitted = Stacker::new(2, &targets, false).fit(lesson, 50, &Progress::default());
+        let training = TrainingSet { rows: rows.view(), targets: &targets, teaches: &|_| true };
+        let fitted = Stacker::new(2, &targets, false).fit(training, 50, &Progress::default());
         let (stacker, _) = fitted.unwrap();
-        assert!(stacker.objective(lesson).unwrap().1.iter().all(|slope| slope.abs() < 1.0));
+        assert!(
+            stacker.objective(training).unwrap().1.iter().all(|derivative| derivative.abs() < 1.0)
+        );
         let weights: Vec<f32> = stacker.weights().collect();
         assert!(weights[0] > 10.0 * weights[1], "{weights:?}");
     }

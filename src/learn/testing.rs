@@ -24,7 +24,7 @@ pub fn assert_close(found: &Array2<f32>, expected: &Array2<f32>, tolerance: f32)
 /// Compares the gradient of `objective` at `point` with central differences.
 #[track_caller]
 pub fn assert_gradient(point: &[f32], objective: impl Fn(&[f32]) -> (f64, Vec<f32>)) {
-    for (index, slope) in objective(point).1.into_iter().enumerate() {
+    for (index, derivative) in objective(point).1.into_iter().enumerate() {
         let loss_at = |shift: f32| {
             let mut moved = point.to_vec();
             moved[index] += shift;
@@ -32,8 +32,8 @@ pub fn assert_gradient(point: &[f32], objective: impl Fn(&[f32]) -> (f64, Vec<f3
         };
         let numeric = ((loss_at(1e-3) - loss_at(-1e-3)) / 2e-3) as f32;
         assert!(
-            (numeric - slope).abs() < 0.02 * (1.0 + slope.abs()),
-            "{index}: {numeric}, {slope}"
+            (numeric - derivative).abs() < 0.02 * (1.0 + derivative.abs()),
+            "{index}: {numeric}, {derivative}"
         );
     }
 }

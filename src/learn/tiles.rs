@@ -5,8 +5,8 @@ use std::ops::Range;
 use ndarray::{Array2, Axis};
 use rayon::prelude::*;
 
+use crate::data::matrix::tile_rows;
 use crate::error::Result;
-use crate::store::matrix::tile_rows;
 
 /// How many rows of `width` a thread works on at a time, with room for a few copies.
 pub fn rows_per_tile(width: usize) -> usize {

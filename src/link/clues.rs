@@ -5,10 +5,10 @@ use std::borrow::Cow;
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::data::csr::Neighbours;
+use crate::data::matrix::MatrixReader;
 use crate::error::Result;
-use crate::graph::csr::Neighbours;
 use crate::math::vector::{add_scaled, dot, set_length};
-use crate::store::matrix::MatrixReader;
 
 /// The neighbours that stand for all of a node's, so that a hub costs no more than other nodes.
 pub const SAMPLE: usize = 8;

@@ -8,13 +8,13 @@ use super::clues::{Clues, SAMPLE, Witness};
 use super::hold_out::{HeldOut, Pairs};
 use super::scan::{BLOCK, scan_bytes};
 use crate::budget::require;
-use crate::classify::Evidence;
+use crate::classify::Embeddings;
+use crate::data::csr::Graph;
+use crate::data::matrix::Matrix;
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::flow::{map_few_in_order, part};
-use crate::graph::csr::Graph;
-use crate::store::matrix::Matrix;
-use crate::store::sort::Cell;
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+use crate::parallel::{map_few_in_order, part};
+use crate::storage::sort::Cell;
 
 /// Pairs with a row of [`Clues`] each.
 #[derive(Serialize)]
@@ -44,8 +44,8 @@ fn name(stripe: usize) -> String {
 }
 
 impl Describe {
-    pub fn new(held: &HeldOut, evidence: Evidence) -> Self {
-        let (structure, content) = (evidence.structure, evidence.content.map(|it| it.vectors));
+    pub fn new(held: &HeldOut, embeddings: Embeddings) -> Self {
+        let (structure, content) = (embeddings.structure, embeddings.content.map(|it| it.vectors));
         Self { pairs: held.pairs.clone(), both_ways: held.both_ways.clone(), structure, content }
     }
 
@@ -63,6 +63,8 @@ impl Stage for Describe {
     /// The number of stripes.
     type Plan = usize;
     type Output = Described;
+    const NAME: &'static str = "pair-features";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let cost = self.cost(&1);
@@ -83,18 +85,18 @@ impl Stage for Describe {
     fn tasks(&self, &stripes: &usize) -> Vec<Task> {
         let task = |index| {
             let pairs = part(self.pairs.count(), stripes, index).len();
-            Task::new(pairs).writes(name(index), Life::Kept, size_of::<Clues>() * pairs)
+            Task::new(pairs).writes(name(index), Retention::Kept, size_of::<Clues>() * pairs)
         };
         (0..stripes).map(task).collect()
     }
 
-    fn run(&self, &stripes: &usize, index: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, &stripes: &usize, index: usize, ctx: &TaskContext) -> Result<()> {
         let mut degrees = Vec::with_capacity(self.both_ways.shape.nodes);
         self.both_ways.visit_rows(BLOCK, |_, arcs| {
             degrees.push(arcs.targets.len() as u32);
-            desk.progress.check()
+            ctx.progress.check()
         })?;
-        let room = desk.memory.saturating_sub(self.fixed_bytes());
+        let room = ctx.memory.saturating_sub(self.fixed_bytes());
         let is_mapped = self.both_ways.shape.bytes() <= room;
         let at_once = if is_mapped { usize::MAX } else { room / self.thread_bytes() };
         let open = |matrix: &Option<Matrix>| matrix.as_ref().map(Matrix::open).transpose();
@@ -114,10 +116,10 @@ impl Stage for Describe {
                     clues.push(witness.clues(&first, &witness.end(pair.column)?)?);
                 }
             }
-            desk.progress.advance(clues.len() as u64).map(|()| clues)
+            ctx.progress.advance(clues.len() as u64).map(|()| clues)
         };
         let stripe = part(self.pairs.count(), stripes, index);
-        desk.write(&name(index), |file| {
+        ctx.write(&name(index), |file| {
             map_few_in_order(stripe, 512, at_once, describe, |clues| file.put(&clues))
         })
     }

@@ -5,12 +5,12 @@
 //! Kruskal rejects last are those that would be removed first.
 
 use super::scan::{BLOCK, PairSpool, scan_bytes};
+use crate::data::csr::Graph;
+use crate::engine::stage::TaskContext;
 use crate::error::Result;
-use crate::graph::csr::Graph;
 use crate::math::random::Permutation;
-use crate::store::file::Reader;
-use crate::store::sort::Cell;
-use crate::store::stage::Desk;
+use crate::storage::file::Reader;
+use crate::storage::sort::Cell;
 
 /// Disjoint sets of nodes.
 struct Components(Vec<u32>);
@@ -34,9 +34,9 @@ impl Components {
 
 /// The edges outside a random spanning forest, as `[u32; 2]` with the lesser node first. Any number
 /// of the last ones is a fair sample.
-pub fn spare_edges(both_ways: &Graph, seed: u64, desk: &Desk) -> Result<Reader> {
+pub fn spare_edges(both_ways: &Graph, seed: u64, ctx: &TaskContext) -> Result<Reader> {
     let nodes = both_ways.shape.nodes;
-    let mut shuffled = desk.sorter(4 * nodes + scan_bytes(both_ways));
+    let mut shuffled = ctx.sorter(4 * nodes + scan_bytes(both_ways));
     both_ways.visit_rows(BLOCK, |node, arcs| {
         // A node's edges get distinct turns, so the sort meets no ties.
         let turns = Permutation::new(1 << 32, &[seed, node.into()]);
@@ -44,10 +44,10 @@ pub fn spare_edges(both_ways: &Graph, seed: u64, desk: &Desk) -> Result<Reader> 
             let turn = turns.at(other as usize) as u32;
             shuffled.push(Cell { row: turn, column: node, payload: other })?;
         }
-        desk.progress.advance(arcs.targets.len() as u64)
+        ctx.progress.advance(arcs.targets.len() as u64)
     })?;
     let mut components = Components((0..nodes as u32).collect());
-    let mut spare = PairSpool::new(desk)?;
+    let mut spare = PairSpool::new(ctx)?;
     shuffled.finish(
         |Cell { column: a, payload: b, .. }| {
             if components.join(a, b) { Ok(()) } else { spare.push([a, b]) }

@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::scan::{BLOCK, scan_bytes};
 use super::{forest, non_edges};
 use crate::budget::{MIB, require};
+use crate::data::csr::{Graph, GraphWriter, Shape};
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::graph::csr::{Graph, GraphWriter, Shape};
-use crate::store::file::Stored;
-use crate::store::sort::{Cell, Sorter};
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+use crate::storage::file::FileRef;
+use crate::storage::sort::{Cell, Sorter};
 
 /// The held-out arcs in both directions, ascending. A payload of one marks those to be listed.
 const HELD: &str = "held.cells";
@@ -21,7 +21,7 @@ const GRAPHS: [&str; 2] = ["undirected", "directed"];
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Pairs {
     /// A [`Cell`] for each, ascending, the lesser node as its row. An edge's payload is one.
-    pub cells: Stored,
+    pub cells: FileRef,
     /// The number of edges.
     pub edges: usize,
     /// The number of non-edges.
@@ -70,9 +70,9 @@ impl HoldOut {
     }
 
     /// Writes the arcs to hold out.
-    fn choose(&self, desk: &Desk) -> Result<()> {
-        let spare = forest::spare_edges(&self.graphs[0], self.seed, desk)?;
-        let (count, mut arcs) = (spare.len::<[u32; 2]>()?, desk.sorter(MIB));
+    fn choose(&self, ctx: &TaskContext) -> Result<()> {
+        let spare = forest::spare_edges(&self.graphs[0], self.seed, ctx)?;
+        let (count, mut arcs) = (spare.len::<[u32; 2]>()?, ctx.sorter(MIB));
         let mut left = count.min(self.wanted);
         let mut chosen = spare.cursor::<[u32; 2]>(count - left..count, MIB / 8);
         while let Some([lesser, greater]) = chosen.next()? {
@@ -81,15 +81,15 @@ impl HoldOut {
             arcs.push(Cell { row: greater, column: lesser, payload: 0 })?;
             left -= 1;
         }
-        desk.write(HELD, |file| arcs.finish(|arc| file.put(&[arc])))
+        ctx.write(HELD, |file| arcs.finish(|arc| file.put(&[arc])))
     }
 
     /// Draws the non-edges, and merges them with the listed edges.
-    fn list(&self, desk: &Desk) -> Result<()> {
-        let held = desk.file(HELD).open()?;
+    fn list(&self, ctx: &TaskContext) -> Result<()> {
+        let held = ctx.file(HELD).open()?;
         let edges = (held.len::<Cell>()? / 2).min(self.listed);
-        let drawn = non_edges::draw(&self.graphs[0], edges, self.seed, desk)?;
-        desk.write(PAIRS, |file| {
+        let drawn = non_edges::draw(&self.graphs[0], edges, self.seed, ctx)?;
+        ctx.write(PAIRS, |file| {
             let (mut held, mut drawn) = (held.scan::<Cell>()?, drawn.scan::<[u32; 2]>()?);
             loop {
                 let edge = held.next()?;
@@ -103,13 +103,13 @@ impl HoldOut {
                 }
             }
         })?;
-        desk.save(COUNTS, &(edges, drawn.len::<[u32; 2]>()?))
+        ctx.save(COUNTS, &(edges, drawn.len::<[u32; 2]>()?))
     }
 
     /// Writes one of the graphs without the held-out arcs.
-    fn write_rest(&self, index: usize, desk: &Desk) -> Result<()> {
-        let (graph, held) = (&self.graphs[index], desk.file(HELD).open()?);
-        let mut rest = GraphWriter::create(desk, GRAPHS[index], graph.shape.weighted)?;
+    fn write_rest(&self, index: usize, ctx: &TaskContext) -> Result<()> {
+        let (graph, held) = (&self.graphs[index], ctx.file(HELD).open()?);
+        let mut rest = GraphWriter::create(ctx, GRAPHS[index], graph.shape.weighted)?;
         let mut held = held.scan::<Cell>()?;
         graph.visit_rows(BLOCK, |node, arcs| {
             for (at, &target) in arcs.targets.iter().enumerate() {
@@ -118,15 +118,17 @@ impl HoldOut {
                     rest.push(node, target, arcs.weight(at) as f32)?;
                 }
             }
-            desk.progress.advance(arcs.targets.len() as u64 / 4)
+            ctx.progress.advance(arcs.targets.len() as u64 / 4)
         })?;
-        desk.save(&shape_name(index), &rest.finish(graph.shape.nodes, desk)?)
+        ctx.save(&shape_name(index), &rest.finish(graph.shape.nodes, ctx)?)
     }
 }
 
 impl Stage for HoldOut {
     type Plan = ();
     type Output = HeldOut;
+    const NAME: &'static str = "hold-out-edges";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         require("holding out edges", self.cost(&()).memory, limits.memory)
@@ -144,22 +146,23 @@ impl Stage for HoldOut {
 
     fn tasks(&self, (): &()) -> Vec<Task> {
         let choose = Task::new(self.graphs[0].shape.arcs);
-        let choose = choose.writes(HELD, Life::Checkpoint, 2 * size_of::<Cell>() * self.wanted);
-        let list = Task::new(self.listed).reads([HELD]).writes(COUNTS, Life::Kept, 32);
-        let list = list.writes(PAIRS, Life::Kept, 2 * size_of::<Cell>() * self.listed);
+        let choose =
+            choose.writes(HELD, Retention::Checkpoint, 2 * size_of::<Cell>() * self.wanted);
+        let list = Task::new(self.listed).reads([HELD]).writes(COUNTS, Retention::Kept, 32);
+        let list = list.writes(PAIRS, Retention::Kept, 2 * size_of::<Cell>() * self.listed);
         let rest = self.graphs.iter().enumerate().map(|(index, graph)| {
             let task = Task::new(graph.shape.arcs / 4).reads([HELD]);
-            let task = task.writes(shape_name(index), Life::Kept, 32);
+            let task = task.writes(shape_name(index), Retention::Kept, 32);
             Graph::declare(task, GRAPHS[index], graph.shape)
         });
         [choose, list].into_iter().chain(rest).collect()
     }
 
-    fn run(&self, (): &(), index: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, (): &(), index: usize, ctx: &TaskContext) -> Result<()> {
         match index {
-            0 => self.choose(desk),
-            1 => self.list(desk),
-            _ => self.write_rest(index - 2, desk),
+            0 => self.choose(ctx),
+            1 => self.list(ctx),
+            _ => self.write_rest(index - 2, ctx),
         }
     }
 

@@ -6,12 +6,12 @@ use super::clues::Clues;
 use super::describe::Described;
 use super::hold_out::Pairs;
 use crate::budget::{MIB, require};
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
 use crate::learn::binary::BinaryModel;
 use crate::math::dense::View;
 use crate::math::vector::add_scaled;
-use crate::store::file::Stored;
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+use crate::storage::file::FileRef;
 
 const MODEL: &str = "model";
 /// On a small graph one perceptron's ranking is noisy, most of all at its top.
@@ -46,7 +46,9 @@ impl Learn {
 impl Stage for Learn {
     type Plan = ();
     /// A [`Committee`].
-    type Output = Stored;
+    type Output = FileRef;
+    const NAME: &'static str = "train-link-scorer";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         require("the link scorer", self.cost(&()).memory, limits.memory)
@@ -60,20 +62,20 @@ impl Stage for Learn {
     }
 
     fn tasks(&self, (): &()) -> Vec<Task> {
-        vec![Task::new(MEMBERS as usize).writes(MODEL, Life::Kept, MIB / 8)]
+        vec![Task::new(MEMBERS as usize).writes(MODEL, Retention::Kept, MIB / 8)]
     }
 
-    fn run(&self, (): &(), _: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, (): &(), _: usize, ctx: &TaskContext) -> Result<()> {
         let (clues, is_edge) = self.examples.read(0..self.examples.pairs.count())?;
         let fit = |member: u64| {
             let seed = self.seed.wrapping_add(member);
-            let model = BinaryModel::fit(clues.view(), &is_edge, seed, desk.progress)?;
-            desk.progress.advance(1).map(|()| model)
+            let model = BinaryModel::fit(clues.view(), &is_edge, seed, ctx.progress)?;
+            ctx.progress.advance(1).map(|()| model)
         };
-        desk.save(MODEL, &Committee((0..MEMBERS).map(fit).collect::<Result<_>>()?))
+        ctx.save(MODEL, &Committee((0..MEMBERS).map(fit).collect::<Result<_>>()?))
     }
 
-    fn output(&self, (): &(), files: &Files) -> Result<Stored> {
+    fn output(&self, (): &(), files: &Files) -> Result<FileRef> {
         Ok(files.get(MODEL))
     }
 }

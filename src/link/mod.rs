@@ -23,11 +23,11 @@ use self::describe::{Describe, Described};
 use self::hold_out::HoldOut;
 pub use self::hold_out::{HeldOut, Pairs};
 use self::{learn::Learn, rank::Rank};
-use crate::classify::Evidence;
+use crate::classify::Embeddings;
+use crate::data::csr::Graph;
+use crate::engine::stage::Driver;
 use crate::error::{Error, Result};
-use crate::graph::csr::Graph;
 use crate::math::random::mix;
-use crate::store::stage::Driver;
 
 /// The most edges that the scorer learns from. It has a dozen inputs, and gains nothing from more.
 const MOST_TRAINING_EDGES: usize = 25_000;
@@ -90,7 +90,7 @@ pub fn evaluate<D: Driver>(
     both_ways: &Graph,
     share: f64,
     seed: u64,
-    mut embed: impl FnMut(&mut D, &str, &Graph, &Graph) -> Result<Evidence>,
+    mut embed: impl FnMut(&mut D, &str, &Graph, &Graph) -> Result<Embeddings>,
 ) -> Result<LinkScores> {
     let test = hold_out(driver, graph, both_ways, share, seed)?;
     if test.pairs.edges == 0 {
@@ -106,8 +106,8 @@ pub fn evaluate<D: Driver>(
     let second = HoldOut::new(&test.graph, &test.both_ways, share, MOST_TRAINING_EDGES, mix(seed));
     let practice = driver.stage("second hold-out: hold out edges", second)?;
     let mut describe = |driver: &mut D, step: &str, held: &HeldOut| -> Result<Described> {
-        let evidence = embed(driver, step, &held.graph, &held.both_ways)?;
-        driver.stage(&format!("{step}: describe pairs"), Describe::new(held, evidence))
+        let embeddings = embed(driver, step, &held.graph, &held.both_ways)?;
+        driver.stage(&format!("{step}: describe pairs"), Describe::new(held, embeddings))
     };
     let model = if Learn::has_enough(&practice.pairs) {
         let examples = describe(driver, "second hold-out", &practice)?;

@@ -9,12 +9,12 @@ use super::describe::Described;
 use super::learn::Committee;
 use super::ranking::Ranking;
 use crate::budget::{MIB, require};
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::flow::pieces;
 use crate::math::dense::flat;
-use crate::store::file::Stored;
-use crate::store::sort::{Cell, Sorter};
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+use crate::parallel::pieces;
+use crate::storage::file::FileRef;
+use crate::storage::sort::{Cell, Sorter};
 
 /// A scorer's name, and how it scores without a model. The sigmoid of the dot product ranks as the
 /// product does, and would only round the best pairs to a tie.
@@ -29,7 +29,7 @@ const SCORERS: [Scorer; 3] = [
 pub struct Rank {
     pub cases: Described,
     /// The first scorer's [`Committee`].
-    pub model: Option<Stored>,
+    pub model: Option<FileRef>,
 }
 
 /// A key that ascends as `score` descends.
@@ -42,6 +42,8 @@ fn descending(score: f32) -> u32 {
 impl Stage for Rank {
     type Plan = ();
     type Output = Vec<ScorerScores>;
+    const NAME: &'static str = "rank-links";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         require("ranking pairs of nodes", self.cost(&()).memory, limits.memory)
@@ -54,18 +56,19 @@ impl Stage for Rank {
     }
 
     fn tasks(&self, (): &()) -> Vec<Task> {
-        let task =
-            |(name, _): Scorer| Task::new(self.cases.pairs.count()).writes(name, Life::Kept, 1024);
+        let task = |(name, _): Scorer| {
+            Task::new(self.cases.pairs.count()).writes(name, Retention::Kept, 1024)
+        };
         SCORERS.map(task).into()
     }
 
-    fn run(&self, (): &(), index: usize, desk: &Desk) -> Result<()> {
-        let ((name, formula), mut sorted) = (SCORERS[index], desk.sorter(MIB));
+    fn run(&self, (): &(), index: usize, ctx: &TaskContext) -> Result<()> {
+        let ((name, formula), mut sorted) = (SCORERS[index], ctx.sorter(MIB));
         let model = self.model.as_ref().filter(|_| index == 0);
-        let model: Option<Committee> = model.map(Stored::value).transpose()?;
+        let model: Option<Committee> = model.map(FileRef::value).transpose()?;
         let score = |tile| -> Result<Vec<Cell>> {
             let (clues, is_edge) = self.cases.read(tile)?;
-            desk.progress.advance(is_edge.len() as u64)?;
+            ctx.progress.advance(is_edge.len() as u64)?;
             let by_formula = || bytemuck::cast_slice(flat(&clues)).iter().map(formula).collect();
             let scores = model.as_ref().map_or_else(by_formula, |model| model.scores(clues.view()));
             let cell = |(score, is_edge): (f32, bool)| Cell {
@@ -85,7 +88,7 @@ impl Stage for Rank {
             ranking.add(cell.row, cell.column == 1);
             Ok(())
         })?;
-        desk.save(name, &ranking.finish(name))
+        ctx.save(name, &ranking.finish(name))
     }
 
     fn output(&self, (): &(), files: &Files) -> Result<Vec<ScorerScores>> {

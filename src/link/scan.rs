@@ -1,10 +1,10 @@
 //! A pass over a graph that is not in memory, and a file for the pairs that it finds.
 
 use crate::budget::MIB;
+use crate::data::csr::Graph;
+use crate::engine::stage::TaskContext;
 use crate::error::Result;
-use crate::graph::csr::Graph;
-use crate::store::file::Reader;
-use crate::store::stage::Desk;
+use crate::storage::file::Reader;
 
 /// How much of a graph is read at a time.
 pub const BLOCK: usize = MIB;
@@ -24,8 +24,8 @@ pub struct PairSpool {
 }
 
 impl PairSpool {
-    pub fn new(desk: &Desk) -> Result<Self> {
-        Ok(Self { file: Reader::anonymous(desk.scratch())?, written: 0, waiting: Vec::new() })
+    pub fn new(ctx: &TaskContext) -> Result<Self> {
+        Ok(Self { file: Reader::anonymous(ctx.scratch())?, written: 0, waiting: Vec::new() })
     }
 
     pub fn push(&mut self, pair: [u32; 2]) -> Result<()> {

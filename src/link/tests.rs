@@ -6,10 +6,10 @@ use proptest::prelude::*;
 use super::clues::Clues;
 use super::*;
 use crate::budget::MIB;
+use crate::engine::testing::TestDriver;
 use crate::math::dense::flat;
 use crate::math::random::Random;
-use crate::store::sort::Cell;
-use crate::store::testing::Bench;
+use crate::storage::sort::Cell;
 
 type Arcs = BTreeMap<(u32, u32), f32>;
 
@@ -49,9 +49,9 @@ proptest! {
         share in 0.05..0.9,
     ) {
         let arcs: Vec<_> = arcs.iter().map(|&(a, step, it)| (a, (a + step) % 16, it.into())).collect();
-        let mut bench = Bench::new(16 * MIB);
-        let (graph, both_ways) = (bench.directed(18, &arcs), bench.undirected(18, &arcs));
-        let held = hold_out(&mut bench, &graph, &both_ways, share, 1).unwrap();
+        let mut driver = TestDriver::new(16 * MIB);
+        let (graph, both_ways) = (driver.directed(18, &arcs), driver.undirected(18, &arcs));
+        let held = hold_out(&mut driver, &graph, &both_ways, share, 1).unwrap();
         let (before, [edges, non_edges]) = (arcs_of(&both_ways), listed(&held.pairs));
         for (whole, rest) in [(&graph, &held.graph), (&both_ways, &held.both_ways)] {
             let mut expected = arcs_of(whole);
@@ -76,7 +76,7 @@ proptest! {
 const NODES: usize = 600;
 
 /// Groups of 20 nodes, with most edges inside a group.
-fn clustered(bench: &mut Bench) -> Graph {
+fn clustered(driver: &mut TestDriver) -> Graph {
     let mut random = Random::new(&[5]);
     let edge = |_| {
         let (a, is_inside) = (random.below(NODES), random.unit() < 0.9);
@@ -84,29 +84,29 @@ fn clustered(bench: &mut Bench) -> Graph {
         (a != b).then_some((a as u32, b as u32, 1.0))
     };
     let edges: Vec<_> = (0..2000).filter_map(edge).collect();
-    bench.undirected(NODES, &edges)
+    driver.undirected(NODES, &edges)
 }
 
 /// Vectors that tell the groups apart, through noise.
-fn evidence(bench: &mut Bench) -> Evidence {
+fn embeddings(driver: &mut TestDriver) -> Embeddings {
     let mut random = Random::new(&[6]);
     let value = |(node, at): (usize, usize)| f32::from(node / 20 == at) + random.within(0.5);
-    let structure = Some(bench.matrix(&Array2::from_shape_fn((NODES, 30), value)));
-    Evidence { nodes: NODES, graph: None, structure, content: None }
+    let structure = Some(driver.matrix(&Array2::from_shape_fn((NODES, 30), value)));
+    Embeddings { nodes: NODES, graph: None, structure, content: None }
 }
 
 #[test]
 fn held_out_edges_reach_no_training_and_the_learned_scorer_wins() {
-    let mut bench = Bench::new(16 * MIB);
-    let graph = clustered(&mut bench);
-    let [hidden, _] = listed(&hold_out(&mut bench, &graph, &graph, 0.15, 3).unwrap().pairs);
+    let mut driver = TestDriver::new(16 * MIB);
+    let graph = clustered(&mut driver);
+    let [hidden, _] = listed(&hold_out(&mut driver, &graph, &graph, 0.15, 3).unwrap().pairs);
     let mut sizes = Vec::new();
-    let scores = evaluate(&mut bench, &graph, &graph, 0.15, 3, |bench, _, walked, both_ways| {
+    let scores = evaluate(&mut driver, &graph, &graph, 0.15, 3, |driver, _, walked, both_ways| {
         for arcs in [walked, both_ways].map(arcs_of) {
             assert!(arcs.keys().all(|&(a, b)| !hidden.contains(&(a.min(b), a.max(b)))));
         }
         sizes.push(both_ways.shape.arcs / 2);
-        Ok(evidence(bench))
+        Ok(embeddings(driver))
     })
     .unwrap();
     let rest = scores.edges - hidden.len();
@@ -118,19 +118,19 @@ fn held_out_edges_reach_no_training_and_the_learned_scorer_wins() {
 
 #[test]
 fn clues_match_their_formulas_whether_or_not_the_graph_is_mapped() {
-    let mut bench = Bench::new(16 * MIB);
-    let graph = clustered(&mut bench);
-    let (held, evidence) =
-        (hold_out(&mut bench, &graph, &graph, 0.15, 3).unwrap(), evidence(&mut bench));
-    let stage = || Describe::new(&held, evidence.clone());
-    let describe = |bench: &mut Bench| {
-        bench.stage("", stage()).unwrap().read(0..held.pairs.count()).unwrap().0
+    let mut driver = TestDriver::new(16 * MIB);
+    let graph = clustered(&mut driver);
+    let (held, embeddings) =
+        (hold_out(&mut driver, &graph, &graph, 0.15, 3).unwrap(), embeddings(&mut driver));
+    let stage = || Describe::new(&held, embeddings.clone());
+    let describe = |driver: &mut TestDriver| {
+        driver.stage("", stage()).unwrap().read(0..held.pairs.count()).unwrap().0
     };
-    let clues = describe(&mut bench);
-    bench.limits.memory = crate::store::stage::Stage::cost(&stage(), &1).memory;
-    bench.limits.spread = 3;
-    assert_eq!(clues, describe(&mut bench));
-    let vectors = evidence.structure.as_ref().unwrap().open().unwrap().rows(0..NODES).unwrap();
+    let clues = describe(&mut driver);
+    driver.limits.memory = crate::engine::stage::Stage::cost(&stage(), &1).memory;
+    driver.limits.spread = 3;
+    assert_eq!(clues, describe(&mut driver));
+    let vectors = embeddings.structure.as_ref().unwrap().open().unwrap().rows(0..NODES).unwrap();
     let around = |node| BTreeSet::from_iter(held.both_ways.read_neighbours(node).unwrap());
     let cells: Vec<Cell> = held.pairs.cells.values().unwrap();
     for (pair, clues) in cells.iter().zip(bytemuck::cast_slice::<_, Clues>(flat(&clues))) {
@@ -145,10 +145,10 @@ fn clues_match_their_formulas_whether_or_not_the_graph_is_mapped() {
 
 #[test]
 fn graphs_with_little_to_spare_get_an_untrained_scorer_or_a_refusal() {
-    let mut bench = Bench::new(16 * MIB);
+    let mut driver = TestDriver::new(16 * MIB);
     let mut scores = |edges: Vec<(u32, u32, f32)>| {
-        let graph = bench.undirected(NODES, &edges);
-        evaluate(&mut bench, &graph, &graph, 0.15, 0, |bench, _, _, _| Ok(evidence(bench)))
+        let graph = driver.undirected(NODES, &edges);
+        evaluate(&mut driver, &graph, &graph, 0.15, 0, |driver, _, _, _| Ok(embeddings(driver)))
     };
     let path = |steps| (0..steps).map(|node| (node, (node + 1) % 40, 1.0)).collect();
     let ring = scores(path(40)).unwrap();

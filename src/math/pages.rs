@@ -20,7 +20,7 @@ impl<T: Pod> Pages<T> {
     pub fn zeroed(len: usize) -> Result<Self> {
         let bytes = len * size_of::<T>();
         let map = MmapMut::map_anon(bytes).map_err(|error| {
-            Error::failed(format!("the system refused {bytes} bytes: {error}; lower --memory"))
+            Error::failed(format!("the system refused {bytes} bytes: {error}; lower `memory`"))
         })?;
         // Only a hint: ordinary pages give the same result, more slowly.
         #[cfg(target_os = "linux")]

@@ -3,5 +3,6 @@
 pub mod metrics;
 mod page;
 pub mod score;
+pub(crate) mod stage;
 
 pub use self::page::{Page, write};

@@ -6,25 +6,21 @@ use serde::Serialize;
 
 use super::metrics::{ClassScores, Scores};
 use crate::budget::{self, MIB};
+use crate::data::labels::{Labelled, Labels};
+use crate::data::matrix::tile_rows;
+use crate::data::predictions::{Candidate, Predictions};
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::flow::pieces;
-use crate::graph::labels::{Labelled, Labels};
-use crate::learn::metrics::{Reliability, Tally, decide, top_k};
-use crate::math::dense::flat;
-use crate::store::matrix::{Matrix, tile_rows};
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+use crate::learn::metrics::{Reliability, Tally};
+use crate::parallel::pieces;
 
 const SCORES: &str = "scores";
 
 /// The stage.
 #[derive(Serialize)]
 pub struct Score {
-    /// A column for each class of `train`.
-    pub probabilities: Matrix,
-    /// Whether it has a row for each node of `truth`, and not for every node.
-    pub gathered: bool,
-    /// The probability from which a further class is predicted.
-    pub threshold: Option<f32>,
+    /// What the classifier said of every node.
+    pub predictions: Predictions,
     /// The labels that the classifier was fitted to.
     pub train: Labels,
     /// The labels to score against.
@@ -54,30 +50,30 @@ impl Score {
         self.truth.count.min(self.train.classes * self.truth.classes)
     }
 
-    fn measure(&self, desk: &Desk) -> Result<Scores> {
+    fn measure(&self, ctx: &TaskContext) -> Result<Scores> {
         let (known, mut truth) = (self.train.load()?.names, self.truth.load()?);
-        let (names, reader) = (align(known, &mut truth), self.probabilities.open()?);
+        let (names, reader) = (align(known, &mut truth), self.predictions.open()?);
         let (mut tally, mut told) = (Tally::new(names.len()), Tally::new(names.len()));
         let (mut reliability, mut confusion) = (Reliability::default(), BTreeMap::new());
         let mut chosen = Vec::new();
-        for tile in pieces(0..truth.nodes.len(), tile_rows(reader.width())) {
-            let rows = match self.gathered {
-                true => reader.rows(tile.clone())?,
-                false => reader.select(&truth.nodes[tile.clone()])?,
-            };
-            for (position, row) in tile.zip(flat(&rows).chunks_exact(reader.width())) {
+        for tile in pieces(0..truth.nodes.len(), tile_rows(self.predictions.matrix.width)) {
+            let rankings = reader.select(&truth.nodes[tile.clone()])?;
+            for (at, position) in tile.enumerate() {
                 let actual = truth.classes(position);
-                decide(row, self.threshold, &mut chosen);
+                chosen.clear();
+                chosen.extend(rankings.chosen(at).map(|candidate| candidate.class));
                 tally.add(actual, &chosen);
                 if self.train.multi_label {
-                    top_k(row, actual.len(), &mut chosen);
+                    chosen.clear();
+                    chosen.extend(rankings.candidates(at).take(actual.len()).map(|it| it.class));
                     told.add(actual, &chosen);
                 } else {
-                    reliability.add(row[chosen[0] as usize], actual.contains(&chosen[0]));
-                    *confusion.entry((actual[0] as usize, chosen[0] as usize)).or_insert(0) += 1;
+                    let Candidate { class, probability } = rankings.likeliest(at);
+                    reliability.add(probability, actual.contains(&class));
+                    *confusion.entry((actual[0] as usize, class as usize)).or_insert(0) += 1;
                 }
             }
-            desk.progress.advance(rows.nrows() as u64)?;
+            ctx.progress.advance(rankings.nodes() as u64)?;
         }
         let class = |(class, label)| {
             let (precision, recall, f1, nodes) = tally.class(class);
@@ -99,6 +95,8 @@ impl Score {
 impl Stage for Score {
     type Plan = ();
     type Output = Scores;
+    const NAME: &'static str = "score";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         budget::require("scoring", self.cost(&()).memory, limits.memory)
@@ -108,18 +106,18 @@ impl Stage for Score {
         let labels = 2 * self.train.bytes().max(self.truth.bytes());
         Cost {
             memory: MIB + labels + 256 * self.classes() + 80 * self.confusions(),
-            seconds: self.truth.count as f64 * (3e-7 + 1e-8 * self.train.classes as f64),
+            seconds: self.truth.count as f64 * 4e-7,
             ..Cost::default()
         }
     }
 
     fn tasks(&self, (): &()) -> Vec<Task> {
         let bytes = MIB + 256 * self.classes() + 12 * self.confusions();
-        vec![Task::new(self.truth.count).writes(SCORES, Life::Kept, bytes)]
+        vec![Task::new(self.truth.count).writes(SCORES, Retention::Kept, bytes)]
     }
 
-    fn run(&self, (): &(), _: usize, desk: &Desk) -> Result<()> {
-        desk.save(SCORES, &self.measure(desk)?)
+    fn run(&self, (): &(), _: usize, ctx: &TaskContext) -> Result<()> {
+        ctx.save(SCORES, &self.measure(ctx)?)
     }
 
     fn output(&self, (): &(), files: &Files) -> Result<Scores> {

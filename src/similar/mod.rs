@@ -11,11 +11,11 @@ use self::best::Best;
 pub use self::best::Match;
 use self::space::Space;
 use crate::budget::{MIB, require};
-use crate::classify::Evidence;
+use crate::classify::Embeddings;
+use crate::data::csr::Graph;
+use crate::data::matrix::Matrix;
 use crate::error::{Error, Result};
-use crate::graph::csr::Graph;
 use crate::progress::Progress;
-use crate::store::matrix::Matrix;
 
 /// More queries at once would save no more reading, and delay the first answers.
 const MOST_QUERIES: usize = 4096;
@@ -57,27 +57,27 @@ impl Default for Search {
 
 impl Search {
     /// The graph whose neighbours of a query are left out.
-    fn links<'a>(&self, evidence: &'a Evidence) -> Option<&'a Graph> {
-        evidence.graph.as_ref().filter(|_| self.unlinked)
+    fn links<'a>(&self, embeddings: &'a Embeddings) -> Option<&'a Graph> {
+        embeddings.graph.as_ref().filter(|_| self.unlinked)
     }
 
     /// The memory of one query, besides its neighbours.
-    fn query_bytes(&self, evidence: &Evidence) -> usize {
-        4 * evidence.concatenated().width() + Best::bytes(self.k.min(evidence.nodes))
+    fn query_bytes(&self, embeddings: &Embeddings) -> usize {
+        4 * embeddings.concatenated().width() + Best::bytes(self.k.min(embeddings.nodes))
     }
 
     /// The memory in which it can answer any one query.
-    pub fn least_memory(&self, evidence: &Evidence) -> usize {
-        let neighbours = self.links(evidence).map_or(0, |graph| graph.shape.max_degree);
-        MIB + self.query_bytes(evidence) + 4 * neighbours
+    pub fn least_memory(&self, embeddings: &Embeddings) -> usize {
+        let neighbours = self.links(embeddings).map_or(0, |graph| graph.shape.max_degree);
+        MIB + self.query_bytes(embeddings) + 4 * neighbours
     }
 }
 
 impl By {
     /// The vectors that it compares.
-    pub fn matrices(self, evidence: &Evidence) -> Result<Vec<&Matrix>> {
-        let structure = evidence.structure.as_ref();
-        let content = evidence.content.as_ref().map(|content| &content.vectors);
+    pub fn matrices(self, embeddings: &Embeddings) -> Result<Vec<&Matrix>> {
+        let structure = embeddings.structure.as_ref();
+        let content = embeddings.content.as_ref().map(|content| &content.vectors);
         let only = |matrix: Option<_>, kind| {
             let missing = || Error::invalid(format!("this run has no {kind} vectors"));
             matrix.map(|matrix| vec![matrix]).ok_or_else(missing)
@@ -93,7 +93,7 @@ impl By {
 /// Gives `found` each of `queries` in turn with its nearest other nodes, the nearest first and
 /// ties in the nodes' order. A node whose vector is zero has no direction, and matches nothing.
 pub fn nearest(
-    evidence: &Evidence,
+    embeddings: &Embeddings,
     queries: &[u32],
     search: Search,
     working: usize,
@@ -103,10 +103,10 @@ pub fn nearest(
     if search.k == 0 {
         return Err(Error::invalid("-k must be at least 1"));
     }
-    let parts = search.by.matrices(evidence)?.into_iter().map(Matrix::open);
-    let space = Space { parts: parts.collect::<Result<_>>()?, nodes: evidence.nodes };
-    let (graph, k) = (search.links(evidence), search.k.min(evidence.nodes));
-    let (query_bytes, least) = (search.query_bytes(evidence), search.least_memory(evidence));
+    let parts = search.by.matrices(embeddings)?.into_iter().map(Matrix::open);
+    let space = Space { parts: parts.collect::<Result<_>>()?, nodes: embeddings.nodes };
+    let (graph, k) = (search.links(embeddings), search.k.min(embeddings.nodes));
+    let (query_bytes, least) = (search.query_bytes(embeddings), search.least_memory(embeddings));
     require("the search", least, working)?;
     progress.start("similar", (queries.len() * space.nodes) as u64);
     let (started, mut queries) = (std::time::Instant::now(), queries.iter().peekable());

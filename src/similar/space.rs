@@ -6,12 +6,12 @@ use ndarray::{Array2, Axis, s};
 use rayon::prelude::*;
 
 use super::best::Best;
+use crate::data::matrix::{MatrixReader, tile_rows};
 use crate::error::Result;
-use crate::flow::pieces;
 use crate::math::dense::{ViewMut, add_product, flat_mut, row, rows_mut};
 use crate::math::vector::{dot, set_length};
+use crate::parallel::pieces;
 use crate::progress::Progress;
-use crate::store::matrix::{MatrixReader, tile_rows};
 
 /// The scores of this many queries against this many nodes fit a thread's scratch.
 const TILE: usize = 256;

@@ -2,14 +2,14 @@ use ndarray::{Array1, Array2, s};
 
 use super::*;
 use crate::content::Embedded;
+use crate::engine::testing::TestDriver;
 use crate::learn::testing::on_threads;
 use crate::math::random::Random;
-use crate::store::testing::Bench;
 
 const NODES: usize = 900;
 
 /// Random vectors, where node 1 has none and the structure ends before the last nodes.
-fn evidence(bench: &mut Bench) -> (Evidence, [Array2<f32>; 2]) {
+fn embeddings(driver: &mut TestDriver) -> (Embeddings, [Array2<f32>; 2]) {
     let mut random = Random::new(&[1]);
     let mut parts = [(9, 5.0), (20, 0.1)].map(|(width, limit)| {
         Array2::from_shape_fn((NODES, width), |(node, _)| {
@@ -18,7 +18,7 @@ fn evidence(bench: &mut Bench) -> (Evidence, [Array2<f32>; 2]) {
     });
     parts[0].slice_mut(s![800.., ..]).fill(0.0);
     let content = Embedded {
-        vectors: bench.matrix(&parts[1]),
+        vectors: driver.matrix(&parts[1]),
         features: <_>::default(),
         weighting: <_>::default(),
         columns: 0,
@@ -26,18 +26,23 @@ fn evidence(bench: &mut Bench) -> (Evidence, [Array2<f32>; 2]) {
         summary: <_>::default(),
     };
     let star: Vec<_> = (2..600).map(|leaf| (0, leaf, 1.0)).collect();
-    let evidence = Evidence {
+    let embeddings = Embeddings {
         nodes: NODES,
-        graph: Some(bench.undirected(800, &star)),
-        structure: Some(bench.matrix(&parts[0].slice(s![..800, ..]).to_owned())),
+        graph: Some(driver.undirected(800, &star)),
+        structure: Some(driver.matrix(&parts[0].slice(s![..800, ..]).to_owned())),
         content: Some(content),
     };
-    (evidence, parts)
+    (embeddings, parts)
 }
 
-fn search(evidence: &Evidence, queries: &[u32], search: Search, working: usize) -> Vec<Vec<Match>> {
+fn search(
+    embeddings: &Embeddings,
+    queries: &[u32],
+    search: Search,
+    working: usize,
+) -> Vec<Vec<Match>> {
     let mut all = Vec::new();
-    nearest(evidence, queries, search, working, &Progress::default(), |query, matches| {
+    nearest(embeddings, queries, search, working, &Progress::default(), |query, matches| {
         assert_eq!(query, queries[all.len()]);
         all.push(matches.to_vec());
         Ok(())
@@ -60,13 +65,13 @@ fn brute_force(parts: &[Array2<f32>], query: usize) -> Vec<(f64, u32)> {
 
 #[test]
 fn answers_are_those_of_brute_force_in_any_batches() {
-    let mut bench = Bench::new(MIB);
-    let (evidence, parts) = evidence(&mut bench);
+    let mut driver = TestDriver::new(MIB);
+    let (embeddings, parts) = embeddings(&mut driver);
     let queries: Vec<u32> = (0..NODES as u32).collect();
     for (by, used) in [(By::Structure, 0..1), (By::Content, 1..2), (By::Both, 0..2)] {
         let asked = Search { by, k: 7, unlinked: false };
         let batches =
-            [MIB + 400, 9 * MIB].map(|working| search(&evidence, &queries, asked, working));
+            [MIB + 400, 9 * MIB].map(|working| search(&embeddings, &queries, asked, working));
         for query in [0, 1, 300, 899] {
             let expected = brute_force(&parts[used.clone()], query);
             for found in batches.iter().map(|answers| &answers[query]) {
@@ -82,10 +87,10 @@ fn answers_are_those_of_brute_force_in_any_batches() {
 
 #[test]
 fn unlinked_leaves_out_just_the_neighbours() {
-    let mut bench = Bench::new(MIB);
-    let (evidence, parts) = evidence(&mut bench);
+    let mut driver = TestDriver::new(MIB);
+    let (embeddings, parts) = embeddings(&mut driver);
     let asked = Search { k: usize::MAX, unlinked: true, ..Search::default() };
-    let found = search(&evidence, &[0, 850], asked, 2 * MIB);
+    let found = search(&embeddings, &[0, 850], asked, 2 * MIB);
     let expected = brute_force(&parts, 0).into_iter().map(|(_, node)| node);
     assert!(found[0].iter().map(|found| found.node).eq(expected.filter(|&node| node >= 600)));
     assert_eq!(found[1].len(), NODES - 2);
@@ -93,11 +98,11 @@ fn unlinked_leaves_out_just_the_neighbours() {
 
 #[test]
 fn ties_go_to_the_earlier_node_on_any_threads() {
-    let mut bench = Bench::new(MIB);
-    let structure = Some(bench.matrix(&Array2::ones((30_000, 4))));
-    let evidence = Evidence { nodes: 30_000, graph: None, structure, content: None };
+    let mut driver = TestDriver::new(MIB);
+    let structure = Some(driver.matrix(&Array2::ones((30_000, 4))));
+    let embeddings = Embeddings { nodes: 30_000, graph: None, structure, content: None };
     let found =
-        on_threads(4, || search(&evidence, &[2], Search { k: 3, ..<_>::default() }, 2 * MIB));
+        on_threads(4, || search(&embeddings, &[2], Search { k: 3, ..<_>::default() }, 2 * MIB));
     assert!(found[0].iter().map(|found| found.node).eq([0, 1, 3]));
-    assert!(By::Content.matrices(&evidence).unwrap_err().is_bad_input());
+    assert!(By::Content.matrices(&embeddings).unwrap_err().is_bad_input());
 }

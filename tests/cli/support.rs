@@ -6,14 +6,19 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::Duration;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::concat_batches;
-use arrow::datatypes::Float32Type;
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float32Type;
+use arrow_select::concat::concat_batches;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub const DJCANE: &str = env!("CARGO_BIN_EXE_djcane");
+/// The command under test; set `DJCANE_UNDER_TEST` to try the tests on another build.
+pub const DJCANE: &str = match option_env!("DJCANE_UNDER_TEST") {
+    Some(path) => path,
+    None => env!("CARGO_BIN_EXE_djcane"),
+};
 
 /// A folder in which commands run. Their arguments are split at spaces.
 pub struct Sandbox(TempDir);

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::classify::{Arrivals, Neighbour};
 use crate::content::Embedded;
+use crate::data::csr::Graph;
 use crate::error::Result;
-use crate::graph::csr::Graph;
 use crate::math::sparse::SparseRows;
 
 /// A hub is described by an even sample of this many links.

@@ -9,9 +9,10 @@ use super::source::Source;
 use super::views::Grouping;
 use crate::budget::require;
 use crate::classify::{fillable, targets};
+use crate::data::labels::Labels;
+use crate::data::matrix::{Matrix, MatrixReader};
+use crate::engine::stage::{Cost, Files, Limits, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::flow::{map_in_order, pieces};
-use crate::graph::labels::Labels;
 use crate::learn::examples::{Examples, Rows, Size};
 use crate::learn::folds::Folds;
 use crate::learn::kernel::{KernelModel, rate_for};
@@ -19,9 +20,8 @@ use crate::learn::learner::{FLOPS, Footprint};
 use crate::learn::ridge::{BATCH, System, fit_exact};
 use crate::learn::tiles::{par_rows, rows_per_tile};
 use crate::math::dense::flat;
-use crate::store::file::Writer;
-use crate::store::matrix::{Matrix, MatrixReader};
-use crate::store::stage::{Cost, Desk, Files, Limits, Stage, Task};
+use crate::parallel::{map_in_order, pieces};
+use crate::storage::file::Writer;
 
 /// Up to here the exact model costs no more than landmarks do.
 const MOST_EXACT_ROWS: usize = 3000;
@@ -96,7 +96,7 @@ impl FitKernels {
         points: usize,
         grouping: &Grouping,
         file: &mut Writer,
-        desk: &Desk,
+        ctx: &TaskContext,
     ) -> Result<KernelModel> {
         let rows = Grouped { views: self.rows.open()?, grouping };
         let (_, targets) = targets::load(&self.labels)?;
@@ -107,19 +107,19 @@ impl FitKernels {
         let rates = vec![rate_for(points.view(), grouping.gamma); rows.width()];
         let mut put = |scores: Array2<f32>| file.put(flat(&(scores * SCALE)));
         if self.is_exact(points.nrows()) {
-            desk.progress.advance(count as u64)?;
+            ctx.progress.advance(count as u64)?;
             let (model, held_out) =
-                fit_exact(points, &targets, rates, grouping.ridge, desk.progress)?;
+                fit_exact(points, &targets, rates, grouping.ridge, ctx.progress)?;
             return put(held_out).map(|()| model);
         }
         let mut system = System::new(points, rates, grouping.ridge, &targets);
         for batch in pieces(0..count, 4 * BATCH) {
             system.add(examples, batch.clone())?;
-            desk.progress.advance(batch.len() as u64)?;
+            ctx.progress.advance(batch.len() as u64)?;
         }
         let solved = system.solve()?;
         let leave_out = |tile: Range<usize>| {
-            desk.progress.advance(tile.len() as u64)?;
+            ctx.progress.advance(tile.len() as u64)?;
             solved.leave_out(examples, tile)
         };
         map_in_order(0..count, solved.tile(examples.size()), leave_out, put)?;
@@ -131,7 +131,9 @@ impl Stage for FitKernels {
     /// The points of each model: every row, or so many landmarks.
     type Plan = usize;
     type Output = Vec<Source>;
-    const KIND: Option<&'static str> = Some("kernels");
+    const NAME: &'static str = "fit-kernels";
+    const VERSION: u32 = 1;
+    const DISTRIBUTED: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let (rows, most) = (self.labels.count, (MOST_PAIRS / self.nodes).max(POINTS_FLOOR));
@@ -165,13 +167,13 @@ impl Stage for FitKernels {
         self.groupings.iter().enumerate().map(task).collect()
     }
 
-    fn run(&self, &points: &usize, index: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, &points: &usize, index: usize, ctx: &TaskContext) -> Result<()> {
         let [name, held_out] = Source::names(index);
         let mut model =
-            desk.write(&held_out, |file| self.fit(points, &self.groupings[index], file, desk))?;
+            ctx.write(&held_out, |file| self.fit(points, &self.groupings[index], file, ctx))?;
         model.weights *= SCALE;
         model.bias *= SCALE;
-        desk.save(&name, &model)
+        ctx.save(&name, &model)
     }
 
     fn output(&self, &points: &usize, files: &Files) -> Result<Vec<Source>> {

@@ -25,14 +25,14 @@ use self::sparse::{FitSparse, Learner};
 use self::stack::Stack;
 use self::views::Views;
 use super::gather::Gather;
-use super::{Evidence, Summary};
-use crate::combine::degrees::{Degrees, Neighbourhoods};
-use crate::combine::parts::{Part, Parts};
-use crate::combine::votes::{Vote, Votes};
+use super::{Embeddings, Summary};
+use crate::data::labels::Labels;
+use crate::data::matrix::Matrix;
+use crate::data::parts::{Part, Parts};
+use crate::engine::stage::Driver;
 use crate::error::Result;
-use crate::graph::labels::Labels;
-use crate::store::matrix::Matrix;
-use crate::store::stage::Driver;
+use crate::propagate::degrees::{Degrees, Neighbourhoods};
+use crate::propagate::votes::{Vote, Votes};
 
 /// Every leaf holds a score for each class, and a few leaves can't tell more classes apart.
 const MOST_TREE_CLASSES: usize = 64;
@@ -166,21 +166,21 @@ impl<D: Driver> Fitting<'_, D> {
 impl Ensemble {
     pub fn fit(
         driver: &mut impl Driver,
-        evidence: &Evidence,
+        embeddings: &Embeddings,
         train: &Labels,
         seed: u64,
     ) -> Result<(Self, Summary)> {
-        let nodes = evidence.nodes;
-        let graph = evidence.graph.clone().filter(|graph| graph.shape.arcs > 0);
+        let nodes = embeddings.nodes;
+        let graph = embeddings.graph.clone().filter(|graph| graph.shape.arcs > 0);
         let degrees = graph.clone().map(|graph| Degrees { graph, nodes });
         let around = degrees.map(|stage| driver.stage("degrees", stage)).transpose()?;
-        let views = Views::new(driver, evidence, around.as_ref())?;
+        let views = Views::new(driver, embeddings, around.as_ref())?;
         let sample = sample::draw(driver, train, seed)?;
         let (names, scores) = (Vec::new(), Matrix::default());
         let mut fitting = Fitting { driver, nodes, sample: &sample, seed, names, scores };
         let kernels = fitting.kernels(&views)?;
         let (mut sparse, mut spread) = (Vec::new(), None);
-        if let Some(content) = &evidence.content {
+        if let Some(content) = &embeddings.content {
             let input = Input::Features(Box::new(content.clone()));
             let (models, smoothed) = fitting.features(&input, around.as_ref())?;
             sparse.push((input, models));

@@ -7,9 +7,8 @@ use super::views::Grouping;
 use super::{Ensemble, Nearby, spread};
 use crate::classify::Arrivals;
 use crate::classify::predict::{Demand, Probabilities};
-use crate::combine::arrivals::Surroundings;
+use crate::data::labels::Labels;
 use crate::error::Result;
-use crate::graph::labels::Labels;
 use crate::learn::kernel::KernelModel;
 use crate::learn::learner::FLOPS;
 use crate::learn::sparse::SparseModel;
@@ -17,6 +16,7 @@ use crate::learn::stacker::Stacker;
 use crate::learn::tiles::{par_rows, rows_per_tile};
 use crate::math::dense::View;
 use crate::math::sparse::SparseRows;
+use crate::propagate::arrivals::Surroundings;
 
 /// The models of an ensemble, in memory.
 struct Panel {

@@ -3,10 +3,10 @@
 use serde::Serialize;
 
 use crate::budget::require;
+use crate::data::labels::{Labelled, Labels};
+use crate::engine::stage::{Cost, Driver, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::graph::labels::{Labelled, Labels};
 use crate::learn::folds::Folds;
-use crate::store::stage::{Cost, Desk, Driver, Files, Life, Limits, Stage, Task};
 
 const LABELS: &str = "labels";
 /// Models of a fixed size gain little from more rows.
@@ -33,6 +33,8 @@ pub fn draw(driver: &mut impl Driver, labels: &Labels, seed: u64) -> Result<Labe
 impl Stage for Sample<'_> {
     type Plan = ();
     type Output = Labels;
+    const NAME: &'static str = "sample-labels";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         require("the training labels", self.cost(&()).memory, limits.memory)
@@ -44,14 +46,14 @@ impl Stage for Sample<'_> {
     }
 
     fn tasks(&self, (): &()) -> Vec<Task> {
-        vec![Task::new(1).writes(LABELS, Life::Kept, 2 * self.labels.bytes())]
+        vec![Task::new(1).writes(LABELS, Retention::Kept, 2 * self.labels.bytes())]
     }
 
-    fn run(&self, (): &(), _: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, (): &(), _: usize, ctx: &TaskContext) -> Result<()> {
         let all = self.labels.load()?;
         let chosen = Folds::new(self.labels.count, self.seed).sample(self.count);
         let pick = |values: &[u32]| chosen.iter().map(|&position| values[position]).collect();
-        desk.save(LABELS, &Labelled { nodes: pick(&all.nodes), set_of: pick(&all.set_of), ..all })
+        ctx.save(LABELS, &Labelled { nodes: pick(&all.nodes), set_of: pick(&all.set_of), ..all })
     }
 
     fn output(&self, (): &(), files: &Files) -> Result<Labels> {

@@ -2,16 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::graph::labels::Labels;
+use crate::data::labels::Labels;
+use crate::data::matrix::Matrix;
+use crate::engine::stage::{Files, Retention, Task};
 use crate::learn::learner::Footprint;
-use crate::store::file::Stored;
-use crate::store::matrix::Matrix;
-use crate::store::stage::{Files, Life, Task};
+use crate::storage::file::FileRef;
 
 /// A fitted model, and how it does on rows that are new to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
-    pub model: Stored,
+    pub model: FileRef,
     pub footprint: Footprint,
     /// For each training node, in order, its values by a model that did not see its label.
     pub held_out: Matrix,
@@ -26,8 +26,8 @@ impl Source {
     /// The task at `index`, which does so much `work` and writes a source.
     pub(super) fn task(index: usize, work: usize, footprint: Footprint, labels: &Labels) -> Task {
         let ([model, held_out], bytes) = (Self::names(index), 4 * labels.count * labels.classes);
-        let task = Task::new(work).writes(model, Life::Kept, footprint.bytes);
-        task.writes(held_out, Life::Kept, bytes)
+        let task = Task::new(work).writes(model, Retention::Kept, footprint.bytes);
+        task.writes(held_out, Retention::Kept, bytes)
     }
 
     /// What that task wrote.

@@ -10,9 +10,10 @@ use super::inputs::{Input, InputReader};
 use super::source::Source;
 use crate::budget::require;
 use crate::classify::{fillable, targets, write_rows};
+use crate::data::labels::Labels;
+use crate::data::matrix::Matrix;
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::flow::map_in_order;
-use crate::graph::labels::Labels;
 use crate::learn::examples::Targets;
 use crate::learn::folds::{FOLDS, Folds};
 use crate::learn::learner::Footprint;
@@ -24,8 +25,7 @@ use crate::learn::tiles::rows_per_tile;
 use crate::math::dense::rows_mut;
 use crate::math::random::Random;
 use crate::math::sparse::SparseRows;
-use crate::store::matrix::Matrix;
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
+use crate::parallel::map_in_order;
 
 /// The most time on one core that a fit may be planned to take.
 const MOST_SECONDS: f64 = 30.0;
@@ -105,7 +105,7 @@ impl FitSparse<'_> {
         nodes: &[u32],
         room: usize,
         read: &InputReader,
-        desk: &Desk,
+        ctx: &TaskContext,
     ) -> Result<SparseRows> {
         let (mut rows, mut is_full) = (SparseRows::default(), false);
         rows.columns.reserve_exact(room);
@@ -117,7 +117,7 @@ impl FitSparse<'_> {
                     rows.push_row(row);
                 }
             }
-            desk.progress.check()
+            ctx.progress.check()
         };
         map_in_order(0..nodes.len(), self.tile(), |tile| read(&nodes[tile]), keep)?;
         Ok(rows)
@@ -129,10 +129,10 @@ impl FitSparse<'_> {
         name: &str,
         rows: usize,
         scores: impl Fn(Range<usize>) -> Result<Array2<f32>> + Sync,
-        desk: &Desk,
+        ctx: &TaskContext,
     ) -> Result<()> {
-        let scores = |tile| desk.progress.check().and_then(|()| scores(tile));
-        write_rows(desk, name, 0..rows, self.tile(), scores)
+        let scores = |tile| ctx.progress.check().and_then(|()| scores(tile));
+        write_rows(ctx, name, 0..rows, self.tile(), scores)
     }
 
     /// For each fold, a model of the rows that `fold_of` puts in the others.
@@ -142,7 +142,7 @@ impl FitSparse<'_> {
         rows: SparseRows,
         targets: Targets,
         fold_of: &[usize],
-        desk: &Desk,
+        ctx: &TaskContext,
     ) -> Result<Vec<SparseModel>> {
         let bins = (self.learner == Learner::Trees).then(|| Bins::new(&rows, self.input.columns()));
         let fit = |fold: usize| {
@@ -150,9 +150,9 @@ impl FitSparse<'_> {
                 (0..rows.rows()).filter(|&row| fold_of[row] != fold).collect();
             let random = Random::new(&[self.seed, fold as u64]);
             match &bins {
-                Some(bins) => Forest::fit(bins, &targets, &members, random, desk.progress)
+                Some(bins) => Forest::fit(bins, &targets, &members, random, ctx.progress)
                     .map(SparseModel::Forest),
-                None => Linear::fit(&rows, &targets, members, plan.slots, random, desk.progress)
+                None => Linear::fit(&rows, &targets, members, plan.slots, random, ctx.progress)
                     .map(SparseModel::Linear),
             }
         };
@@ -164,6 +164,8 @@ impl Stage for FitSparse<'_> {
     type Plan = Plan;
     /// The mean of the folds' models, and each one's scores side by side.
     type Output = (Source, Matrix);
+    const NAME: &'static str = "fit-sparse";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<Plan> {
         let fitting = limits.memory / 3 / FOLDS / (4 * self.labels.classes + 4);
@@ -198,18 +200,22 @@ impl Stage for FitSparse<'_> {
     fn tasks(&self, plan: &Plan) -> Vec<Task> {
         let steps = if self.learner == Learner::Linear { EPOCHS } else { TREES };
         let task = Source::task(0, FOLDS * steps, self.footprint(plan, FOLDS), self.labels);
-        vec![task.writes(BY_FOLD, Life::Kept, 4 * self.scored_nodes * FOLDS * self.labels.classes)]
+        vec![task.writes(
+            BY_FOLD,
+            Retention::Kept,
+            4 * self.scored_nodes * FOLDS * self.labels.classes,
+        )]
     }
 
-    fn run(&self, plan: &Plan, _: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, plan: &Plan, _: usize, ctx: &TaskContext) -> Result<()> {
         let (read, (nodes, targets)) = (self.input.open()?, targets::load(self.labels)?);
         let (folds, classes) = (Folds::new(nodes.len(), self.seed), targets.classes);
         let mut chosen = folds.sample(plan.rows);
         let chosen_nodes = chosen.iter().map(|&at| nodes[at]);
-        let rows = self.load(&Vec::from_iter(chosen_nodes), plan.cells, &read, desk)?;
+        let rows = self.load(&Vec::from_iter(chosen_nodes), plan.cells, &read, ctx)?;
         chosen.truncate(rows.rows());
         let fold_of: Vec<usize> = chosen.iter().map(|&position| folds.of(position)).collect();
-        let models = self.fit(plan, rows, targets.pick(chosen), &fold_of, desk)?;
+        let models = self.fit(plan, rows, targets.pick(chosen), &fold_of, ctx)?;
         let hold_out = |tile: Range<usize>| {
             let rows = read(&nodes[tile.clone()])?;
             let mut scores = Array2::zeros((tile.len(), classes));
@@ -229,9 +235,9 @@ impl Stage for FitSparse<'_> {
             Ok(scores)
         };
         let [model, held_out] = Source::names(0);
-        self.write(&held_out, nodes.len(), hold_out, desk)?;
-        self.write(BY_FOLD, self.scored_nodes, by_fold, desk)?;
-        desk.save(&model, &SparseModel::mean(models))
+        self.write(&held_out, nodes.len(), hold_out, ctx)?;
+        self.write(BY_FOLD, self.scored_nodes, by_fold, ctx)?;
+        ctx.save(&model, &SparseModel::mean(models))
     }
 
     fn output(&self, plan: &Plan, files: &Files) -> Result<Self::Output> {

@@ -10,14 +10,14 @@ use serde::Serialize;
 
 use crate::budget::require;
 use crate::classify::write_rows;
-use crate::combine::degrees::Neighbourhoods;
-use crate::combine::parts::Part;
-use crate::combine::smooth::{Mean, Smooth};
+use crate::data::labels::Labels;
+use crate::data::matrix::{Matrix, tile_rows};
+use crate::data::parts::Part;
+use crate::engine::stage::{Cost, Driver, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::graph::labels::Labels;
 use crate::learn::folds::{FOLDS, Folds};
-use crate::store::matrix::{Matrix, tile_rows};
-use crate::store::stage::{Cost, Desk, Driver, Files, Life, Limits, Stage, Task};
+use crate::propagate::degrees::Neighbourhoods;
+use crate::propagate::smooth::{Mean, Smooth};
 
 const SCORES: &str = "scores";
 pub const MEAN: Mean = Mean::Damped;
@@ -47,6 +47,8 @@ pub fn spread(
 impl Stage for PickFolds<'_> {
     type Plan = ();
     type Output = Matrix;
+    const NAME: &'static str = "pick-folds";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         require("the training labels", self.cost(&()).memory, limits.memory)
@@ -58,14 +60,18 @@ impl Stage for PickFolds<'_> {
     }
 
     fn tasks(&self, (): &()) -> Vec<Task> {
-        vec![Task::new(self.nodes).writes(SCORES, Life::Kept, 4 * self.nodes * self.labels.classes)]
+        vec![Task::new(self.nodes).writes(
+            SCORES,
+            Retention::Kept,
+            4 * self.nodes * self.labels.classes,
+        )]
     }
 
-    fn run(&self, (): &(), _: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, (): &(), _: usize, ctx: &TaskContext) -> Result<()> {
         let (reader, learned) = (self.by_fold.open()?, self.labels.load()?.nodes);
         let (folds, classes) = (Folds::new(learned.len(), self.seed), self.labels.classes);
         let pick = |tile: Range<usize>| {
-            desk.progress.advance(tile.len() as u64)?;
+            ctx.progress.advance(tile.len() as u64)?;
             let by_fold = reader.rows(tile.clone())?;
             let mut scores = Array2::zeros((tile.len(), classes));
             for (at, node) in tile.enumerate() {
@@ -80,7 +86,7 @@ impl Stage for PickFolds<'_> {
             }
             Ok(scores)
         };
-        write_rows(desk, SCORES, 0..self.nodes, tile_rows(reader.width()), pick)
+        write_rows(ctx, SCORES, 0..self.nodes, tile_rows(reader.width()), pick)
     }
 
     fn output(&self, (): &(), files: &Files) -> Result<Matrix> {

@@ -8,18 +8,18 @@ use serde::Serialize;
 use super::source::Source;
 use crate::budget::require;
 use crate::classify::{Summary, fillable, targets, write_rows};
+use crate::data::labels::Labels;
+use crate::data::matrix::Matrix;
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::graph::labels::Labels;
 use crate::learn::calibration::best_threshold;
 use crate::learn::examples::Targets;
 use crate::learn::folds::{FOLDS, Folds};
 use crate::learn::learner::{FLOPS, Footprint};
-use crate::learn::stacker::{Lesson, Stacker};
+use crate::learn::stacker::{Stacker, TrainingSet};
 use crate::learn::tiles::{par_rows, rows_per_tile};
 use crate::math::dense::View;
 use crate::progress::Progress;
-use crate::store::matrix::Matrix;
-use crate::store::stage::{Cost, Desk, Files, Life, Limits, Stage, Task};
 
 const SUMMARY: &str = "summary";
 const MOST_ROWS: usize = 50_000;
@@ -78,9 +78,9 @@ impl Stack<'_> {
     ) -> Result<Vec<(String, f32)>> {
         let alone = |(index, name): (usize, &String)| {
             let rows = rows.slice(s![.., index * targets.classes..(index + 1) * targets.classes]);
-            let lesson = Lesson { rows, targets, teaches: &|_| true };
+            let training = TrainingSet { rows, targets, teaches: &|_| true };
             let (stacker, _) =
-                Stacker::new(1, targets, false).fit(lesson, ALONE_PASSES, progress)?;
+                Stacker::new(1, targets, false).fit(training, ALONE_PASSES, progress)?;
             Ok((name.clone(), best_threshold(&stacker.probabilities(rows), targets).1))
         };
         self.names.iter().enumerate().map(alone).collect()
@@ -98,6 +98,8 @@ impl Stage for Stack<'_> {
     type Plan = usize;
     /// The stacker, whose held-out values are probabilities.
     type Output = (Source, Summary);
+    const NAME: &'static str = "stack";
+    const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let (fixed, row) = (self.cost(&0).memory, self.cost(&1).memory - self.cost(&0).memory);
@@ -116,10 +118,10 @@ impl Stage for Stack<'_> {
 
     fn tasks(&self, _: &usize) -> Vec<Task> {
         let task = Source::task(0, FOLDS, self.footprint(), self.labels);
-        vec![task.writes(SUMMARY, Life::Kept, 4 << 10)]
+        vec![task.writes(SUMMARY, Retention::Kept, 4 << 10)]
     }
 
-    fn run(&self, &count: &usize, _: usize, desk: &Desk) -> Result<()> {
+    fn run(&self, &count: &usize, _: usize, ctx: &TaskContext) -> Result<()> {
         let (reader, folds) = (self.scores.open()?, Folds::new(self.labels.count, self.seed));
         let chosen = folds.sample(count);
         let rows = par_rows(0..count, self.scores.width, self.tile(), |tile| {
@@ -127,14 +129,14 @@ impl Stage for Stack<'_> {
         })?;
         let fold_of: Vec<usize> = chosen.iter().map(|&row| folds.of(row)).collect();
         let targets = &targets::load(self.labels)?.1.pick(chosen);
-        let lesson = Lesson { rows: rows.view(), targets, teaches: &|_| true };
+        let training = TrainingSet { rows: rows.view(), targets, teaches: &|_| true };
         let start = Stacker::new(self.names.len(), targets, self.mixes());
-        let (stacker, losses) = start.fit(lesson, PASSES, desk.progress)?;
+        let (stacker, losses) = start.fit(training, PASSES, ctx.progress)?;
         let without = |fold: usize| {
-            desk.progress.advance(1)?;
-            let lesson =
-                Lesson { rows: rows.view(), targets, teaches: &|row| fold_of[row] != fold };
-            Ok(stacker.forgetting_rows().fit(lesson, FOLD_PASSES, desk.progress)?.0)
+            ctx.progress.advance(1)?;
+            let training =
+                TrainingSet { rows: rows.view(), targets, teaches: &|row| fold_of[row] != fold };
+            Ok(stacker.forgetting_rows().fit(training, FOLD_PASSES, ctx.progress)?.0)
         };
         let stackers = (0..FOLDS).map(without).collect::<Result<Vec<_>>>()?;
 
@@ -143,12 +145,12 @@ impl Stage for Stack<'_> {
             Ok(by_folds(&stackers, rows.view(), |row| folds.of(tile.start + row)))
         };
         let [model, held_out] = Source::names(0);
-        write_rows(desk, &held_out, 0..self.labels.count, self.tile(), hold_out)?;
+        write_rows(ctx, &held_out, 0..self.labels.count, self.tile(), hold_out)?;
         let threshold = best_threshold(&stacker.probabilities(rows.view()), targets).0;
-        let sources = self.judge(&rows, targets, desk.progress)?;
+        let sources = self.judge(&rows, targets, ctx.progress)?;
         let summary = Summary { method: self.describe(&stacker), threshold, losses, sources };
-        desk.save(SUMMARY, &summary)?;
-        desk.save(&model, &stacker)
+        ctx.save(SUMMARY, &summary)?;
+        ctx.save(&model, &stacker)
     }
 
     fn output(&self, _: &usize, files: &Files) -> Result<Self::Output> {

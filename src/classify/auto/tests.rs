@@ -4,14 +4,14 @@ use ndarray::Array2;
 
 use crate::budget::MIB;
 use crate::classify::tests::Case;
-use crate::classify::{Arrivals, Classifier::Auto, Evidence, Neighbour, extend};
+use crate::classify::{Arrivals, Classifier::Auto, Embeddings, Neighbour, extend};
 use crate::content::{self, Method};
+use crate::engine::testing::TestDriver;
 use crate::learn::testing::blobs;
 use crate::math::dense::row;
 use crate::math::random::Random;
 use crate::math::sparse::SparseRows;
 use crate::math::vector::arg_max;
-use crate::store::testing::Bench;
 
 /// A node's class is its number modulo `classes`, which is odd.
 #[derive(Clone, Copy)]
@@ -53,22 +53,23 @@ impl Recipe {
 
     /// Its structure vectors are noise.
     fn case(self) -> Case {
-        let mut bench = Bench::new(38 * MIB);
+        let mut driver = TestDriver::new(38 * MIB);
         let edges =
             (0..self.nodes).flat_map(|node| self.targets(node).map(|to| (node as u32, to, 1.0)));
         let graph =
-            bench.undirected(self.nodes, &Vec::from_iter(edges.filter(|edge| edge.0 != edge.1)));
+            driver.undirected(self.nodes, &Vec::from_iter(edges.filter(|edge| edge.0 != edge.1)));
         let content = self.telling.map(|_| {
-            let features = bench.features(&self.words(0..self.nodes), 10 * (self.classes + 4));
-            content::embed(&mut bench, &features, Method::Pca, Some(24), 1).unwrap()
+            let features = driver.features(&self.words(0..self.nodes), 10 * (self.classes + 4));
+            content::embed(&mut driver, &features, &<_>::default(), Method::Pca, Some(24), 1)
+                .unwrap()
         });
-        let structure = Some(bench.matrix(&(blobs(self.nodes, 8, 1, 99.0).0)));
+        let structure = Some(driver.matrix(&(blobs(self.nodes, 8, 1, 99.0).0)));
         let truth: Vec<_> =
             (0..self.nodes).map(|node| vec![(node % self.classes) as u32]).collect();
-        let train = bench.labels((0..).zip(truth.iter().cloned()).step_by(2));
+        let train = driver.labels((0..).zip(truth.iter().cloned()).step_by(2));
         Case {
-            bench,
-            evidence: Evidence { nodes: self.nodes, graph: Some(graph), structure, content },
+            driver,
+            embeddings: Embeddings { nodes: self.nodes, graph: Some(graph), structure, content },
             train,
             truth,
         }
@@ -90,7 +91,7 @@ fn it_trusts_whichever_of_edges_and_words_tells_the_class() {
         assert!(f1 > 0.93 && error < 0.06, "{f1}, {error}");
     }
     let mut no_edges = words_only.case();
-    (no_edges.evidence.graph, no_edges.evidence.structure) = (None, None);
+    (no_edges.embeddings.graph, no_edges.embeddings.structure) = (None, None);
     assert!(no_edges.score(Auto).0 > 0.93);
 }
 
@@ -105,8 +106,8 @@ fn neighbours_that_always_differ_in_class_help_too() {
 fn where_nothing_tells_the_class_the_out_of_fold_rows_do_not_either() {
     for nodes in [1200, 6600] {
         let mut case = Recipe { nodes, shift: None, telling: Some(0.0), ..PLAIN }.case();
-        let (classified, _) = case.fit(Auto);
-        let rows = classified.out_of_fold.unwrap().open().unwrap().rows(0..nodes / 2).unwrap();
+        let (classified, rows) = case.fit(Auto);
+        let rows = rows.slice(ndarray::s![..;2, ..]).to_owned();
         assert!(accuracy(&rows, |position| 2 * position) < 0.39);
         assert!(rows.mapv(|chance| (chance - 1.0 / 3.0).abs()).mean().unwrap() < 0.05);
         assert_eq!(classified.summary.sources.len(), 10);
@@ -122,7 +123,7 @@ fn threads_and_tasks_change_no_byte() {
 #[test]
 fn a_small_budget_shrinks_the_models() {
     let mut case = Recipe { nodes: 9000, ..PLAIN }.case();
-    case.bench.limits.memory = 3 * MIB;
+    case.driver.limits.memory = 3 * MIB;
     assert!(case.score(Auto).0 > 0.95);
 }
 
@@ -135,9 +136,9 @@ fn arrivals_are_classified_by_their_links_or_their_words() {
     let by_links =
         (SparseRows { ends: vec![0; 300], ..<_>::default() }, new.clone().map(link).collect());
     for (features, links) in [by_links, (recipe.words(new), vec![Vec::new(); 300])] {
-        let content = case.evidence.content.as_ref().unwrap().encode(&features).unwrap();
+        let content = case.embeddings.content.as_ref().unwrap().encode(&features).unwrap();
         let arrivals = Arrivals { features, content, structure: Array2::zeros((300, 8)), links };
-        let rows = extend(&classified, &case.evidence, &case.train, &arrivals).unwrap();
+        let rows = extend(&classified, &case.embeddings, &case.train, &arrivals).unwrap();
         let found = accuracy(&rows, |at| at);
         assert!(found > 0.85, "{found}");
     }

@@ -5,14 +5,14 @@ use std::ops::Range;
 use ndarray::{Array2, s};
 use serde::{Deserialize, Serialize};
 
-use crate::classify::{Arrivals, Evidence};
-use crate::combine::arrivals::Surroundings;
-use crate::combine::degrees::Neighbourhoods;
-use crate::combine::parts::{Part, Parts};
-use crate::combine::smooth::{Mean, Smooth};
+use crate::classify::{Arrivals, Embeddings};
+use crate::data::parts::{Part, Parts};
+use crate::engine::stage::Driver;
 use crate::error::Result;
 use crate::math::dense::View;
-use crate::store::stage::Driver;
+use crate::propagate::arrivals::Surroundings;
+use crate::propagate::degrees::Neighbourhoods;
+use crate::propagate::smooth::{Mean, Smooth};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 enum Kind {
@@ -65,16 +65,18 @@ fn smoothed_width(nodes: usize) -> usize {
 impl Views {
     pub fn new(
         driver: &mut impl Driver,
-        evidence: &Evidence,
+        embeddings: &Embeddings,
         around: Option<&Neighbourhoods>,
     ) -> Result<Self> {
-        let content = evidence.content.as_ref().map(|content| &content.vectors);
-        let given = [(Kind::Content, content), (Kind::Structure, evidence.structure.as_ref())];
+        let content = embeddings.content.as_ref().map(|content| &content.vectors);
+        let given = [(Kind::Content, content), (Kind::Structure, embeddings.structure.as_ref())];
         let given =
             given.into_iter().filter_map(|(kind, matrix)| Some((kind, Part::unit(matrix?))));
         let (mut kinds, mut parts): (Vec<_>, Vec<_>) = given.unzip();
-        let start =
-            Part { width: parts[0].width.min(smoothed_width(evidence.nodes)), ..parts[0].clone() };
+        let start = Part {
+            width: parts[0].width.min(smoothed_width(embeddings.nodes)),
+            ..parts[0].clone()
+        };
         if let Some(around) = around {
             let means = [
                 ("smooth with damped hubs", Mean::Damped),

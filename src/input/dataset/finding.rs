@@ -122,7 +122,7 @@ impl Dataset {
         let found = self.holder_of(Table::Years, &[Table::Labels, Table::Text]);
         if let (None, Some(column)) = (found, &self.inputs.year_column) {
             return Err(Error::invalid(format!(
-                "neither the labels nor the text have a column {column}; give its file with --years"
+                "neither the labels nor the text have a column {column}; give its file with `years`"
             )));
         }
         self.tables[Table::Years as usize] = found.unwrap_or_default().to_vec();
@@ -143,7 +143,7 @@ impl Dataset {
             }
         }
         if self.ids.is_some() && !Table::ALL.into_iter().any(|table| self.has_matrix(table)) {
-            return Err(Error::invalid("--ids names the rows of a matrix, but none was given"));
+            return Err(Error::invalid("`ids` names the rows of a matrix, but none was given"));
         }
         for table in Table::ALL.into_iter().skip(1) {
             if let [first @ Source { lacks_ids: true, .. }, _, ..] = self.sources(table) {

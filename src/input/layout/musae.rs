@@ -45,7 +45,7 @@ struct Metered<'a, R> {
 impl<R: Read> Read for Metered<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.text.read(buffer)?;
-        let too_long = || io::Error::other("a list is over the limit of a line, or of --memory");
+        let too_long = || io::Error::other("a list is over the limit of a line, or of `memory`");
         self.room.set(self.room.get().checked_sub(count).ok_or_else(too_long)?);
         Ok(count)
     }

@@ -157,7 +157,7 @@ impl Tally {
             (older, format!("skipped {older} older copies of works")),
             (
                 outside,
-                format!("dropped {outside} citations of other works; --keep-cited keeps them"),
+                format!("dropped {outside} citations of other works; `keep-cited` keeps them"),
             ),
         ];
         notices.into_iter().filter_map(|(count, notice)| (count > 0).then_some(notice))
@@ -209,7 +209,7 @@ fn property(job: &Job, line: &str) -> Result<String> {
                 "topic" | "primary_topic" => &topic,
                 level @ ("subfield" | "field" | "domain") => &topic[level],
                 _ => {
-                    let advice = "choose --label-column topic, subfield, field or domain";
+                    let advice = "choose `label-column` topic, subfield, field or domain";
                     return Err(Error::in_file(job.path, advice));
                 }
             };

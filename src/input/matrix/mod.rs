@@ -24,7 +24,7 @@ pub fn with_id(
         RowIds::Listed { text, bounds } => match bounds.get(row as usize..) {
             Some(&[start, end, ..]) => emit(job, &text[start..end]),
             _ => {
-                Err(job.fault(format!("has more rows than the {} ids of --ids", bounds.len() - 1)))
+                Err(job.fault(format!("has more rows than the {} ids of `ids`", bounds.len() - 1)))
             }
         },
     }
@@ -62,7 +62,7 @@ impl Matrix {
             }
             _ if job.table == Table::Edges && rows != columns => "must be square for edges".into(),
             RowIds::Listed { bounds, .. } if bounds.len() as u64 != rows + 1 => {
-                format!("does not fit the {} ids of --ids", bounds.len() - 1)
+                format!("does not fit the {} ids of `ids`", bounds.len() - 1)
             }
             _ if columns != 1
                 && !matches!(job.table, Table::Edges | Table::Features | Table::Labels) =>
@@ -151,7 +151,7 @@ pub fn weight(job: &mut Job, value: f64) -> f32 {
         return value as f32;
     }
     if value != 1.0 {
-        job.notice("the values are unused; --weighted makes them weights");
+        job.notice("the values are unused; `weighted` makes them weights");
     }
     1.0
 }

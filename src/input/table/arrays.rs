@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Float32Array, StringArray, StructArray};
-use arrow::buffer::OffsetBuffer;
-use arrow::compute::{cast, concat};
-use arrow::datatypes::{DataType, Field, Float32Type, Float64Type};
-use arrow::error::ArrowError;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type};
+use arrow_array::{Array, ArrayRef, Float32Array, StringArray, StructArray};
+use arrow_buffer::OffsetBuffer;
+use arrow_cast::cast;
+use arrow_schema::ArrowError;
+use arrow_schema::{DataType, Field};
+use arrow_select::concat::concat;
 
 use super::Cell;
 

@@ -6,10 +6,10 @@ use std::os::unix::fs::FileExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
-use arrow::array::RecordBatchReader;
-use arrow::datatypes::SchemaRef;
-use arrow::error::ArrowError;
-use arrow::ipc::reader::{FileReader, StreamReader};
+use arrow_array::RecordBatchReader;
+use arrow_ipc::reader::{FileReader, StreamReader};
+use arrow_schema::ArrowError;
+use arrow_schema::SchemaRef;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
@@ -241,7 +241,7 @@ impl<'a> Columnar<'a> {
             rows_before += skipped;
             for start in (skipped..end).step_by(step) {
                 let rows = step.min(end - start);
-                let convert = |(&column, array): (&usize, &arrow::array::ArrayRef)| {
+                let convert = |(&column, array): (&usize, &arrow_array::ArrayRef)| {
                     Column::new(&array.slice(start, rows), needs[column])
                 };
                 let columns: Vec<_> = guarded(self.path, || {

@@ -205,7 +205,7 @@ impl Rows<'_> {
         }
         let advice = match self.table {
             Table::Edges if cells.len() > self.width => {
-                "; for lists of neighbours use --edge-format adjlist"
+                "; for lists of neighbours use `edge-format` adjlist"
             }
             _ => "",
         };

@@ -51,17 +51,17 @@ pub fn choose(job: &mut Job, head: &Head) -> Result<(usize, Shape)> {
     let source = source.or(head.index);
     let Some((source, target)) = source.zip(target).filter(|(source, target)| source != target)
     else {
-        let wanted = "source and target (see --source-column, --target-column and --edge-format)";
+        let wanted = "source and target (see `source-column`, `target-column` and `edge-format`)";
         return Err(no_column(job, head, wanted));
     };
     let unused: Vec<_> = free.collect();
     if weight.is_none() && inputs.weighted {
         weight = unused.first().copied().filter(|_| unused.len() == 1 || head.names.is_empty());
-        weight.ok_or_else(|| no_column(job, head, "weights (see --weight-column)"))?;
+        weight.ok_or_else(|| no_column(job, head, "weights (see `weight-column`)"))?;
     } else if weight.is_none() && !unused.is_empty() {
         let unused = head.listed(unused.into_iter());
         job.notice(&format!(
-            "unused column {unused}; for weights use --weighted or --weight-column"
+            "unused column {unused}; for weights use `weighted` or `weight-column`"
         ));
     }
     let is_float = |column| head.holds_only(column, |id| whole_number(id) != id);

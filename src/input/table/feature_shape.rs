@@ -87,7 +87,7 @@ pub fn choose(
         job.notice(&format!("column {} is not used as a feature", head.listed(unused.into_iter())));
     }
     if others.is_empty() {
-        return Err(no_column(job, head, "numeric features (text goes to --text)"));
+        return Err(no_column(job, head, "numeric features (text goes to `text`)"));
     }
     let with_name = |(place, column): (usize, usize)| {
         (column, head.names.get(column).cloned().unwrap_or_else(|| place.to_string()))

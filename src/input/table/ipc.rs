@@ -4,9 +4,9 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use arrow::error::ArrowError;
-use arrow::ipc::reader::read_footer_length;
-use arrow::ipc::{root_as_footer, root_as_message};
+use arrow_ipc::reader::read_footer_length;
+use arrow_ipc::{root_as_footer, root_as_message};
+use arrow_schema::ArrowError;
 
 type Result<T> = std::result::Result<T, ArrowError>;
 

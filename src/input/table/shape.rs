@@ -147,7 +147,7 @@ fn text_shape(job: &Job, head: &Head, mut others: Vec<usize>) -> Result<Shape> {
     }
     others.retain(|&at| ![Table::Labels, Table::Split, Table::Years].iter().any(|&t| holds(t, at)));
     if others.is_empty() {
-        return Err(no_column(job, head, "text (see --text-column)"));
+        return Err(no_column(job, head, "text (see `text-column`)"));
     }
     Ok(Shape::Text(others))
 }
@@ -179,9 +179,9 @@ fn property_shape(job: &Job, head: &Head, others: Vec<usize>) -> Result<Shape> {
             Ok(Shape::Marks(others))
         }
         (Table::Labels, _) => {
-            Err(no_column(job, head, "labels beside the ids (see --label-column)"))
+            Err(no_column(job, head, "labels beside the ids (see `label-column`)"))
         }
-        (Table::Years, _) => Err(no_column(job, head, "years beside the ids (see --year-column)")),
+        (Table::Years, _) => Err(no_column(job, head, "years beside the ids (see `year-column`)")),
         _ => Err(no_column(job, head, "column called split")),
     }
 }

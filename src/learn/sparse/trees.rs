@@ -45,9 +45,9 @@ pub struct Forest {
 }
 
 #[inline(always)]
-fn add(sums: &mut [Slopes], sign: f32, slopes: &[Slopes]) {
-    for (sum, slopes) in sums.iter_mut().zip(slopes) {
-        *sum = std::array::from_fn(|lane| sum[lane] + sign * slopes[lane]);
+fn add(sums: &mut [Slopes], sign: f32, gradients: &[Slopes]) {
+    for (sum, gradients) in sums.iter_mut().zip(gradients) {
+        *sum = std::array::from_fn(|lane| sum[lane] + sign * gradients[lane]);
     }
 }
 
@@ -78,7 +78,7 @@ struct Growth<'a> {
     /// The [`Slopes`] in one row.
     width: usize,
     /// Zero for a row that is held out.
-    slopes: Vec<Slopes>,
+    gradients: Vec<Slopes>,
     /// Each row's node, counted from the first of its level.
     nodes: Vec<u8>,
     /// For each node of a level and each bin; zero between columns.
@@ -89,8 +89,8 @@ impl Growth<'_> {
     /// The sum over each of a level's `count` nodes.
     fn totals(&self, count: usize) -> Vec<Slopes> {
         let mut totals = vec![Slopes::default(); count * self.width];
-        for (&node, slopes) in self.nodes.iter().zip(self.slopes.chunks_exact(self.width)) {
-            add(&mut totals[node as usize * self.width..], 1.0, slopes);
+        for (&node, gradients) in self.nodes.iter().zip(self.gradients.chunks_exact(self.width)) {
+            add(&mut totals[node as usize * self.width..], 1.0, gradients);
         }
         totals
     }
@@ -108,7 +108,7 @@ impl Growth<'_> {
         for (row, bin) in column.cells() {
             let cell = self.nodes[row] as usize * BINS + bin;
             filled[cell] = true;
-            add(&mut self.histogram[cell * width..], 1.0, &self.slopes[row * width..][..width]);
+            add(&mut self.histogram[cell * width..], 1.0, &self.gradients[row * width..][..width]);
         }
         for (node, choice) in choices.iter_mut().enumerate() {
             let (all, first) = (&totals[node * width..][..width], node * BINS);
@@ -200,7 +200,7 @@ impl Forest {
         let mut growth = Growth {
             columns,
             width,
-            slopes: vec![Slopes::default(); targets.rows() * width],
+            gradients: vec![Slopes::default(); targets.rows() * width],
             nodes: vec![0; targets.rows()],
             histogram: vec![Slopes::default(); LEAVES / 2 * BINS * width],
         };
@@ -211,7 +211,7 @@ impl Forest {
             for (&row, scores) in members.iter().zip(scores.chunks_exact(classes)) {
                 chances.copy_from_slice(scores);
                 targets.link.apply(&mut chances);
-                set_slopes(&mut growth.slopes[row * width..], &chances, targets.of(row));
+                set_slopes(&mut growth.gradients[row * width..], &chances, targets.of(row));
             }
             random.shuffle(&mut positions);
             forest.splits.push(growth.grow(&positions[..seen]));
@@ -252,14 +252,14 @@ impl Forest {
 }
 
 /// Sets a row's derivatives from its `chances` and its true `classes`.
-fn set_slopes(slopes: &mut [Slopes], chances: &[f32], classes: &[u32]) {
-    for (slopes, chances) in slopes.iter_mut().zip(chances.chunks(4)) {
+fn set_slopes(gradients: &mut [Slopes], chances: &[f32], classes: &[u32]) {
+    for (gradients, chances) in gradients.iter_mut().zip(chances.chunks(4)) {
         for (lane, &chance) in chances.iter().enumerate() {
             // Smaller chances would have subnormal squares, which are slow.
-            (slopes[lane], slopes[lane + 4]) = (chance.max(1e-9), chance * (1.0 - chance));
+            (gradients[lane], gradients[lane + 4]) = (chance.max(1e-9), chance * (1.0 - chance));
         }
     }
-    classes.iter().for_each(|&class| slopes[class as usize / 4][class as usize % 4] -= 1.0);
+    classes.iter().for_each(|&class| gradients[class as usize / 4][class as usize % 4] -= 1.0);
 }
 
 fn leaf_scores(totals: &[Slopes], classes: usize) -> Vec<f32> {

@@ -126,7 +126,7 @@ impl Learner for Svm {
         let weights = copy_rows(state.weights.view(), &support);
         let model = KernelModel { kernel, weights, bias: bias(examples.targets).into() };
         let method = format!("RBF SVM with {} support vectors, {}", support.len(), tuned.settings);
-        Ok(tuned.verdict.on(Scorer::Kernel(model), method, Vec::new()))
+        Ok(tuned.calibrator.on(Scorer::Kernel(model), method, Vec::new()))
     }
 }
 

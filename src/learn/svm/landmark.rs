@@ -7,7 +7,7 @@ use super::tuning::{Search, Settings};
 use crate::error::Result;
 use crate::learn::examples::{Examples, Size};
 use crate::learn::kernel::KernelModel;
-use crate::learn::learner::{Learner, Needs, Trained, Verdict};
+use crate::learn::learner::{Calibrator, Learner, Needs, Trained};
 use crate::learn::model::Scorer;
 use crate::learn::ridge::{BATCH, System};
 use crate::learn::tiles::par_rows;
@@ -41,7 +41,7 @@ impl Learner for LandmarkSvm {
         let (steps, landmarks) = (size.rows.div_ceil(STEP_ROWS), self.landmarks);
         let model = KernelModel::footprint(landmarks, size.width, size.classes);
         let state = System::bytes(landmarks, size);
-        let working = System::scratch(landmarks, size) + Verdict::bytes(size);
+        let working = System::scratch(landmarks, size) + Calibrator::bytes(size);
         Needs {
             most_steps: steps,
             usual_steps: steps,
@@ -76,11 +76,11 @@ impl Learner for LandmarkSvm {
         // Like an SVM's, the scores are then positive where a class is likelier than not.
         let shift = shares - 0.5;
         model.bias += &shift;
-        let verdict = Verdict::fit(held_out + &shift, &examples.targets.pick(spare), SCALE)?;
+        let calibrator = Calibrator::fit(held_out + &shift, &examples.targets.pick(spare), SCALE)?;
         let method = format!(
             "least-squares RBF SVM on {} landmarks, in place of the exact SVM, {}",
             self.landmarks, state.settings
         );
-        Ok(verdict.on(Scorer::Kernel(model), method, Vec::new()))
+        Ok(calibrator.on(Scorer::Kernel(model), method, Vec::new()))
     }
 }

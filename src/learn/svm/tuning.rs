@@ -10,7 +10,7 @@ use super::dual::{Dual, bias, sign};
 use crate::error::Result;
 use crate::learn::examples::{Examples, Size, Targets};
 use crate::learn::kernel::{Kernel, rate_for};
-use crate::learn::learner::Verdict;
+use crate::learn::learner::Calibrator;
 use crate::progress::Progress;
 
 const FOLDS: usize = 4;
@@ -56,7 +56,7 @@ pub struct Tuned {
     /// The kernel's rate for each column.
     pub rates: Vec<f32>,
     /// The calibration of the cross-validated scores.
-    pub verdict: Verdict,
+    pub calibrator: Calibrator,
 }
 
 impl Search {
@@ -91,7 +91,7 @@ impl Search {
             for way in [-1.0, 1.0] {
                 for distance in [1.0, 2.0] {
                     let next = attempt(change(origin, way * distance))?;
-                    if next.verdict.loss >= best.verdict.loss {
+                    if next.calibrator.loss >= best.calibrator.loss {
                         break;
                     }
                     best = next;
@@ -113,8 +113,9 @@ impl Search {
         });
         let rates: Vec<f32> = rates.collect();
         let kernel = Kernel::new(rows.clone(), rates.clone()).matrix(rows.view());
-        let verdict = Verdict::fit(cross_validate(&kernel, targets, settings.c), targets, SCALE)?;
-        Ok(Tuned { settings, rates, verdict })
+        let calibrator =
+            Calibrator::fit(cross_validate(&kernel, targets, settings.c), targets, SCALE)?;
+        Ok(Tuned { settings, rates, calibrator })
     }
 }
 

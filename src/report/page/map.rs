@@ -9,12 +9,10 @@ use super::units::clip;
 use super::{Page, Taught, layout, sample};
 use crate::error::Result;
 use crate::math::dense::row;
-use crate::math::vector::arg_max;
 use crate::progress::Progress;
-use crate::store::matrix::tile_rows;
 
 const MOST_DOTS: usize = 1500;
-/// The style sheet has this many colours, and then grey.
+/// The style table has this many colours, and then grey.
 const COLOURS: usize = 12;
 /// The drawing's size inside its margin, as the template has it.
 const SIZE: [f32; 2] = [1200.0, 900.0];
@@ -46,12 +44,8 @@ impl Map {
 
 /// The likeliest class of each of `nodes`.
 fn predicted(taught: &Taught, nodes: &[u32]) -> Result<Vec<usize>> {
-    let (reader, mut classes) = (taught.classified.probabilities.open()?, Vec::new());
-    for nodes in nodes.chunks(tile_rows(reader.width())) {
-        let rows = reader.select(nodes)?;
-        classes.extend((0..nodes.len()).map(|at| arg_max(row(&rows, at))));
-    }
-    Ok(classes)
+    let rankings = taught.classified.predictions.open()?.select(nodes)?;
+    Ok((0..nodes.len()).map(|at| rankings.likeliest(at).class as usize).collect())
 }
 
 /// The classes that get a colour: the commonest, in the order of their names.
@@ -65,10 +59,10 @@ fn coloured(mut classes: Vec<usize>) -> Vec<usize> {
 }
 
 pub fn draw(page: Page, taught: Option<&Taught>, progress: &Progress) -> Result<Map> {
-    let chosen = sample::positions(page.evidence.nodes, MOST_DOTS);
+    let chosen = sample::positions(page.embeddings.nodes, MOST_DOTS);
     let nodes: Vec<u32> = chosen.into_iter().map(|node| node as u32).collect();
-    let content = page.evidence.content.as_ref().map(|content| &content.vectors);
-    let mut rows = sample::vectors(page.evidence.structure.iter().chain(content), &nodes)?;
+    let content = page.embeddings.content.as_ref().map(|content| &content.vectors);
+    let mut rows = sample::vectors(page.embeddings.structure.iter().chain(content), &nodes)?;
     let has_vector = |&at: &usize| row(&rows, at).iter().any(|&value| value != 0.0);
     let kept: Vec<usize> = (0..nodes.len()).filter(has_vector).collect();
     if kept.len() < nodes.len() {

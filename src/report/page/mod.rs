@@ -12,14 +12,15 @@ mod units;
 use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, context};
 
-use super::metrics::{ImportSummary, Metrics};
+use super::metrics::Metrics;
 use crate::budget::MIB;
-use crate::classify::{Classified, Evidence};
+use crate::classify::{Classified, Embeddings};
+use crate::data::ids::{Ids, Titles};
+use crate::data::labels::{Labelled, Labels};
 use crate::error::{Error, Result};
-use crate::graph::ids::{Ids, Titles};
-use crate::graph::labels::{Labelled, Labels};
+use crate::import::summary::ImportSummary;
 use crate::progress::Progress;
-use crate::store::file::Writer;
+use crate::storage::file::Writer;
 
 const TEMPLATE: &str = concat!(
     include_str!("head.html"),
@@ -41,7 +42,7 @@ pub struct Page<'a> {
     /// The nodes' titles.
     pub titles: Option<&'a Titles>,
     /// The vectors.
-    pub evidence: &'a Evidence,
+    pub embeddings: &'a Embeddings,
     /// The labels that the classifier learned.
     pub train: Option<&'a Labels>,
     /// The classifier's predictions.

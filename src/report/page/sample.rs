@@ -3,12 +3,12 @@
 use ndarray::{Array2, Axis, s};
 use rayon::prelude::*;
 
-use crate::combine::parts::{Part, Parts};
+use crate::data::matrix::{Matrix, tile_rows};
+use crate::data::parts::{Part, Parts};
 use crate::error::Result;
 use crate::math::dense::{flat, product, rows_mut};
 use crate::math::random::Permutation;
 use crate::math::vector::set_length;
-use crate::store::matrix::{Matrix, tile_rows};
 
 /// Further columns would cost time, and hardly change who is near whom.
 const MOST_COLUMNS: usize = 256;

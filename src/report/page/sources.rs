@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::{Page, Taught, sample};
+use crate::data::labels::Labelled;
+use crate::data::matrix::Matrix;
 use crate::error::Result;
-use crate::graph::labels::Labelled;
-use crate::store::matrix::Matrix;
 
 const MOST_NODES: usize = 600;
 const VOTERS: usize = 5;
@@ -41,8 +41,8 @@ pub fn compare(page: Page, Taught { labels, classified }: &Taught) -> Result<Sou
         sources.rows.extend(all.map(|all| ("all together".into(), all.micro_f1 as f32)));
         return Ok(sources);
     }
-    let structure = page.evidence.structure.as_ref();
-    let content = page.evidence.content.as_ref().map(|content| &content.vectors);
+    let structure = page.embeddings.structure.as_ref();
+    let content = page.embeddings.content.as_ref().map(|content| &content.vectors);
     let both = structure.zip(content).map(|(structure, content)| vec![structure, content]);
     let choices = [structure.map(|it| vec![it]), content.map(|it| vec![it]), both];
     let positions = sample::positions(labels.nodes.len(), MOST_NODES);

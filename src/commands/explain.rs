@@ -1,0 +1,1 @@
+//! The command `explain`: why a node has its label.

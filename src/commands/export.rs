@@ -1,0 +1,47 @@
+//! The command `export`: a run's results in other tools' formats.
+
+use std::path::{Path, PathBuf};
+
+use super::finished::Finished;
+use crate::budget::require;
+use crate::error::Result;
+use crate::export::{self, Exportable, Format};
+use crate::outcome::Model;
+
+impl Finished {
+    /// Writes `output` in `format`, and returns its path and that of any side file.
+    pub fn export(&self, format: Format, output: &Path) -> Result<Vec<PathBuf>> {
+        if format != Format::Walks {
+            self.require_vectors()?;
+        }
+        self.check_output(output, &[])?;
+        self.resources.run(|budget| {
+            let (run, working) = (&self.outcome, budget.working());
+            let has_labels = matches!(format, Format::Predictions | Format::Projector);
+            let (model, vectors) =
+                (run.model.as_ref().filter(|_| has_labels), run.embeddings.concatenated());
+            let walks = run.corpus.clone().filter(|_| format == Format::Walks);
+            let is_of_vectors = !matches!(format, Format::Predictions | Format::Walks);
+            let labels = model.map(Model::label_files);
+            self.verify(&(
+                &run.ids,
+                &run.titles,
+                is_of_vectors.then_some(&vectors),
+                labels,
+                &walks,
+            ))?;
+            require("the export", model.map_or(0, |model| model.train.bytes()), working)?;
+            let class_names =
+                model.map(|model| model.train.load()).transpose()?.unwrap_or_default().names;
+            let run = Exportable {
+                ids: run.ids.clone(),
+                titles: run.titles.clone(),
+                vectors,
+                predictions: model.map(|model| model.classified.predictions.clone()),
+                class_names,
+                walks,
+            };
+            export::write(format, &run, output, working, &self.progress)
+        })
+    }
+}

@@ -1,0 +1,1 @@
+//! The command `pack`: a small copy of a run.

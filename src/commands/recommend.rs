@@ -1,0 +1,1 @@
+//! The command `recommend`: missing citations.

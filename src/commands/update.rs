@@ -1,0 +1,1 @@
+//! The command `update`: folds new nodes, edges and labels into a run.

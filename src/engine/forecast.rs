@@ -1,0 +1,220 @@
+//! What the stages of a run will take, found by walking through them without running any.
+
+use std::path::Path;
+
+use bytesize::ByteSize;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::folder::RunFolder;
+use super::record;
+use super::runner::Planner;
+use super::saved::{self, Saved};
+use super::schedule::disk_use;
+use super::stage::{Driver, Files, Limits, Stage, Task};
+use crate::budget::Budget;
+use crate::error::{AtPath, Error, Result};
+use crate::progress::Progress;
+use crate::storage::file::Check;
+
+/// The share of a stage's time that more threads do not shorten.
+const SERIAL_SHARE: f64 = 0.1;
+
+/// What a run will take. Memory and disk are upper bounds; times are estimates.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct Forecast {
+    /// Each stage, in order.
+    pub stages: Vec<StageForecast>,
+    /// The most resident memory, in bytes.
+    pub memory: u64,
+    /// The most that the run adds to its folder and to scratch together, in bytes.
+    pub disk: u64,
+    /// The most in the run's folder, scratch apart.
+    pub folder_disk: u64,
+    /// The most in scratch.
+    pub scratch_disk: u64,
+    /// The time of the stages that are not done.
+    pub seconds: f64,
+}
+
+/// What one stage will take.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct StageForecast {
+    /// The stage.
+    pub name: String,
+    /// Whether the folder already holds it.
+    pub done: bool,
+    /// Its tasks; each ends in a checkpoint, and an import's has more inside.
+    pub tasks: usize,
+    /// The most resident memory, in bytes.
+    pub memory: u64,
+    /// The most that the run has added to the disk while this stage runs, in bytes.
+    pub disk: u64,
+    /// Its time.
+    pub seconds: f64,
+    /// The choices that the budget fixed.
+    pub plan: serde_json::Value,
+}
+
+/// A driver that runs nothing.
+pub(crate) struct Forecaster<'a> {
+    folder: &'a RunFolder,
+    budget: Budget,
+    planner: Planner,
+    threads: usize,
+    progress: &'a Progress,
+    forecast: Forecast,
+    keys: Vec<String>,
+    kept: usize,
+}
+
+impl<'a> Forecaster<'a> {
+    /// Forecasts `steps`. If the budget is too small, the error names one that suits every stage.
+    pub fn run(
+        (folder, progress): (&'a RunFolder, &'a Progress),
+        (mut budget, mut planner): (Budget, Planner),
+        steps: impl Fn(&mut Self) -> Result<()>,
+    ) -> Result<Forecast> {
+        let (mut refusal, threads) = (None, rayon::current_num_threads());
+        loop {
+            let (forecast, keys) = <_>::default();
+            let mut driver =
+                Self { folder, budget, planner, threads, progress, forecast, keys, kept: 0 };
+            match steps(&mut driver) {
+                Err(Error::Memory { what, budget: needed }) => {
+                    let needed =
+                        needed.max(budget.total() as u64 / 32 * 33).next_multiple_of(1 << 20);
+                    budget = Budget::new(needed)?;
+                    planner.now = Limits { memory: budget.working(), ..planner.now };
+                    refusal = Some(Error::Memory { what, budget: needed });
+                }
+                result => return result.and(refusal.map_or(Ok(driver.forecast), Err)),
+            }
+        }
+    }
+}
+
+impl Driver for Forecaster<'_> {
+    fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output> {
+        let identity = record::identity(&stage)?;
+        let key = saved::key(name, &identity);
+        let stage_dir = self.folder.stage_dir(&key);
+        let is_usable = |saved: &Saved<S>| self.planner.accepts(&stage, saved);
+        let saved =
+            match Saved::find(&stage, &stage_dir, Check::Quick, self.progress)?.filter(is_usable) {
+                Some(saved) => saved,
+                None => Saved::fresh(&stage, self.planner.plan(&stage)?),
+            };
+        let (pending, cost) = (saved.schedule().pending(), stage.cost(&saved.plan));
+        let done = pending.is_empty();
+        let output = stage
+            .output(&saved.plan, &if done { saved.files(&stage_dir) } else { Files::default() });
+        // Stages whose inputs do not exist yet have no digests to tell them apart.
+        if done && self.keys.contains(&key) {
+            return output;
+        }
+        self.keys.push(key);
+
+        let left: Vec<_> = pending.iter().map(|&task| saved.tasks[task].clone()).collect();
+        let work = |tasks: &[Task]| tasks.iter().map(|task| task.work + 1).sum::<u64>() as f64;
+        let speed = 1.0 / (SERIAL_SHARE + (1.0 - SERIAL_SHARE) / self.threads as f64);
+        let seconds = (cost.seconds / speed + 0.01) * work(&left) / work(&saved.tasks);
+        let working = (cost.memory + cost.elastic).min(self.budget.working());
+        let memory = if done {
+            0
+        } else {
+            (working + self.budget.overhead_of(self.threads, working)) as u64
+        };
+        let disk = disk_use(&left);
+        let (in_folder, scratch) =
+            (self.kept + disk.peak, disk.scratch + usize::from(!done) * cost.spill);
+        self.kept += disk.kept;
+
+        let (all, disk, plan) =
+            (&mut self.forecast, (in_folder + scratch) as u64, record::to_json(&saved.plan)?);
+        all.stages.push(StageForecast {
+            name: name.into(),
+            done,
+            tasks: saved.tasks.len(),
+            memory,
+            disk,
+            seconds,
+            plan,
+        });
+        (all.memory, all.disk, all.seconds) =
+            (all.memory.max(memory), all.disk.max(disk), all.seconds + seconds);
+        all.folder_disk = all.folder_disk.max(in_folder as u64);
+        all.scratch_disk = all.scratch_disk.max(scratch as u64);
+        output
+    }
+}
+
+/// The file system that holds `path` or would, and its free bytes.
+fn free_space(path: &Path) -> Result<(u64, u64)> {
+    let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
+    let space = rustix::fs::statvfs(existing).at(existing)?;
+    let device = std::os::unix::fs::MetadataExt::dev(&existing.metadata().at(existing)?);
+    // Some network file systems report no size at all.
+    Ok((device, if space.f_blocks == 0 { u64::MAX } else { space.f_bavail * space.f_frsize }))
+}
+
+impl Forecast {
+    /// Raises the bounds to `other`'s where those are higher, and adds the stages that only it has.
+    pub(crate) fn widen(&mut self, other: Self) {
+        let mut next = 0;
+        for stage in other.stages {
+            let Some(at) = self.stages.iter().position(|own| own.name == stage.name) else {
+                self.stages.insert(next, stage);
+                next += 1;
+                continue;
+            };
+            let own = &mut self.stages[at];
+            (own.memory, own.disk, next) =
+                (own.memory.max(stage.memory), own.disk.max(stage.disk), at + 1);
+        }
+        (self.memory, self.disk) = (self.memory.max(other.memory), self.disk.max(other.disk));
+        self.folder_disk = self.folder_disk.max(other.folder_disk);
+        self.scratch_disk = self.scratch_disk.max(other.scratch_disk);
+    }
+
+    /// Refuses a run that the disk can't hold.
+    pub(crate) fn check_disk(&self, folder: &RunFolder) -> Result<()> {
+        self.check_room(folder, [free_space(&folder.root)?, free_space(&folder.scratch)?])
+    }
+
+    fn check_room(&self, folder: &RunFolder, [run, scratch]: [(u64, u64); 2]) -> Result<()> {
+        let in_folder = if run.0 == scratch.0 { self.disk } else { self.folder_disk };
+        for (path, needed, free) in
+            [(&folder.root, in_folder, run.1), (&folder.scratch, self.scratch_disk, scratch.1)]
+        {
+            if needed > free {
+                let (path, needed, free) = (path.display(), ByteSize(needed), ByteSize(free));
+                return Err(Error::invalid(format!(
+                    "the run needs up to {needed} of free disk in {path}, which has {free}: make room, or put \
+                     `out` or `scratch` on another disk"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_small_disk_is_refused_with_the_size_that_would_do() {
+        let folder = RunFolder::new(Path::new("run"), Some(Path::new("fast"))).unwrap();
+        let forecast = Forecast {
+            disk: 5 << 30,
+            folder_disk: 2 << 30,
+            scratch_disk: 4 << 30,
+            ..<_>::default()
+        };
+        let refusal = |disks| forecast.check_room(&folder, disks).unwrap_err().to_string();
+        assert!(refusal([(1, 4 << 30), (1, 4 << 30)]).contains("up to 5.0 GiB"));
+        assert!(refusal([(1, 4 << 30), (2, 3 << 30)]).contains("up to 4.0 GiB"));
+        forecast.check_room(&folder, [(1, 2 << 30), (2, 4 << 30)]).unwrap();
+    }
+}

@@ -1,0 +1,70 @@
+//! Small JSON files that carry their own hash, and the files that a value refers to.
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+use crate::storage::file::{self, FileRef, digest_of};
+
+/// The version of a run folder's layout. Any change to a stored type or file needs a new one.
+pub const FORMAT: u64 = 1;
+
+/// The JSON form of `value`.
+pub fn to_json(value: &impl Serialize) -> Result<Value> {
+    serde_json::to_value(value).map_err(Error::failed)
+}
+
+/// Replaces the record at `path`, atomically and durably.
+pub fn write(path: &Path, value: &impl Serialize) -> Result<()> {
+    let value = to_json(value)?;
+    let digest = digest_of(&value.to_string());
+    file::write_json(path, &json!({"format": FORMAT, "digest": digest, "value": value}))
+}
+
+/// The record at `path`, unless it is missing or damaged.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Ok(Value::Object(mut record)) = file::read_json(path) else { return Ok(None) };
+    if let Some(format) = record.get("format").and_then(Value::as_u64).filter(|&at| at > FORMAT) {
+        let message = format!("it has format {format}, and needs a newer version of djcane");
+        return Err(Error::in_file(path, message));
+    }
+    let value = record.remove("value").unwrap_or_default();
+    let is_whole = record.get("digest") == Some(&digest_of(&value.to_string()).into());
+    Ok(serde_json::from_value(value).ok().filter(|_| is_whole))
+}
+
+/// Lets `change` see and alter each [`FileRef`] file inside `value`.
+pub fn visit_files(
+    value: &mut Value,
+    change: &mut impl FnMut(&mut FileRef) -> Result<()>,
+) -> Result<()> {
+    match value {
+        Value::Object(fields) if fields.keys().eq(["path", "digest"]) => {
+            let mut file = serde_json::from_value(value.take()).map_err(Error::failed)?;
+            change(&mut file)?;
+            *value = to_json(&file)?;
+            Ok(())
+        }
+        Value::Object(fields) => fields.values_mut().try_for_each(|item| visit_files(item, change)),
+        Value::Array(items) => items.iter_mut().try_for_each(|item| visit_files(item, change)),
+        _ => Ok(()),
+    }
+}
+
+/// `value` with its files named by content alone, so that it means the same in any folder.
+pub fn identity(value: &impl Serialize) -> Result<Value> {
+    let mut value = to_json(value)?;
+    visit_files(&mut value, &mut |file| {
+        file.path.clear();
+        Ok(())
+    })?;
+    Ok(value)
+}
+
+/// The hash of `value`'s [`identity`].
+pub fn fingerprint(value: &impl Serialize) -> Result<String> {
+    Ok(digest_of(&identity(value)?.to_string()))
+}

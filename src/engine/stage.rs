@@ -1,0 +1,167 @@
+//! The shape that every stage has, so that local runs, resume, forecasts and clusters share one
+//! path.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use super::context::TaskContext;
+use crate::error::Result;
+use crate::storage::file::FileRef;
+
+/// A step of a run.
+///
+/// Its serialised form is its identity: the settings and the input files that decide its output.
+/// A change to any of them makes it another stage.
+pub trait Stage: Serialize + Sync {
+    /// The choices that depend on the budget. They are saved, and fix the output's bytes.
+    type Plan: Serialize + DeserializeOwned + Sync;
+    /// How later stages refer to what it made.
+    type Output;
+    /// Names it in run folders and in a cluster's tasks, so it never changes.
+    const NAME: &'static str;
+    /// Raised whenever the same settings and inputs would give other bytes.
+    const VERSION: u32;
+    /// Whether a cluster's workers can run its tasks.
+    const DISTRIBUTED: bool = false;
+
+    /// Fits the work into `limits`, or refuses with the budget that would do.
+    fn plan(&self, limits: Limits) -> Result<Self::Plan>;
+    /// What the plan takes.
+    fn cost(&self, plan: &Self::Plan) -> Cost;
+    /// The tasks, each after those whose files it reads.
+    fn tasks(&self, plan: &Self::Plan) -> Vec<Task>;
+    /// Runs the task at `index`. All but its drafts get the same bytes every time.
+    fn run(&self, plan: &Self::Plan, index: usize, ctx: &TaskContext) -> Result<()>;
+    /// Describes the output. In a forecast the files do not exist.
+    fn output(&self, plan: &Self::Plan, files: &Files) -> Result<Self::Output>;
+}
+
+/// What a plan must respect.
+#[derive(Clone, Copy, Debug, Serialize, serde::Deserialize)]
+pub struct Limits {
+    /// The working memory, in bytes.
+    pub memory: usize,
+    /// About how long a task should take.
+    pub task_seconds: f64,
+    /// The least number of tasks for work that a cluster can share.
+    pub spread: usize,
+}
+
+impl Limits {
+    /// How many tasks share `seconds` of independent work, of `most` pieces at most.
+    pub fn tasks_for(&self, seconds: f64, most: usize) -> usize {
+        ((seconds / self.task_seconds).ceil() as usize).max(self.spread).clamp(1, most.max(1))
+    }
+}
+
+/// What a stage takes, besides the files that its tasks declare.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cost {
+    /// The working memory that it can't do without.
+    pub memory: usize,
+    /// The further memory that it uses if the budget has it, with no effect on its output.
+    pub elastic: usize,
+    /// The disk that a task uses and frees again.
+    pub spill: usize,
+    /// The time on one core of the reference machine.
+    pub seconds: f64,
+}
+
+/// How long a file is needed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retention {
+    /// It is the stage's output.
+    Kept,
+    /// It stays in the run folder until no loss of scratch files can call for it again.
+    Checkpoint,
+    /// It lies in the scratch folder until its readers are done.
+    Scratch,
+    /// It lies in the run folder until its own task ends. That task keeps a
+    /// [journal](super::journal).
+    Draft,
+}
+
+/// A file that a task writes.
+#[derive(Clone, Debug)]
+pub struct TaskOutput {
+    /// Its name, unique in the stage.
+    pub name: String,
+    /// How long it is needed.
+    pub retention: Retention,
+    /// An upper bound on its size.
+    pub bytes: usize,
+}
+
+/// The unit of cluster work, which ends in a checkpoint.
+#[derive(Clone, Debug)]
+pub struct Task {
+    /// Its size, in the unit that it reports to [`crate::progress::Progress::advance`].
+    pub work: u64,
+    /// The files of this stage that it reads.
+    pub reads: Vec<String>,
+    /// More of them, in a long list that neighbouring tasks share.
+    pub shared_reads: Arc<[String]>,
+    /// The files that it writes.
+    pub outputs: Vec<TaskOutput>,
+}
+
+impl Task {
+    /// A task of that much work.
+    pub fn new(work: usize) -> Self {
+        Self {
+            work: work as u64,
+            reads: Vec::new(),
+            shared_reads: Arc::default(),
+            outputs: Vec::new(),
+        }
+    }
+
+    /// Adds files that it reads.
+    pub fn reads(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.reads.extend(names.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets the list of files that it shares with its neighbours.
+    pub fn reads_like_others(self, names: &Arc<[String]>) -> Self {
+        Self { shared_reads: Arc::clone(names), ..self }
+    }
+
+    /// Every file of this stage that it reads.
+    pub fn inputs(&self) -> impl Iterator<Item = &str> {
+        self.reads.iter().chain(&*self.shared_reads).map(String::as_str)
+    }
+
+    /// Adds a file that it writes.
+    pub fn writes(mut self, name: impl Into<String>, retention: Retention, bytes: usize) -> Self {
+        self.outputs.push(TaskOutput { name: name.into(), retention, bytes });
+        self
+    }
+}
+
+/// The output files of a stage; none in a forecast.
+#[derive(Clone, Debug, Default)]
+pub struct Files(pub BTreeMap<String, FileRef>);
+
+impl Files {
+    /// The file of that name, or a placeholder in a forecast.
+    pub fn get(&self, name: &str) -> FileRef {
+        self.0.get(name).cloned().unwrap_or_default()
+    }
+
+    /// The value in the file of that name, or `forecast` if it does not exist yet.
+    pub fn value_or<T: DeserializeOwned>(&self, name: &str, forecast: T) -> Result<T> {
+        self.0.get(name).map_or(Ok(forecast), FileRef::value)
+    }
+}
+
+/// Runs stages, or only forecasts them. A step made of several stages is written once, against
+/// this.
+pub trait Driver {
+    /// The output of `stage`, reused if it exists. `name` is what the user sees, and is unique in
+    /// a run.
+    fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output>;
+}

@@ -1,0 +1,215 @@
+//! The public Parquet tables: nodes, embeddings and predictions.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::builder::StringBuilder;
+use arrow_array::{ArrayRef, FixedSizeListArray, Float32Array, StringArray, UInt32Array};
+use arrow_schema::{DataType, Field, Schema};
+use ndarray::Array2;
+use parquet::basic::Compression;
+use parquet::schema::types::ColumnPath;
+use serde::Serialize;
+
+use crate::budget::{self, MIB};
+use crate::data::ids::{Ids, IdsReader};
+use crate::data::labels::Labels;
+use crate::data::parts::Parts;
+use crate::data::predictions::{Candidate, Predictions, Rankings};
+use crate::engine::publish::{EMBEDDINGS, NODES, PREDICTIONS};
+use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
+use crate::error::Result;
+use crate::storage::file::FileRef;
+use crate::storage::parquet as table;
+
+/// What the footer holds in memory for each row group.
+const GROUP_RECORD: usize = 3 << 10;
+/// The copies of a row group that exist while it is read, encoded and queued.
+const GROUP_COPIES: usize = 6;
+
+fn component() -> Arc<Field> {
+    Arc::new(Field::new_list_field(DataType::Float32, false))
+}
+
+pub fn node_field() -> Field {
+    Field::new("node", DataType::Utf8, false)
+}
+
+pub fn vector_field(width: usize) -> Field {
+    Field::new_fixed_size_list("vector", component(), width as i32, false)
+}
+
+pub fn nodes_schema() -> Schema {
+    Schema::new(vec![Field::new("index", DataType::UInt32, false), node_field()])
+}
+
+pub fn embeddings_schema(width: usize) -> Schema {
+    Schema::new(vec![node_field(), vector_field(width)])
+}
+
+pub fn predictions_schema() -> Schema {
+    let label = Field::new("label", DataType::Utf8, false);
+    Schema::new(vec![node_field(), label, Field::new("probability", DataType::Float32, false)])
+}
+
+pub fn vector_column(rows: Array2<f32>) -> ArrayRef {
+    let (width, values) =
+        (rows.ncols() as i32, Float32Array::from(rows.into_raw_vec_and_offset().0));
+    Arc::new(FixedSizeListArray::new(component(), width, Arc::new(values), None))
+}
+
+/// A row for each predicted class: the position of its node, and the label and probability columns.
+pub fn decisions(rankings: &Rankings, names: &[String]) -> (Vec<usize>, [ArrayRef; 2]) {
+    let (mut positions, mut labels, mut values) = (Vec::new(), StringBuilder::new(), Vec::new());
+    for position in 0..rankings.nodes() {
+        for Candidate { class, probability } in rankings.chosen(position) {
+            positions.push(position);
+            labels.append_value(&names[class as usize]);
+            values.push(probability);
+        }
+    }
+    (positions, [Arc::new(labels.finish()), Arc::new(Float32Array::from(values))])
+}
+
+fn id_column(ids: &IdsReader, nodes: Range<usize>) -> Result<StringArray> {
+    let mut column = StringBuilder::new();
+    ids.visit(nodes, |id| column.append_value(id))?;
+    Ok(column.finish())
+}
+
+/// What a table says of each node besides its id.
+#[derive(Serialize)]
+pub enum Columns {
+    Index,
+    Vector(Parts),
+    Label { predictions: Predictions, train: Labels },
+}
+
+/// The stage that writes one table.
+#[derive(Serialize)]
+pub struct OutputTable {
+    pub ids: Ids,
+    pub columns: Columns,
+}
+
+impl OutputTable {
+    pub fn name(&self) -> &'static str {
+        match self.columns {
+            Columns::Index => NODES,
+            Columns::Vector(_) => EMBEDDINGS,
+            Columns::Label { .. } => PREDICTIONS,
+        }
+    }
+
+    /// The bytes of one node, in memory and in the file.
+    fn node_bytes(&self) -> (usize, usize) {
+        let id = 4 + self.ids.bytes().div_ceil(self.ids.count().max(1));
+        match &self.columns {
+            Columns::Index => (id + 4, id + 4),
+            Columns::Vector(parts) => (id + 4 * parts.width(), id + 4 * parts.width() + 8),
+            Columns::Label { predictions, train } => {
+                let rows = if train.multi_label { train.classes.min(8) } else { 1 };
+                (rows * (id + 48) + 8 * predictions.kept(), rows * (id + 8))
+            }
+        }
+    }
+
+    /// Groups grow with the table, so that neither one group nor the footer takes much memory.
+    fn group_nodes(&self) -> usize {
+        let (nodes, bytes) = (self.ids.count(), self.node_bytes().0);
+        (nodes * bytes * GROUP_RECORD / GROUP_COPIES).isqrt().max(MIB).div_ceil(bytes)
+    }
+
+    fn group_memory(&self) -> usize {
+        GROUP_COPIES * self.group_nodes().min(self.ids.count()) * self.node_bytes().0
+    }
+
+    fn fixed_memory(&self) -> usize {
+        let labels =
+            if let Columns::Label { train, .. } = &self.columns { train.bytes() } else { 0 };
+        MIB + labels + GROUP_RECORD * self.ids.count().div_ceil(self.group_nodes())
+    }
+
+    fn write(
+        &self,
+        schema: Schema,
+        ctx: &TaskContext,
+        columns: impl Fn(StringArray, Range<usize>) -> Result<Vec<ArrayRef>> + Sync,
+    ) -> Result<()> {
+        let ids = self.ids.open()?;
+        // zstd would spend most of the time to save a twentieth of the vectors' size.
+        let floats = ColumnPath::from(["vector", "list", "item"].map(String::from).to_vec());
+        let properties =
+            table::properties().set_column_compression(floats, Compression::UNCOMPRESSED);
+        let at_once = ctx.memory.saturating_sub(self.fixed_memory()) / self.group_memory();
+        let group = |nodes: Range<usize>| {
+            ctx.progress.advance(nodes.len() as u64)?;
+            columns(id_column(&ids, nodes.clone())?, nodes)
+        };
+        let groups = table::Groups { rows: self.ids.count(), step: self.group_nodes(), at_once };
+        ctx.write(self.name(), |file| table::write(file, schema, properties, groups, group))
+    }
+}
+
+impl Stage for OutputTable {
+    type Plan = ();
+    type Output = FileRef;
+    const NAME: &'static str = "output-table";
+    const VERSION: u32 = 1;
+
+    fn plan(&self, limits: Limits) -> Result<()> {
+        budget::require(&format!("writing {}", self.name()), self.cost(&()).memory, limits.memory)
+    }
+
+    fn cost(&self, (): &()) -> Cost {
+        let (nodes, bytes) = (self.ids.count(), self.node_bytes().0);
+        Cost {
+            memory: self.fixed_memory() + self.group_memory(),
+            elastic: (GROUP_COPIES * nodes * bytes)
+                .min(2 * rayon::current_num_threads() * self.group_memory()),
+            spill: 0,
+            seconds: nodes as f64 * (1e-7 + 3e-9 * bytes as f64),
+        }
+    }
+
+    fn tasks(&self, (): &()) -> Vec<Task> {
+        let nodes = self.ids.count();
+        vec![Task::new(nodes).writes(
+            self.name(),
+            Retention::Kept,
+            nodes * self.node_bytes().1 + self.fixed_memory(),
+        )]
+    }
+
+    fn run(&self, (): &(), _: usize, ctx: &TaskContext) -> Result<()> {
+        let indices = |nodes: Range<usize>| nodes.start as u32..nodes.end as u32;
+        match &self.columns {
+            Columns::Index => self.write(nodes_schema(), ctx, |ids, nodes| {
+                Ok(vec![Arc::new(UInt32Array::from_iter_values(indices(nodes))), Arc::new(ids)])
+            }),
+            Columns::Vector(parts) => {
+                let reader = parts.open()?;
+                self.write(embeddings_schema(parts.width()), ctx, |ids, nodes| {
+                    Ok(vec![
+                        Arc::new(ids),
+                        vector_column(reader.select(&Vec::from_iter(indices(nodes)))?),
+                    ])
+                })
+            }
+            Columns::Label { predictions, train } => {
+                let (reader, names) = (predictions.open()?, train.load()?.names);
+                self.write(predictions_schema(), ctx, |ids, nodes| {
+                    let (positions, [labels, values]) = decisions(&reader.rows(nodes)?, &names);
+                    let ids = StringArray::from_iter_values(
+                        positions.into_iter().map(|at| ids.value(at)),
+                    );
+                    Ok(vec![Arc::new(ids), labels, values])
+                })
+            }
+        }
+    }
+
+    fn output(&self, (): &(), files: &Files) -> Result<FileRef> {
+        Ok(files.get(self.name()))
+    }
+}

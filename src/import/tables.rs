@@ -1,0 +1,231 @@
+//! Imports the user's tables in the order that keeps earlier numbering valid.
+
+use std::fs;
+
+use super::census::{Census, Distinct};
+use super::roles::Rule;
+use super::source::Source;
+use super::{Import, Imported, Kind};
+use crate::commands::run::Until;
+use crate::data::ids::Ids;
+use crate::engine::manifest::RunManifest;
+use crate::engine::stage::Driver;
+use crate::error::{Error, Result};
+use crate::import::summary::{ImportSummary, TableSummary};
+use crate::input::Content;
+use crate::progress::Progress;
+use crate::settings::Settings;
+
+pub const NEEDS_LABELS: &str =
+    "these walks read the training labels: give `labels`, or `walk` deepwalk";
+pub const NEEDS_ATTRIBUTES: &str = "gat2vec walks over attributes: give `features` or `text`";
+
+/// A table to import.
+pub struct InputTable {
+    pub kind: Kind,
+    /// The digests of its files and its options.
+    pub files: Vec<String>,
+    pub census: Census,
+}
+
+/// The kinds of table that `settings` can use, in the order of import.
+pub fn kinds(settings: &Settings) -> impl Iterator<Item = Kind> {
+    let split = match (settings.split.train_ratio, settings.split.test_from_year) {
+        (_, Some(_)) => Some(Kind::Years),
+        (Some(_), _) => None,
+        _ => Some(Kind::Split),
+    };
+    let edges = Kind::Edges { directed: settings.inputs.directed };
+    [edges, Kind::Content, Kind::Titles, Kind::Labels].into_iter().chain(split)
+}
+
+impl InputTable {
+    /// Identifies a table by its content. Its size is a guess from its files', for progress.
+    pub fn find(
+        source: &Source,
+        kind: Kind,
+        manifest: &mut RunManifest,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let (mut files, mut records) = (Vec::new(), 0);
+        for table in source.tables(kind) {
+            files.push(source.dataset.options(table));
+            for file in source.dataset.files(table) {
+                files.push(manifest.digest_of(&file, progress)?);
+                let is_packed = file.extension().is_some_and(|end| {
+                    ["gz", "zst", "parquet"].iter().any(|packed| end == *packed)
+                });
+                records += fs::metadata(&file).map_or(0, |file| file.len() as usize)
+                    / if is_packed { 4 } else { 16 };
+            }
+        }
+        Ok(Self { kind, files, census: Census { records, ..Census::default() } })
+    }
+
+    /// Refuses settings that need a table which the user did not give.
+    pub fn check(source: &Source, settings: &Settings, until: Until) -> Result<()> {
+        if !kinds(settings).take(2).any(|kind| source.has(kind)) {
+            return Err(Error::invalid(
+                "there is nothing to embed: give a data set's folder, `edges`, `features` or `text`",
+            ));
+        }
+        if settings.split.test_from_year.is_some() && !source.has(Kind::Years) {
+            return Err(Error::invalid(
+                "`test-from-year` needs a year column in the labels or the text, or `years`",
+            ));
+        }
+        if settings.split.train_ratio.is_some() && !source.has(Kind::Labels) {
+            return Err(Error::invalid("`train-ratio` needs `labels`"));
+        }
+        let walk = settings.method.walk();
+        if until > Until::Import && walk.reads_labels() && !source.has(Kind::Labels) {
+            return Err(Error::invalid(NEEDS_LABELS));
+        }
+        if until > Until::Import
+            && walk.crosses_attributes()
+            && !walk.reads_labels()
+            && !source.has(Kind::Content)
+        {
+            return Err(Error::invalid(NEEDS_ATTRIBUTES));
+        }
+        Ok(())
+    }
+
+    /// All the tables that the user gave.
+    pub fn all(
+        source: &Source,
+        settings: &Settings,
+        manifest: &mut RunManifest,
+        progress: &Progress,
+    ) -> Result<Vec<Self>> {
+        let given = kinds(settings).filter(|&kind| source.has(kind));
+        given.map(|kind| Self::find(source, kind, manifest, progress)).collect()
+    }
+
+    /// Replaces the guessed sizes by counts, in one pass over the files.
+    pub fn count(tables: &mut [Self], source: &Source, progress: &Progress) -> Result<()> {
+        let mut nodes = Distinct::default();
+        for table in tables {
+            table.census = Census::take(source, table.kind, &mut nodes, progress)?;
+        }
+        Ok(())
+    }
+
+    /// Imports it after the tables that gave `earlier_nodes`.
+    pub fn import(
+        &self,
+        driver: &mut impl Driver,
+        source: Option<&Source>,
+        earlier_nodes: Ids,
+    ) -> Result<Imported> {
+        let stage = Import {
+            kind: self.kind,
+            files: self.files.clone(),
+            earlier_nodes,
+            source,
+            census: self.census,
+        };
+        driver.stage(&format!("import {}", self.kind.name()), stage)
+    }
+}
+
+/// The imported tables.
+#[derive(Clone, Default)]
+pub struct Tables {
+    all: Vec<(Kind, Imported)>,
+    pub ids: Ids,
+}
+
+impl Tables {
+    pub fn import(
+        driver: &mut impl Driver,
+        wanted: &[InputTable],
+        source: Option<&Source>,
+    ) -> Result<Self> {
+        let mut tables = Self::default();
+        for table in wanted {
+            let imported = table.import(driver, source, tables.ids.clone())?;
+            tables.ids = imported.ids.clone();
+            tables.all.push((table.kind, imported));
+        }
+        if tables.ids.count() == 0 {
+            return Err(Error::invalid("the input files name no node"));
+        }
+        Ok(tables)
+    }
+
+    pub fn get(&self, kind: Kind) -> Option<&Imported> {
+        self.all.iter().find(|(held, _)| held.name() == kind.name()).map(|(_, table)| table)
+    }
+
+    fn edge_table(&self) -> Option<&Imported> {
+        self.get(Kind::Edges { directed: false })
+    }
+
+    /// The edges, if any are left.
+    pub fn edges(&self) -> Option<&Imported> {
+        self.edge_table().filter(|edges| edges.counts.cells > 0)
+    }
+
+    /// The content, unless it is all empty.
+    pub fn content(&self) -> Option<&Imported> {
+        self.get(Kind::Content).filter(|content| content.features().profile.cells > 0)
+    }
+
+    /// Which tables the content came from.
+    pub fn content_tables(&self) -> Content {
+        let files = |kind| self.get(kind).map_or(0, |table| table.counts.readings.len());
+        // Titles come from the text alone.
+        match files(Kind::Titles) {
+            0 => Content::Features,
+            texts if texts == files(Kind::Content) => Content::Text,
+            _ => Content::Both,
+        }
+    }
+
+    /// The labels, unless they are all empty.
+    pub fn labels(&self) -> Option<&Imported> {
+        self.get(Kind::Labels).filter(|labels| labels.counts.keys.fresh > 0)
+    }
+
+    /// How the labelled nodes get their roles.
+    pub fn rule(&self, settings: &Settings) -> Rule {
+        let table = |kind| self.get(kind).map(Imported::table);
+        let by_ratio = settings
+            .split
+            .train_ratio
+            .map(|ratio| Rule::Ratio { ratio, seed: settings.method.seed() });
+        let by_year = table(Kind::Years).zip(settings.split.test_from_year);
+        let by_year = by_year.map(|(table, year)| Rule::Year { table, year });
+        by_ratio.or(by_year).or(table(Kind::Split).map(Rule::Table)).unwrap_or(Rule::All)
+    }
+
+    pub fn summary(&self, labelled_nodes: usize) -> ImportSummary {
+        let edges = self.edge_table().map(|edges| edges.counts.clone()).unwrap_or_default();
+        let profile = self.content().map(|content| content.features().profile).unwrap_or_default();
+        let is_directed = self.all.iter().any(|(kind, _)| *kind == Kind::Edges { directed: true });
+        let table = |(kind, Imported { counts, .. }): &(Kind, Imported)| TableSummary {
+            table: kind.name().into(),
+            matched_ids: counts.nodes.matched,
+            new_ids: counts.nodes.fresh,
+            repeats: counts.repeats,
+            files: counts.readings.clone(),
+        };
+        ImportSummary {
+            nodes: self.ids.count(),
+            edges: edges.cells,
+            self_loops: edges.self_loops,
+            duplicate_edges: edges.repeats,
+            zero_weight_edges: edges.zero_weights,
+            isolated_nodes: edges.isolated + self.ids.count() - edges.nodes.fresh,
+            dead_end_share: is_directed
+                .then(|| edges.dead_ends as f64 / edges.nodes.fresh.max(1) as f64),
+            weighted: self.edges().is_some_and(|edges| edges.graph().shape.weighted),
+            nodes_with_content: profile.filled_rows,
+            features: profile.columns,
+            labelled_nodes,
+            classes: self.labels().map_or(0, |labels| labels.counts.keys.fresh),
+            tables: self.all.iter().filter(|(kind, _)| *kind != Kind::Titles).map(table).collect(),
+        }
+    }
+}

@@ -1,0 +1,272 @@
+//! The method, as stages in order. A run and its forecast go through the same code.
+
+use crate::classify::{self, Embeddings};
+use crate::content::{self, Embedded};
+use crate::data::csr::Graph;
+use crate::data::labels::Labels;
+use crate::engine::runner::Within;
+use crate::engine::stage::Driver;
+use crate::error::{Error, Result};
+use crate::import::roles::{Roles, Rule, SplitLabels};
+use crate::import::tables::{NEEDS_ATTRIBUTES, NEEDS_LABELS, Tables};
+use crate::outcome::Model;
+use crate::report::metrics::{Metrics, Scores};
+use crate::report::score::Score;
+use crate::settings::Settings;
+use crate::settings::method::Walk;
+use crate::structure::skipgram::Skipgram;
+use crate::structure::walk::attributes::AttributeGraph;
+use crate::structure::walk::corpus::Corpus;
+use crate::structure::walk::{Bias, Walks};
+
+const EDGE_WALKS: &str = "walks";
+const ATTRIBUTE_WALKS: &str = "attribute walks";
+/// The names of the stages that write shards of walks.
+pub const WALK_STAGES: [&str; 2] = [EDGE_WALKS, ATTRIBUTE_WALKS];
+
+/// The share of the labels that trains when a score needs a hold-out.
+const HOLD_OUT_RATIO: f64 = 0.8;
+/// With fewer labels a hold-out's score would be noise.
+const FEWEST_FOR_HOLD_OUT: usize = 20;
+
+/// The method applied to some tables.
+pub struct Steps<'a> {
+    pub settings: &'a Settings,
+    pub tables: &'a Tables,
+    /// The graph as walks follow it, and with every edge both ways.
+    pub graphs: Option<(Graph, Graph)>,
+}
+
+impl<'a> Steps<'a> {
+    pub fn new(settings: &'a Settings, tables: &'a Tables) -> Self {
+        Self {
+            settings,
+            tables,
+            graphs: tables.edges().map(|edges| (edges.graph(), edges.both_ways())),
+        }
+    }
+
+    /// Gives the labelled nodes their roles, if there are any.
+    pub fn deal(&self, driver: &mut impl Driver, split: Rule) -> Result<Option<Roles>> {
+        let Some(labels) = self.tables.labels() else { return Ok(None) };
+        let (multi_label, ids) = (self.settings.inputs.multi_label, self.tables.ids.clone());
+        driver
+            .stage("split", SplitLabels { labels: labels.table(), split, multi_label, ids })
+            .map(Some)
+    }
+
+    fn walk(
+        &self,
+        driver: &mut impl Driver,
+        name: &str,
+        graph: Graph,
+        nodes: usize,
+        bias: Bias,
+    ) -> Result<Corpus> {
+        let method = &self.settings.method;
+        let stage = Walks {
+            prefix: name.replace(' ', "-"),
+            num_walks: method.num_walks(graph.shape),
+            graph,
+            nodes,
+            bias,
+            walk_length: method.walk_length(),
+            seed: method.seed(),
+        };
+        driver.stage(name, stage)
+    }
+
+    /// The walks, unless there is nothing to walk on. Only some kinds read `train`.
+    pub fn walks(
+        &self,
+        driver: &mut impl Driver,
+        train: Option<&Labels>,
+    ) -> Result<Option<Corpus>> {
+        let (method, kind) = (&self.settings.method, self.settings.method.walk());
+        let labels = train.filter(|_| kind.reads_labels()).cloned();
+        if kind.reads_labels() && labels.is_none() {
+            return Err(Error::invalid(NEEDS_LABELS));
+        }
+        let bias = match (kind, &labels) {
+            (Walk::Node2vec, _) => {
+                let [p, q] = [method.p, method.q].map(|bias| bias.unwrap_or(1.0));
+                Bias::SecondOrder { p, q, directed: self.settings.inputs.directed }
+            }
+            (Walk::Guided, Some(labels)) => Bias::Guided {
+                guidance: method.guidance.unwrap_or_default(),
+                labels: labels.clone(),
+            },
+            _ => Bias::Uniform,
+        };
+        let graph = self.graphs.as_ref().filter(|_| kind != Walk::Gat2vecBip);
+        let mut walk = |(graph, _): &(Graph, Graph)| {
+            self.walk(driver, EDGE_WALKS, graph.clone(), graph.shape.nodes, bias.clone())
+        };
+        let structural = graph.map(&mut walk).transpose()?;
+        if !kind.crosses_attributes() {
+            return Ok(structural);
+        }
+        let features = self.tables.content().map(|content| content.features());
+        let nodes = match (&features, &labels) {
+            (None, None) => {
+                return Err(Error::invalid(NEEDS_ATTRIBUTES));
+            }
+            (Some(features), None) => features.profile.rows,
+            (_, Some(_)) => self.tables.ids.count(),
+        };
+        let graph = driver.stage("attribute graph", AttributeGraph { nodes, features, labels })?;
+        let attributed = self.walk(driver, ATTRIBUTE_WALKS, graph, nodes, Bias::Uniform)?;
+        Ok(Some(structural.unwrap_or_default().and(attributed)))
+    }
+
+    /// How the content becomes vectors, if there is any and it does.
+    pub fn content_method(&self) -> Option<content::Method> {
+        self.tables.content().and(self.settings.method.content())
+    }
+
+    fn content(&self, driver: &mut impl Driver) -> Result<Option<Embedded>> {
+        let method = &self.settings.method;
+        let Some((content, kind)) = self.tables.content().zip(method.content()) else {
+            return Ok(None);
+        };
+        content::embed(
+            driver,
+            &content.features(),
+            &content.keys(),
+            kind,
+            method.content_dimensions,
+            method.seed(),
+        )
+        .map(Some)
+    }
+
+    /// The vectors of both kinds.
+    pub fn embed(&self, driver: &mut impl Driver, corpus: Option<&Corpus>) -> Result<Embeddings> {
+        let method = &self.settings.method;
+        let skipgram = |corpus: &Corpus| Skipgram {
+            corpus: corpus.clone(),
+            dimensions: method.dimensions.unwrap_or(128),
+            window_size: method.window_size(),
+            negatives: method.negatives.unwrap_or(5),
+            epochs: method.epochs.unwrap_or(1),
+            partitions: method.partitions,
+            seed: method.seed(),
+        };
+        let structure =
+            corpus.map(|corpus| driver.stage("Skip-gram", skipgram(corpus))).transpose()?;
+        let content = self.content(driver)?;
+        if structure.is_none() && content.is_none() {
+            return Err(Error::invalid(
+                "there is nothing to embed: no edge joins two nodes, and no content is used",
+            ));
+        }
+        let graph = self.graphs.as_ref().map(|(_, both_ways)| both_ways.clone());
+        Ok(Embeddings { nodes: self.tables.ids.count(), graph, structure, content })
+    }
+
+    /// The walks, then the vectors.
+    pub fn walk_and_embed(
+        &self,
+        driver: &mut impl Driver,
+        train: Option<&Labels>,
+    ) -> Result<Embeddings> {
+        let corpus = self.walks(driver, train)?;
+        self.embed(driver, corpus.as_ref())
+    }
+
+    pub fn fit(
+        &self,
+        driver: &mut impl Driver,
+        embeddings: &Embeddings,
+        train: &Labels,
+    ) -> Result<Model> {
+        let method = &self.settings.method;
+        if train.count == 0 {
+            return Err(Error::invalid("the split leaves no labelled node to train on"));
+        }
+        let classified =
+            classify::fit(driver, embeddings, train, method.classifier(), method.seed())?;
+        Ok(Model { train: train.clone(), classified })
+    }
+
+    /// Scores the model as honestly as the split allows.
+    pub fn assess(
+        &self,
+        driver: &mut impl Driver,
+        model: &Model,
+        roles: &Roles,
+    ) -> Result<Metrics> {
+        let mut metrics = Metrics { training_nodes: roles.train.count, ..Metrics::default() };
+        for (name, truth) in
+            [("test", &roles.test), ("val", &roles.val)].into_iter().filter(|part| part.1.count > 0)
+        {
+            metrics.scores.insert(name.into(), model.score(driver, name, truth)?);
+        }
+        let is_label_free = !self.settings.method.walk().reads_labels();
+        let is_out_of_fold = model.classified.is_out_of_fold && is_label_free;
+        if is_out_of_fold {
+            metrics
+                .scores
+                .insert("out_of_fold".into(), model.score(driver, "out of fold", &roles.train)?);
+        }
+        let rule = self.tables.rule(self.settings);
+        metrics.protocol = match rule {
+            Rule::All if is_out_of_fold => {
+                "All labels trained. The score is an out-of-fold estimate: \
+                 each labelled node is predicted by models that did not see its label."
+                    .into()
+            }
+            Rule::All if roles.train.count >= FEWEST_FOR_HOLD_OUT => {
+                metrics
+                    .scores
+                    .insert("hold_out".into(), self.hold_out(&mut Within("hold-out", driver))?);
+                "All labels trained. The score is that of a second run, which held out a random 20% of them \
+                 from every stage."
+                    .into()
+            }
+            Rule::All => {
+                "All labels trained, and they are too few to hold any out for a score.".into()
+            }
+            Rule::Ratio { ratio, .. } => {
+                format!("A random share of {ratio} of the labels trained, and the rest tested.")
+            }
+            Rule::Year { year, .. } => {
+                format!("Nodes from before {year} trained, and later ones tested.")
+            }
+            _ => {
+                "The split's train rows were fitted. Its val and test rows were only scored.".into()
+            }
+        };
+        Ok(metrics)
+    }
+
+    fn hold_out(&self, driver: &mut impl Driver) -> Result<Scores> {
+        let split = Rule::Ratio { ratio: HOLD_OUT_RATIO, seed: self.settings.method.seed() };
+        let roles = self.deal(driver, split)?.unwrap_or_default();
+        let embeddings = self.walk_and_embed(driver, Some(&roles.train))?;
+        self.fit(driver, &embeddings, &roles.train)?.score(driver, "test", &roles.test)
+    }
+
+    /// The structure's method, in one line.
+    pub fn describe(&self, corpus: &Corpus) -> String {
+        let method = &self.settings.method;
+        let kind = clap::ValueEnum::to_possible_value(&method.walk()).unwrap_or_default();
+        let (walks, length, window) = (corpus.walks, corpus.length, method.window_size());
+        format!(
+            "{walks} {} walks of {length}, then Skip-gram with a window of {window}",
+            kind.get_name()
+        )
+    }
+}
+
+impl Model {
+    /// Its scores on `truth`, which is called `name`.
+    pub fn score(&self, driver: &mut impl Driver, name: &str, truth: &Labels) -> Result<Scores> {
+        let stage = Score {
+            predictions: self.classified.predictions.clone(),
+            train: self.train.clone(),
+            truth: truth.clone(),
+        };
+        driver.stage(&format!("score {name}"), stage)
+    }
+}

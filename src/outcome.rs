@@ -1,0 +1,75 @@
+//! What later commands need of a finished run.
+
+use serde::{Deserialize, Serialize};
+
+use crate::classify::{Classified, Embeddings};
+use crate::data::csr::Graph;
+use crate::data::ids::{Ids, Titles};
+use crate::data::labels::Labels;
+use crate::data::strings::Strings;
+use crate::import::{CellTable, Imported, Kind};
+use crate::input::{Content, Inputs};
+use crate::method::Steps;
+use crate::settings::method::Method;
+use crate::structure::walk::corpus::Corpus;
+
+/// Vectors and the model that was fitted on them. They are saved and replaced together, so a model
+/// never meets other vectors.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Outcome {
+    pub ids: Ids,
+    pub titles: Option<Titles>,
+    pub content: Content,
+    /// The names of the features.
+    pub vocabulary: Option<Strings>,
+    pub corpus: Option<Corpus>,
+    pub embeddings: Embeddings,
+    pub model: Option<Model>,
+    /// The edges as the files gave them, from the citing node to the cited.
+    pub citations: Option<Graph>,
+    pub years: Option<CellTable>,
+    /// How the files were read.
+    pub inputs: Inputs,
+    /// How the nodes were embedded and classified.
+    pub method: Method,
+}
+
+impl Outcome {
+    /// What the imported tables and their walks give.
+    pub fn new(steps: &Steps, corpus: Option<Corpus>) -> Self {
+        let tables = steps.tables;
+        let nodes = tables.ids.count();
+        Self {
+            ids: tables.ids.clone(),
+            titles: tables.get(Kind::Titles).map(Imported::titles),
+            content: tables.content_tables(),
+            vocabulary: tables.content().map(Imported::keys),
+            corpus,
+            embeddings: Embeddings { nodes, graph: None, structure: None, content: None },
+            model: None,
+            citations: tables.edges().map(Imported::citations),
+            years: tables.get(Kind::Years).map(Imported::table),
+            inputs: steps.settings.inputs.clone(),
+            method: steps.settings.method.clone(),
+        }
+    }
+
+    /// Whether the run went past its walks.
+    pub fn has_vectors(&self) -> bool {
+        self.embeddings.structure.is_some() || self.embeddings.content.is_some()
+    }
+}
+
+/// A classifier with the labels that it learned.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Model {
+    pub train: Labels,
+    pub classified: Classified,
+}
+
+impl Model {
+    /// The files that tell every node's labels.
+    pub fn label_files(&self) -> impl Serialize {
+        (&self.train, &self.classified.predictions)
+    }
+}

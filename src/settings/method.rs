@@ -1,0 +1,194 @@
+//! The settings that decide the vectors and the predictions, and their defaults.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::classify::Classifier;
+use crate::content;
+use crate::data::csr::Shape;
+use crate::error::{Error, Result};
+use crate::structure::skipgram::MOST_WINDOW;
+use crate::structure::walk::Guidance;
+use crate::structure::walk::corpus::GROUP_TOKENS;
+
+/// Skip-gram has a task for each pair of partitions, and lists them all.
+pub(crate) const MOST_PARTITIONS: usize = 64;
+
+/// How walks are made.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Walk {
+    /// Uniform steps
+    Deepwalk,
+    /// Steps biased by --p and --q
+    Node2vec,
+    /// Steps biased by the training labels
+    Guided,
+    /// Uniform walks over the edges, and walks over shared attributes
+    Gat2vec,
+    /// Only walks over shared attributes
+    Gat2vecBip,
+    /// gat2vec with the training labels as attributes
+    Gat2vecWl,
+}
+
+impl Walk {
+    /// Whether the training labels reach the structure vectors.
+    pub fn reads_labels(self) -> bool {
+        matches!(self, Self::Guided | Self::Gat2vecWl)
+    }
+
+    pub(crate) fn crosses_attributes(self) -> bool {
+        matches!(self, Self::Gat2vec | Self::Gat2vecBip | Self::Gat2vecWl)
+    }
+}
+
+/// How content becomes vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Content {
+    /// The paper's autoencoder
+    Autoencoder,
+    /// Principal component analysis
+    Pca,
+    /// No content vectors
+    None,
+}
+
+/// How nodes are embedded and classified. Whatever is not set has its default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema, clap::Args)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[command(about = None, long_about = None)]
+pub struct Method {
+    /// The kind of walk (deepwalk)
+    #[arg(long, value_name = "KIND")]
+    pub walk: Option<Walk>,
+    /// Walks from each node (5; more on dense graphs, fewer on huge ones)
+    #[arg(long, value_name = "N")]
+    pub num_walks: Option<usize>,
+    /// Nodes in a walk (40)
+    #[arg(long, value_name = "N")]
+    pub walk_length: Option<usize>,
+    /// How far a context may lie from its centre (10; 5 for gat2vec)
+    #[arg(long, value_name = "N")]
+    pub window_size: Option<usize>,
+    /// Columns of the structure vectors (128)
+    #[arg(long, value_name = "N")]
+    pub dimensions: Option<usize>,
+    /// Passes of Skip-gram over the walks (1)
+    #[arg(long, value_name = "N")]
+    pub epochs: Option<usize>,
+    /// Negatives for each pair (5)
+    #[arg(long, value_name = "N")]
+    pub negatives: Option<usize>,
+    /// node2vec's return parameter (1); selects node2vec
+    #[arg(long)]
+    pub p: Option<f64>,
+    /// node2vec's in-out parameter (1); selects node2vec
+    #[arg(long)]
+    pub q: Option<f64>,
+    /// The constants of guided walks
+    #[arg(skip)]
+    pub guidance: Option<Guidance>,
+    /// Train Skip-gram on disk, in partitions that this many workers can share
+    #[arg(long, value_name = "N")]
+    pub partitions: Option<usize>,
+    /// How content becomes vectors (pca)
+    #[arg(long, value_name = "METHOD")]
+    pub content: Option<Content>,
+    /// Columns of the content vectors (256; fewer past 500,000 nodes)
+    #[arg(long, value_name = "N")]
+    pub content_dimensions: Option<usize>,
+    /// The classifier (auto)
+    #[arg(long, value_name = "KIND")]
+    pub classifier: Option<Classifier>,
+    /// Names every random choice (0)
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+}
+
+impl Method {
+    /// The kind of walk.
+    pub fn walk(&self) -> Walk {
+        let is_biased = self.p.or(self.q).is_some();
+        self.walk.unwrap_or(if is_biased { Walk::Node2vec } else { Walk::Deepwalk })
+    }
+
+    /// A node needs more walks the more neighbours it has. But Skip-gram's time grows with them,
+    /// and their gain fades as the labels grow many.
+    pub(crate) fn num_walks(&self, graph: Shape) -> usize {
+        self.num_walks.unwrap_or(match graph.nodes {
+            ..=1_000_000 => {
+                (graph.arcs / 3).min(5_000_000).div_ceil(graph.nodes.max(1)).clamp(5, 20)
+            }
+            1_000_001..=10_000_000 => 2,
+            _ => 1,
+        })
+    }
+
+    pub(crate) fn walk_length(&self) -> usize {
+        self.walk_length.unwrap_or(40)
+    }
+
+    pub(crate) fn window_size(&self) -> usize {
+        self.window_size.unwrap_or(if self.walk().crosses_attributes() { 5 } else { 10 })
+    }
+
+    pub(crate) fn content(&self) -> Option<content::Method> {
+        match self.content.unwrap_or(Content::Pca) {
+            Content::Autoencoder => Some(content::Method::Autoencoder),
+            Content::Pca => Some(content::Method::Pca),
+            Content::None => None,
+        }
+    }
+
+    pub(crate) fn classifier(&self) -> Classifier {
+        self.classifier.unwrap_or(Classifier::Auto)
+    }
+
+    pub(crate) fn seed(&self) -> u64 {
+        self.seed.unwrap_or(0)
+    }
+
+    /// Drops the settings of methods that `flags` replaces.
+    pub(crate) fn give_way_to(&mut self, flags: &Self) {
+        let chooses_walk = flags.walk.is_some() || flags.p.or(flags.q).is_some();
+        if chooses_walk && flags.walk() != self.walk() {
+            (self.walk, self.p, self.q, self.guidance) = <_>::default();
+        }
+        if flags.content().is_none() {
+            self.content_dimensions = None;
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        for (flag, value, range) in [
+            ("`num-walks`", self.num_walks, 1..=100_000),
+            ("`walk-length`", self.walk_length, 2..=GROUP_TOKENS),
+            ("`window-size`", self.window_size, 1..=MOST_WINDOW),
+            ("`dimensions`", self.dimensions, 1..=4096),
+            ("`epochs`", self.epochs, 1..=10_000),
+            ("`negatives`", self.negatives, 1..=100),
+            ("`partitions`", self.partitions, 1..=MOST_PARTITIONS),
+            ("`content-dimensions`", self.content_dimensions, 1..=4096),
+        ] {
+            if value.is_some_and(|value| !range.contains(&value)) {
+                let (least, most) = range.into_inner();
+                return Err(Error::invalid(format!("{flag} must be from {least} to {most}")));
+            }
+        }
+        if self.p.iter().chain(&self.q).any(|bias| !(1e-6..=1e6).contains(bias)) {
+            return Err(Error::invalid("`p` and `q` must be from 0.000001 to 1000000"));
+        }
+        let unused = if self.walk() != Walk::Node2vec && self.p.or(self.q).is_some() {
+            "`p` and `q` are used only by `walk` node2vec"
+        } else if self.walk() != Walk::Guided && self.guidance.is_some() {
+            "guidance is used only by `walk` guided"
+        } else if self.content().is_none() && self.content_dimensions.is_some() {
+            "`content-dimensions` is not used with `content` none"
+        } else {
+            return self.guidance.unwrap_or_default().check();
+        };
+        Err(Error::invalid(unused))
+    }
+}

@@ -1,0 +1,9 @@
+//! Files that never change once they are committed.
+
+pub mod file;
+pub mod fresh;
+pub mod mapped;
+pub mod parquet;
+mod reader;
+pub mod sort;
+mod writer;

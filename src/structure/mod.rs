@@ -1,0 +1,4 @@
+//! Structure vectors: random walks, and Skip-gram on them.
+
+pub mod skipgram;
+pub mod walk;

@@ -1,0 +1,286 @@
+//! Skip-gram with the tables on disk, in 16-bit fixed point.
+//!
+//! Training runs in cycles, each over a share of the walks at a constant rate. A cycle spills its
+//! pairs into buckets, then sweeps every stripe of centres past every slice of contexts.
+
+mod bucket;
+mod grid;
+mod spill;
+mod sweep;
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use self::grid::Grid;
+use self::spill::Buckets;
+use self::sweep::{Sweep, Sweeper, TILES_IN_FLIGHT, Versions};
+use super::kernel::ONE;
+use super::output::Centring;
+use super::{COUNTS, Skipgram, vectors_name};
+use crate::budget::MIB;
+use crate::engine::stage::{Cost, Limits, Retention, Task, TaskContext};
+use crate::error::Result;
+use crate::parallel::part;
+use crate::storage::file::Reader;
+
+const MEAN: &str = "mean";
+/// The sweeps that a plan aims to stay under, and the memory that lists one.
+const MOST_SWEEPS: usize = 1 << 14;
+const SWEEP_BYTES: usize = 1500;
+/// A stripe with fewer nodes would cost more in files than it takes to train.
+const LEAST_STRIPE: usize = 2048;
+/// Beyond this the table's traffic makes a larger budget the only sensible cure.
+const MOST_SLICES: usize = 256;
+
+/// The partitions, the cycles and the checkpoints.
+#[derive(Serialize, Deserialize)]
+pub struct Plan {
+    grid: Grid,
+    cycles: usize,
+    /// The runs that hold a cycle's pairs, and the tasks that write them.
+    runs: usize,
+    spills: usize,
+    /// Partitions stay in scratch, but for those that are current after every so many rounds.
+    checkpoint_rounds: usize,
+}
+
+enum Step {
+    Spill { cycle: usize, spill: usize },
+    Sweep(Sweep),
+    Mean,
+    Vectors { stripe: usize },
+}
+
+impl Plan {
+    /// The plan with the fewest slices that fits, or else the one that needs least memory.
+    pub(super) fn new(stage: &Skipgram, limits: Limits) -> Self {
+        let stripes = limits.spread.min((stage.corpus.nodes / LEAST_STRIPE).max(2));
+        let limits = Limits { spread: stripes, ..limits };
+        let plans = (1..=(MOST_SLICES / stripes).max(1))
+            .map(|each| Self::with(stage, each * stripes, limits));
+        plans
+            .min_by_key(|plan| plan.cost(stage).memory.max(limits.memory))
+            .expect("there is a plan")
+    }
+
+    fn with(stage: &Skipgram, slices: usize, limits: Limits) -> Self {
+        let (nodes, stripes, row_bytes) = (stage.corpus.nodes, limits.spread, 2 * stage.width());
+        // A large budget suggests many cores. But each way thins the buckets, and on a short
+        // corpus most centres would have no pair in them.
+        let filled = stage.pairs() / (8 * nodes * slices);
+        let ways = (limits.memory / (256 * MIB)).min(filled).next_power_of_two().clamp(2, 32);
+        let mut grid = Grid { nodes, slices, stripes, ways, band_bits: 0 };
+        // More cycles mix the walks better and spill less at once, but each moves the tables.
+        let pairs = stage.pairs() as f64;
+        let balanced = 4.0 * pairs / (slices * nodes * row_bytes) as f64;
+        let cycles = (balanced as usize)
+            .min(MOST_SWEEPS / (slices * stripes))
+            .clamp(4, 32)
+            .min(stage.visits())
+            .max(1);
+        let pairs_per_row = pairs / (cycles * nodes * grid.cells()) as f64;
+        let band_rows = ((bucket::PIECE as f64 / 2.0 / pairs_per_row) as usize)
+            .min(limits.memory / 12 / (TILES_IN_FLIGHT * ways * row_bytes))
+            .min(nodes / (4 * ways * stripes))
+            .clamp(16, 1 << 15);
+        grid.band_bits = band_rows.ilog2().min(31 - grid.row_bits().min(31));
+
+        let mut plan = Self { grid, cycles, runs: 1, spills: 1, checkpoint_rounds: 1 };
+        let free = limits.memory.saturating_sub(plan.spill_overhead(stage));
+        let run_groups = (free / spill::group_bytes(stage))
+            .clamp(1, ways * (1 << 31) / spill::group_bytes(stage));
+        plan.runs = stage.visits().div_ceil(cycles).div_ceil(run_groups).next_multiple_of(stripes);
+        let cycle_seconds = plan.cost(stage).seconds / cycles as f64;
+        plan.spills = limits.tasks_for(cycle_seconds / 4.0, plan.runs).max(stripes);
+        // Syncing the centres should take a twentieth of the time between checkpoints.
+        let interval = limits.task_seconds * (1.0f64).max((nodes * row_bytes) as f64 / 1e9);
+        plan.checkpoint_rounds = (2.0 * interval * slices as f64 / cycle_seconds).ceil() as usize;
+        plan
+    }
+
+    fn spill_overhead(&self, stage: &Skipgram) -> usize {
+        stage.corpus.index_bytes()
+            + self.grid.ways * (4 * self.grid.buckets() + 2 * MIB)
+            + MIB
+            + self.list_bytes()
+    }
+
+    /// The memory of the list of tasks.
+    fn list_bytes(&self) -> usize {
+        SWEEP_BYTES * self.cycles * self.grid.slices * self.grid.stripes
+    }
+
+    fn slice_bytes(&self, stage: &Skipgram) -> usize {
+        self.grid.ways * self.grid.cell_rows() * 2 * stage.width()
+    }
+
+    pub(super) fn cost(&self, stage: &Skipgram) -> Cost {
+        let (grid, row_bytes) = (&self.grid, 2 * stage.width());
+        let run_groups = stage.visits().div_ceil(self.cycles).div_ceil(self.runs);
+        let spilling = self.spill_overhead(stage) + run_groups * spill::group_bytes(stage);
+        let sweeping = self.slice_bytes(stage)
+            + grid.ways * (8 * grid.cell_rows() + 4 * bucket::PIECE)
+            + TILES_IN_FLIGHT * grid.tile_rows() * row_bytes
+            + self.list_bytes()
+            + 2 * MIB;
+        let moved = (self.cycles * (grid.slices + grid.stripes) * grid.nodes * row_bytes) as f64;
+        let pair_seconds = 1.2e-8 + 2e-8 * stage.width() as f64 / 128.0;
+        let seconds = stage.pairs() as f64 * pair_seconds + moved * 2.5e-9;
+        Cost { memory: spilling.max(sweeping), seconds, ..Cost::default() }
+    }
+
+    pub(super) fn stripes(&self) -> impl Iterator<Item = Range<usize>> {
+        (0..self.grid.stripes).map(|stripe| self.grid.stripe_nodes(stripe))
+    }
+
+    /// The visits of each run in a spill.
+    fn runs_of(&self, stage: &Skipgram, cycle: usize, spill: usize) -> Vec<Range<usize>> {
+        let visits = part(stage.visits(), self.cycles, cycle);
+        let runs =
+            part(self.runs, self.spills, spill).map(|run| part(visits.len(), self.runs, run));
+        runs.map(|run| visits.start + run.start..visits.start + run.end).collect()
+    }
+
+    /// The steps in order, the files that are checkpoints, and the last version of each partition.
+    fn steps(&self) -> (Vec<Step>, HashSet<String>, Vec<String>) {
+        let (grid, mut steps, mut checkpoints) = (&self.grid, Vec::new(), HashSet::new());
+        let (mut centres, mut contexts) = (vec![None; grid.stripes], vec![None; grid.slices]);
+        let renew = |current: &mut Option<String>, after: String| Versions {
+            before: current.replace(after.clone()),
+            after,
+        };
+        for cycle in 0..self.cycles {
+            steps.extend((0..self.spills).map(|spill| Step::Spill { cycle, spill }));
+            for round in 0..grid.slices {
+                for stripe in 0..grid.stripes {
+                    let slice = grid.slice_for(round, stripe);
+                    let centres =
+                        renew(&mut centres[stripe], format!("centres-{stripe}-{cycle}-{round}"));
+                    let contexts =
+                        renew(&mut contexts[slice], format!("contexts-{slice}-{cycle}-{round}"));
+                    steps.push(Step::Sweep(Sweep { cycle, stripe, slice, centres, contexts }));
+                }
+                if (cycle * grid.slices + round + 1).is_multiple_of(self.checkpoint_rounds) {
+                    checkpoints.extend(centres.iter().chain(&contexts).flatten().cloned());
+                }
+            }
+        }
+        steps.push(Step::Mean);
+        steps.extend((0..grid.stripes).map(|stripe| Step::Vectors { stripe }));
+        (steps, checkpoints, centres.into_iter().chain(contexts).flatten().collect())
+    }
+
+    fn sweep_work(&self, stage: &Skipgram) -> usize {
+        Skipgram::GROUP_WORK * stage.visits() / (self.cycles * self.grid.slices * self.grid.stripes)
+            + 1
+    }
+
+    pub(super) fn tasks(&self, stage: &Skipgram) -> Vec<Task> {
+        let ((steps, checkpoints, last), grid) = (self.steps(), &self.grid);
+        let retention = |name: &String| {
+            if checkpoints.contains(name) { Retention::Checkpoint } else { Retention::Scratch }
+        };
+        let spilled =
+            |cycle| (0..self.spills).flat_map(|spill| spill::names(cycle, spill)).collect();
+        let spilled: Vec<Arc<[String]>> = (0..self.cycles).map(spilled).collect();
+        let task = |step: Step| match step {
+            Step::Spill { cycle, spill } => {
+                let (runs, [pairs, index]) =
+                    (self.runs_of(stage, cycle, spill), spill::names(cycle, spill));
+                let groups: usize = runs.iter().map(Range::len).sum();
+                Task::new(Skipgram::GROUP_WORK * groups / 4)
+                    .writes(pairs, Retention::Scratch, groups * spill::group_bytes(stage))
+                    .writes(index, Retention::Scratch, 8 * runs.len() * (grid.buckets() + 1))
+            }
+            Step::Sweep(Sweep { cycle, stripe, centres, contexts, .. }) => {
+                Task::new(self.sweep_work(stage))
+                    .reads([COUNTS])
+                    .reads_like_others(&spilled[cycle])
+                    .reads(centres.before.into_iter().chain(contexts.before))
+                    .writes(
+                        &centres.after,
+                        retention(&centres.after),
+                        2 * stage.width() * grid.stripe_nodes(stripe).len(),
+                    )
+                    .writes(&contexts.after, retention(&contexts.after), self.slice_bytes(stage))
+            }
+            Step::Mean => Task::new(1).reads([COUNTS]).reads(&last).writes(
+                MEAN,
+                Retention::Scratch,
+                8 + 4 * stage.dimensions,
+            ),
+            Step::Vectors { stripe } => Task::new(1).reads([COUNTS, MEAN]).reads(&last).writes(
+                vectors_name(stripe),
+                Retention::Kept,
+                4 * stage.dimensions * grid.stripe_nodes(stripe).len(),
+            ),
+        };
+        steps.into_iter().map(task).collect()
+    }
+
+    pub(super) fn run(&self, stage: &Skipgram, index: usize, ctx: &TaskContext) -> Result<()> {
+        let ((steps, _, last), grid) = (self.steps(), self.grid);
+        match &steps[index] {
+            &Step::Spill { cycle, spill } => {
+                let ([pairs, index], runs) =
+                    (spill::names(cycle, spill), self.runs_of(stage, cycle, spill));
+                ctx.write(&pairs, |pairs| {
+                    ctx.write(&index, |index| {
+                        spill::write(stage, &grid, &runs, [pairs, index], ctx)
+                    })
+                })
+            }
+            Step::Sweep(sweep) => {
+                let buckets = Buckets::open(grid, sweep.cycle, self.spills, ctx)?;
+                let rate = stage.rate((sweep.cycle as f64 + 0.5) / self.cycles as f64);
+                let work_per_node =
+                    (self.sweep_work(stage) * grid.stripes) as f64 / grid.nodes as f64;
+                Sweeper { sweep, stage, grid, buckets, rate, work_per_node, ctx }.run()
+            }
+            step => {
+                let files =
+                    last.iter().map(|name| ctx.file(name).open()).collect::<Result<Vec<_>>>()?;
+                let counts = ctx.file(COUNTS).open()?;
+                let rows = |nodes: Range<usize>| {
+                    Ok((self.rows(stage, &files, nodes.clone())?, counts.values(nodes)?))
+                };
+                let &Step::Vectors { stripe } = step else {
+                    return ctx
+                        .save(MEAN, &Centring::measure(grid.nodes, stage.dimensions, &rows, ctx)?);
+                };
+                let centring: Centring = ctx.file(MEAN).value()?;
+                centring.write(grid.stripe_nodes(stripe), &vectors_name(stripe), &rows, ctx)
+            }
+        }
+    }
+
+    /// The trained rows of `nodes`, from the last version of each stripe and then of each slice.
+    fn rows(&self, stage: &Skipgram, files: &[Reader], nodes: Range<usize>) -> Result<Vec<f32>> {
+        let (grid, width, (stripes, slices)) =
+            (&self.grid, stage.width(), files.split_at(self.grid.stripes));
+        let mut sums = vec![0.0; nodes.len() * stage.dimensions];
+        let mut add = |node: usize, row: &[i16]| {
+            let sum = &mut sums[(node - nodes.start) * stage.dimensions..][..stage.dimensions];
+            sum.iter_mut().zip(row).for_each(|(sum, &value)| *sum += f32::from(value) / ONE);
+        };
+        for (held, file) in self.stripes().zip(stripes) {
+            let [start, end] =
+                [nodes.start, nodes.end].map(|node| node.clamp(held.start, held.end));
+            let centres = file.values((start - held.start) * width..(end - held.start) * width)?;
+            centres.chunks_exact(width).zip(start..).for_each(|(row, node)| add(node, row));
+        }
+        let rows = nodes.start / grid.cells()..nodes.end.div_ceil(grid.cells());
+        for cell in 0..grid.cells() {
+            let first = cell % grid.ways * grid.cell_rows();
+            let contexts = slices[cell / grid.ways]
+                .values((first + rows.start) * width..(first + rows.end) * width)?;
+            let placed =
+                contexts.chunks_exact(width).zip(rows.clone().map(|row| grid.node(cell, row)));
+            placed.filter(|(_, node)| nodes.contains(node)).for_each(|(row, node)| add(node, row));
+        }
+        Ok(sums)
+    }
+}

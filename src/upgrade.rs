@@ -1,0 +1,1 @@
+//! Opens the run folders of earlier releases.

@@ -1,0 +1,1 @@
+//! The default classifier, end to end.

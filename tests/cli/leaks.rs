@@ -1,0 +1,1 @@
+//! No label reaches the content.

@@ -1,0 +1,1 @@
+//! A stage whose output changes has a new version.
