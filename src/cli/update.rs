@@ -35,14 +35,17 @@ pub enum Command {
         /// The file to write
         #[arg(long, value_name = "FILE", help_heading = "Output")]
         output: PathBuf,
+        /// List each node's K likeliest classes, a row each
+        #[arg(long, value_name = "K", help_heading = "Output")]
+        top: Option<usize>,
     },
 }
 
 impl Command {
     pub(super) fn execute(self, context: &Context) -> Result<()> {
         match self {
-            Self::Export { run, format, output } => {
-                context.print(&run.open(&context.progress)?.export(format, &output)?)
+            Self::Export { run, format, output, top } => {
+                context.print(&run.open(&context.progress)?.export_top(format, &output, top)?)
             }
             Self::Predict { run, folders, output, inputs } => context
                 .print(&run.open(&context.progress)?.predict(&folders, &inputs, Some(&output))?),

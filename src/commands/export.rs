@@ -4,13 +4,26 @@ use std::path::{Path, PathBuf};
 
 use super::finished::Finished;
 use crate::budget::require;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::export::{self, Exportable, Format};
 use crate::outcome::Model;
 
 impl Finished {
     /// Writes `output` in `format`, and returns its path and that of any side file.
     pub fn export(&self, format: Format, output: &Path) -> Result<Vec<PathBuf>> {
+        self.export_top(format, output, None)
+    }
+
+    /// [Exports](Self::export), with the `top` likeliest classes of each node as its predictions.
+    pub fn export_top(
+        &self,
+        format: Format,
+        output: &Path,
+        top: Option<usize>,
+    ) -> Result<Vec<PathBuf>> {
+        if top.is_some() && format != Format::Predictions {
+            return Err(Error::invalid("`top` is used only with `format` predictions"));
+        }
         if format != Format::Walks {
             self.require_vectors()?;
         }
@@ -39,6 +52,7 @@ impl Finished {
                 vectors,
                 predictions: model.map(|model| model.classified.predictions.clone()),
                 class_names,
+                top,
                 walks,
             };
             export::write(format, &run, output, working, &self.progress)

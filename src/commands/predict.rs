@@ -14,10 +14,8 @@ use crate::budget::{self, MIB};
 use crate::classify::{self, Arrivals, neighbour_means};
 use crate::data::predictions::{Rankings, rank};
 use crate::error::{Error, Result};
-use crate::export::tables::{
-    decisions, node_field, predictions_schema, vector_column, vector_field,
-};
-use crate::export::write_table;
+use crate::export::node_table::{self, LabelColumns, vector_column};
+use crate::export::{TableFormat, TableWriter};
 use crate::import::Kind;
 use crate::import::census::{Census, Distinct};
 use crate::import::source::Source;
@@ -44,9 +42,7 @@ pub struct Predicted {
 
 /// The schema of a [`Predicted::table`].
 pub fn schema(has_model: bool, width: usize) -> Schema {
-    let labelled = predictions_schema();
-    let first = if has_model { labelled.fields().to_vec() } else { vec![Arc::new(node_field())] };
-    Schema::new([first, vec![Arc::new(vector_field(width))]].concat())
+    node_table::schema(has_model, Some(width))
 }
 
 impl Finished {
@@ -109,7 +105,9 @@ impl Finished {
                     ranked: rank(probabilities.view(), predictions.kept()),
                     threshold: predictions.threshold,
                 };
-                let (positions, labels) = decisions(&rankings, &model.train.load()?.names);
+                let names = model.train.load()?.names;
+                let (positions, labels) =
+                    LabelColumns::new(predictions, &names, None)?.of(&rankings);
                 (positions, labels.to_vec())
             }
             None => ((0..new_nodes.ids.len()).collect(), Vec::new()),
@@ -158,7 +156,15 @@ impl Finished {
                 return Err(Error::invalid(NO_NEWCOMERS));
             }
             let predicted = self.score(new_nodes)?;
-            output.map_or(Ok(()), |output| write_table(&predicted.table, output))?;
+            if let Some(output) = output {
+                let mut table = predicted.table.clone();
+                if run.model.is_some() && TableFormat::of(output)? != TableFormat::Parquet {
+                    table.remove_column(3);
+                }
+                let mut writer = TableWriter::create(output, table.schema())?;
+                writer.write(&table)?;
+                writer.finish()?;
+            }
             Ok(predicted)
         })
     }

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use crate::error::{Error, Result};
+use serde::Serialize;
 
-pub const PREDICTIONS_HEADER: &str = "node,label,probability\n";
+use crate::error::{Error, Result};
 
 /// The first line of a CSV file of vectors.
 pub fn vectors_header(width: usize) -> String {
@@ -60,12 +60,16 @@ pub fn flattened(text: &str) -> String {
     text.replace(is_break, " ")
 }
 
-/// Appends `values` with `separator` between them, and ends the line. Each has the fewest digits
-/// that read back as the same number.
+/// Appends `value` as JSON. Its numbers suit every format here, have the fewest digits that read
+/// back the same, and are spelled faster than by `write!`.
+pub fn push_json(text: &mut Vec<u8>, value: impl Serialize) {
+    serde_json::to_writer(text, &value).expect("memory takes any write");
+}
+
+/// Appends `values` with `separator` between them, and ends the line.
 pub fn push_numbers(text: &mut Vec<u8>, values: &[f32], separator: u8) {
     for (place, value) in values.iter().enumerate() {
-        // JSON's numbers suit every format here, and are spelled faster than by `write!`.
-        serde_json::to_writer(&mut *text, value).expect("memory takes any write");
+        push_json(text, value);
         text.push(if place + 1 < values.len() { separator } else { b'\n' });
     }
 }

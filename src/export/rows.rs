@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use super::cells::{
-    PREDICTIONS_HEADER, csv_cell, flattened, push_numbers, unbroken, vectors_header, word,
-};
+use super::cells::{csv_cell, flattened, push_numbers, unbroken, vectors_header, word};
 use super::{Exportable, Put};
 use crate::budget::{MIB, require};
 use crate::data::predictions::{Candidate, Predictions};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::math::dense::row;
 use crate::parallel::map_few_in_order;
 use crate::progress::Progress;
@@ -115,32 +113,11 @@ impl Rows<'_> {
         })
     }
 
-    /// What a node's predictions take, if it gets a row for each class that it may have.
+    /// What a node's predicted labels take.
     fn label_bytes(&self) -> usize {
         let Some(predictions) = &self.run.predictions else { return 0 };
         let longest = self.run.class_names.iter().map(String::len).max().unwrap_or(0);
-        let rows = predictions.threshold.map_or(1, |_| predictions.kept());
-        8 * predictions.kept() + (128 + 2 * longest) * rows
-    }
-
-    pub fn predictions(&self, put: Put) -> Result<()> {
-        let missing = || {
-            Error::invalid("this run has no predictions: it had no labels, or was only embedded")
-        };
-        let predictions = self.run.predictions.as_ref().ok_or_else(missing)?;
-        let reader = predictions.open()?;
-        self.stream(PREDICTIONS_HEADER.as_bytes(), self.label_bytes(), put, |nodes, ids, text| {
-            let rankings = reader.rows(nodes)?;
-            for (at, id) in ids.iter().enumerate() {
-                for Candidate { class, probability } in rankings.chosen(at) {
-                    [id, &self.run.class_names[class as usize]]
-                        .iter()
-                        .for_each(|it| text.extend(csv_cell(it).bytes().chain([b','])));
-                    push_numbers(text, &[probability], b',');
-                }
-            }
-            Ok(())
-        })
+        (136 + 2 * longest) * predictions.kept()
     }
 
     /// The Projector's table of ids, titles and predicted labels.

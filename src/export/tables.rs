@@ -3,19 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::builder::StringBuilder;
-use arrow_array::{ArrayRef, FixedSizeListArray, Float32Array, StringArray, UInt32Array};
+use arrow_array::{ArrayRef, StringArray, UInt32Array};
 use arrow_schema::{DataType, Field, Schema};
-use ndarray::Array2;
 use parquet::basic::Compression;
 use parquet::schema::types::ColumnPath;
 use serde::Serialize;
 
+use super::node_table::{self, LabelColumns, id_column, node_field, vector_column};
 use crate::budget::{self, MIB};
-use crate::data::ids::{Ids, IdsReader};
-use crate::data::labels::Labels;
+use crate::data::ids::Ids;
+use crate::data::labels::{Labelled, Labels};
 use crate::data::parts::Parts;
-use crate::data::predictions::{Candidate, Predictions, Rankings};
+use crate::data::predictions::Predictions;
 use crate::engine::publish::{EMBEDDINGS, NODES, PREDICTIONS};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
@@ -27,54 +26,23 @@ const GROUP_RECORD: usize = 3 << 10;
 /// The copies of a row group that exist while it is read, encoded and queued.
 const GROUP_COPIES: usize = 6;
 
-fn component() -> Arc<Field> {
-    Arc::new(Field::new_list_field(DataType::Float32, false))
-}
-
-pub fn node_field() -> Field {
-    Field::new("node", DataType::Utf8, false)
-}
-
-pub fn vector_field(width: usize) -> Field {
-    Field::new_fixed_size_list("vector", component(), width as i32, false)
-}
-
 pub fn nodes_schema() -> Schema {
     Schema::new(vec![Field::new("index", DataType::UInt32, false), node_field()])
 }
 
 pub fn embeddings_schema(width: usize) -> Schema {
-    Schema::new(vec![node_field(), vector_field(width)])
+    node_table::schema(false, Some(width))
 }
 
 pub fn predictions_schema() -> Schema {
-    let label = Field::new("label", DataType::Utf8, false);
-    Schema::new(vec![node_field(), label, Field::new("probability", DataType::Float32, false)])
+    let given = Arc::new(Field::new("given_label", DataType::Utf8, true));
+    Schema::new([node_table::schema(true, None).fields(), &[given][..]].concat())
 }
 
-pub fn vector_column(rows: Array2<f32>) -> ArrayRef {
-    let (width, values) =
-        (rows.ncols() as i32, Float32Array::from(rows.into_raw_vec_and_offset().0));
-    Arc::new(FixedSizeListArray::new(component(), width, Arc::new(values), None))
-}
-
-/// A row for each predicted class: the position of its node, and the label and probability columns.
-pub fn decisions(rankings: &Rankings, names: &[String]) -> (Vec<usize>, [ArrayRef; 2]) {
-    let (mut positions, mut labels, mut values) = (Vec::new(), StringBuilder::new(), Vec::new());
-    for position in 0..rankings.nodes() {
-        for Candidate { class, probability } in rankings.chosen(position) {
-            positions.push(position);
-            labels.append_value(&names[class as usize]);
-            values.push(probability);
-        }
-    }
-    (positions, [Arc::new(labels.finish()), Arc::new(Float32Array::from(values))])
-}
-
-fn id_column(ids: &IdsReader, nodes: Range<usize>) -> Result<StringArray> {
-    let mut column = StringBuilder::new();
-    ids.visit(nodes, |id| column.append_value(id))?;
-    Ok(column.finish())
+/// The training label of `node`, or its several labels between commas.
+fn given_label(train: &Labelled, node: u32) -> Option<String> {
+    let names = train.classes_of(node)?.iter().map(|&class| train.names[class as usize].as_str());
+    Some(Vec::from_iter(names).join(","))
 }
 
 /// What a table says of each node besides its id.
@@ -109,7 +77,7 @@ impl OutputTable {
             Columns::Vector(parts) => (id + 4 * parts.width(), id + 4 * parts.width() + 8),
             Columns::Label { predictions, train } => {
                 let rows = if train.multi_label { train.classes.min(8) } else { 1 };
-                (rows * (id + 48) + 8 * predictions.kept(), rows * (id + 8))
+                (rows * (id + 80) + 8 * predictions.kept(), rows * (id + 12))
             }
         }
     }
@@ -134,7 +102,7 @@ impl OutputTable {
         &self,
         schema: Schema,
         ctx: &TaskContext,
-        columns: impl Fn(StringArray, Range<usize>) -> Result<Vec<ArrayRef>> + Sync,
+        columns: impl Fn(StringArray, &[u32]) -> Result<Vec<ArrayRef>> + Sync,
     ) -> Result<()> {
         let ids = self.ids.open()?;
         // zstd would spend most of the time to save a twentieth of the vectors' size.
@@ -144,7 +112,8 @@ impl OutputTable {
         let at_once = ctx.memory.saturating_sub(self.fixed_memory()) / self.group_memory();
         let group = |nodes: Range<usize>| {
             ctx.progress.advance(nodes.len() as u64)?;
-            columns(id_column(&ids, nodes.clone())?, nodes)
+            let nodes = Vec::from_iter(nodes.start as u32..nodes.end as u32);
+            columns(id_column(&ids, &nodes)?, &nodes)
         };
         let groups = table::Groups { rows: self.ids.count(), step: self.group_nodes(), at_once };
         ctx.write(self.name(), |file| table::write(file, schema, properties, groups, group))
@@ -155,7 +124,7 @@ impl Stage for OutputTable {
     type Plan = ();
     type Output = FileRef;
     const NAME: &'static str = "output-table";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         budget::require(&format!("writing {}", self.name()), self.cost(&()).memory, limits.memory)
@@ -182,28 +151,27 @@ impl Stage for OutputTable {
     }
 
     fn run(&self, (): &(), _: usize, ctx: &TaskContext) -> Result<()> {
-        let indices = |nodes: Range<usize>| nodes.start as u32..nodes.end as u32;
         match &self.columns {
             Columns::Index => self.write(nodes_schema(), ctx, |ids, nodes| {
-                Ok(vec![Arc::new(UInt32Array::from_iter_values(indices(nodes))), Arc::new(ids)])
+                Ok(vec![Arc::new(UInt32Array::from(nodes.to_vec())), Arc::new(ids)])
             }),
             Columns::Vector(parts) => {
                 let reader = parts.open()?;
                 self.write(embeddings_schema(parts.width()), ctx, |ids, nodes| {
-                    Ok(vec![
-                        Arc::new(ids),
-                        vector_column(reader.select(&Vec::from_iter(indices(nodes)))?),
-                    ])
+                    Ok(vec![Arc::new(ids), vector_column(reader.select(nodes)?)])
                 })
             }
             Columns::Label { predictions, train } => {
-                let (reader, names) = (predictions.open()?, train.load()?.names);
+                let reader = predictions.open()?;
+                let train = train.load()?;
+                let labels = LabelColumns::new(predictions, &train.names, None)?;
                 self.write(predictions_schema(), ctx, |ids, nodes| {
-                    let (positions, [labels, values]) = decisions(&reader.rows(nodes)?, &names);
-                    let ids = StringArray::from_iter_values(
-                        positions.into_iter().map(|at| ids.value(at)),
-                    );
-                    Ok(vec![Arc::new(ids), labels, values])
+                    let (positions, [label, probability]) = labels.of(&reader.select(nodes)?);
+                    let rows = positions.iter();
+                    let ids = StringArray::from_iter_values(rows.clone().map(|&at| ids.value(at)));
+                    let given: StringArray =
+                        rows.map(|&at| given_label(&train, nodes[at])).collect();
+                    Ok(vec![Arc::new(ids), label, probability, Arc::new(given)])
                 })
             }
         }

@@ -1,6 +1,11 @@
-use std::fs;
+use std::sync::Arc;
+use std::{fs, io};
 
+use arrow_array::builder::{ListBuilder, StringBuilder};
+use arrow_array::{ArrayRef, RecordBatch, StringArray, UInt32Array};
+use flate2::read::GzDecoder;
 use ndarray::array;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use super::cells::csv_cell;
 use super::*;
@@ -21,13 +26,14 @@ fn run(driver: &mut TestDriver, ids: [&str; 2]) -> Exportable {
         vectors: Parts(vec![Part::raw(&driver.matrix(&array![[0.1, -2.0], [1e-9, 3.5]]))]),
         predictions: Some(Predictions::ranked(ranked, Some(0.5))),
         class_names: vec!["=x".into(), "y,z".into()],
+        top: None,
         walks: None,
     }
 }
 
 fn exported(format: Format, run: &Exportable, working: usize) -> Result<Vec<String>> {
     let folder = tempfile::tempdir().unwrap();
-    let paths = write(format, run, &folder.path().join("out.x"), working, &Progress::default());
+    let paths = write(format, run, &folder.path().join("out.csv"), working, &Progress::default());
     assert_eq!(fs::read_dir(&folder).unwrap().count(), paths.as_ref().map_or(0, Vec::len));
     let read = |path| String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned();
     Ok(paths?.iter().map(read).collect())
@@ -37,7 +43,7 @@ fn exported(format: Format, run: &Exportable, working: usize) -> Result<Vec<Stri
 fn text_formats_are_spelled_exactly() {
     let mut driver = TestDriver::new(MIB);
     let mut run = run(&mut driver, ["007", "@b"]);
-    let text = |format, run: &_| exported(format, run, 4 * MIB).unwrap();
+    let text = |format, run: &_| exported(format, run, 16 * MIB).unwrap();
     assert_eq!(text(Format::Word2vec, &run), ["2 2\n007 0.1 -2.0\n@b 1e-9 3.5\n"]);
     assert_eq!(text(Format::Csv, &run), ["node,v0,v1\n007,0.1,-2.0\n'@b,1e-9,3.5\n"]);
     assert_eq!(
@@ -121,4 +127,43 @@ fn walks_are_the_same_whether_or_not_the_ids_fit() {
     for (from, to) in text[0].lines().map(|line| line.split_once(' ').unwrap()) {
         assert_eq!((from.parse::<u32>().unwrap() + 1) % NODES, to.parse::<u32>().unwrap());
     }
+}
+
+#[test]
+fn a_table_has_the_format_that_its_name_asks_for() {
+    let mut lists = ListBuilder::new(StringBuilder::new());
+    lists.append_value([Some("=a"), Some("b")]);
+    lists.append_null();
+    let columns: [(_, ArrayRef); 4] = [
+        ("node", Arc::new(StringArray::from(vec![Some("=1\t\"2"), None]))),
+        ("size", Arc::new(UInt32Array::from(vec![7, 0]))),
+        ("labels", Arc::new(lists.finish())),
+        ("vector", node_table::vector_column(array![[0.1, -2.0], [1e-9, 3.5]])),
+    ];
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let written = |name: &str| {
+        let mut writer = TableWriter::create(&folder.path().join(name), batch.schema())?;
+        writer.write(&batch.slice(0, 1))?;
+        writer.write(&batch.slice(1, 1))?;
+        writer.finish().map(|()| fs::File::open(folder.path().join(name)).unwrap())
+    };
+    let text = |name| io::read_to_string(written(name).unwrap()).unwrap();
+    let csv = "node,size,labels,v0,v1\n\"'=1\t\"\"2\",7,\"'=a, b\",0.1,-2.0\n,0,,1e-9,3.5\n";
+    assert_eq!(text("t.CSV"), csv);
+    assert_eq!(io::read_to_string(GzDecoder::new(written("t.csv.gz").unwrap())).unwrap(), csv);
+    assert!(text("t.tsv").ends_with("\n\t0\t\t1e-9\t3.5\n"));
+    assert_eq!(
+        text("t.jsonl").lines().collect::<Vec<_>>(),
+        [
+            r#"{"node":"=1\t\"2","size":7,"labels":["=a","b"],"vector":[0.1,-2.0]}"#,
+            r#"{"node":null,"size":0,"labels":null,"vector":[1e-9,3.5]}"#
+        ]
+    );
+    let mut parquet = ParquetRecordBatchReader::try_new(written("t.parquet").unwrap(), 9).unwrap();
+    assert_eq!(parquet.next().unwrap().unwrap(), batch);
+    for name in ["t.xlsx", "t", "t.gz", "t.parquet.gz"] {
+        assert!(written(name).unwrap_err().is_bad_input());
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 5);
 }
