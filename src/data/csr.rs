@@ -244,7 +244,7 @@ impl Arcs<'_> {
 
 /// What a [`GraphWriter`] has written.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Tally {
+pub struct GraphCheckpoint {
     shape: Shape,
     /// The arcs in the open row, and their weight.
     degree: usize,
@@ -256,27 +256,28 @@ pub struct Tally {
 /// Writes a [`Graph`] from arcs in order.
 pub struct GraphWriter {
     files: [Writer; 3],
-    tally: Tally,
+    written: GraphCheckpoint,
 }
 
 impl GraphWriter {
     /// Begins the graph that the task [declared](Graph::declare) under `name`.
     pub fn create(ctx: &TaskContext, name: &str, weighted: bool) -> Result<Self> {
         let shape = Shape { weighted, ..Shape::default() };
-        let mut graph = Self::resume(ctx, name, Tally { shape, ..Tally::default() })?;
+        let mut graph =
+            Self::resume(ctx, name, GraphCheckpoint { shape, ..GraphCheckpoint::default() })?;
         graph.files[0].put(&[0u64])?;
         Ok(graph)
     }
 
     /// Goes on with a graph from a checkpoint.
-    pub fn resume(ctx: &TaskContext, name: &str, tally: Tally) -> Result<Self> {
+    pub fn resume(ctx: &TaskContext, name: &str, written: GraphCheckpoint) -> Result<Self> {
         let [offsets, targets, totals] = PARTS.map(|part| ctx.create(&format!("{name}.{part}")));
-        Ok(Self { files: [offsets?, targets?, totals?], tally })
+        Ok(Self { files: [offsets?, targets?, totals?], written })
     }
 
     /// What it has written.
-    pub fn tally(&self) -> Tally {
-        self.tally
+    pub fn written(&self) -> GraphCheckpoint {
+        self.written
     }
 
     /// How far its files are, for a checkpoint.
@@ -287,7 +288,7 @@ impl GraphWriter {
     /// Ends every row before `node`.
     #[inline]
     pub fn end_rows_before(&mut self, node: usize) -> Result<()> {
-        let Tally { shape, degree, total, empty_rows } = &mut self.tally;
+        let GraphCheckpoint { shape, degree, total, empty_rows } = &mut self.written;
         while shape.nodes < node {
             self.files[0].put(&[shape.arcs as u64])?;
             shape.max_degree = shape.max_degree.max(*degree);
@@ -302,7 +303,7 @@ impl GraphWriter {
     #[inline]
     pub fn push(&mut self, source: u32, target: u32, weight: f32) -> Result<()> {
         self.end_rows_before(source as usize)?;
-        let Tally { shape, degree, total, .. } = &mut self.tally;
+        let GraphCheckpoint { shape, degree, total, .. } = &mut self.written;
         shape.arcs += 1;
         *degree += 1;
         if shape.weighted {
@@ -316,6 +317,6 @@ impl GraphWriter {
     pub fn finish(mut self, nodes: usize, ctx: &TaskContext) -> Result<Shape> {
         self.end_rows_before(nodes)?;
         self.files.into_iter().try_for_each(|file| ctx.commit(file))?;
-        Ok(self.tally.shape)
+        Ok(self.written.shape)
     }
 }

@@ -35,7 +35,7 @@ pub struct Profile {
     pub filled_rows: usize,
     /// The number of features.
     pub columns: usize,
-    /// The values that are not zero.
+    /// The stored values: those that are not zero, and one zero for each row of zeros.
     pub cells: usize,
     /// The rows in a batch; the last may have fewer.
     pub batch_rows: usize,
@@ -80,7 +80,7 @@ pub struct Features {
     pub profile: Profile,
     /// The Arrow stream and its index.
     pub batches: FileRef,
-    /// `u32`: in how many rows each column has a value.
+    /// `u32`: in how many rows each column is not zero.
     pub frequencies: FileRef,
 }
 
@@ -159,7 +159,7 @@ impl FeaturesReader {
 
 /// What a [`FeaturesWriter`] has been given.
 #[derive(Serialize, Deserialize)]
-pub struct Tally {
+pub struct FeaturesCheckpoint {
     profile: Profile,
     /// The rows of the next batch.
     open: SparseRows,
@@ -167,7 +167,7 @@ pub struct Tally {
     places: Vec<Place>,
 }
 
-impl From<Profile> for Tally {
+impl From<Profile> for FeaturesCheckpoint {
     /// Nothing yet, for a matrix with that [empty](Profile::empty) profile.
     fn from(profile: Profile) -> Self {
         let frequencies = vec![0; profile.columns];
@@ -178,12 +178,12 @@ impl From<Profile> for Tally {
 /// Writes the batches of [`Features`] from cells in order.
 pub struct FeaturesWriter<'a> {
     file: &'a mut Writer,
-    tally: Tally,
+    written: FeaturesCheckpoint,
 }
 
 impl<'a> FeaturesWriter<'a> {
-    /// Goes on with a file that holds `tally`.
-    pub fn new(file: &'a mut Writer, tally: Tally) -> Result<Self> {
+    /// Goes on with a file that holds `written`.
+    pub fn new(file: &'a mut Writer, written: FeaturesCheckpoint) -> Result<Self> {
         if file.position() == 0 {
             let (options, path) = (IpcWriteOptions::default(), file.path().to_owned());
             let message = IpcDataGenerator::default().schema_to_bytes_with_dictionary_tracker(
@@ -193,21 +193,21 @@ impl<'a> FeaturesWriter<'a> {
             );
             write_message(&mut *file, message, &options).at(&path)?;
         }
-        Ok(Self { file, tally })
+        Ok(Self { file, written })
     }
 
     /// What a checkpoint must record.
-    pub fn save(&mut self) -> Result<(&Tally, Mark)> {
-        Ok((&self.tally, self.file.mark()?))
+    pub fn save(&mut self) -> Result<(&FeaturesCheckpoint, Mark)> {
+        Ok((&self.written, self.file.mark()?))
     }
 
     /// Adds the next cell.
     #[inline]
     pub fn push(&mut self, row: u32, column: u32, value: f32) -> Result<()> {
         self.end_rows_before(row as usize)?;
-        let Tally { profile, open, frequencies, .. } = &mut self.tally;
+        let FeaturesCheckpoint { profile, open, frequencies, .. } = &mut self.written;
         open.push(column, value);
-        frequencies[column as usize] += 1;
+        frequencies[column as usize] += u32::from(value != 0.0);
         profile.least = profile.least.min(value);
         profile.greatest = profile.greatest.max(value);
         profile.fractional |= value != value as i64 as f32;
@@ -216,8 +216,8 @@ impl<'a> FeaturesWriter<'a> {
 
     #[inline]
     fn end_rows_before(&mut self, row: usize) -> Result<()> {
-        while self.tally.profile.rows < row {
-            let Tally { profile, open, .. } = &mut self.tally;
+        while self.written.profile.rows < row {
+            let FeaturesCheckpoint { profile, open, .. } = &mut self.written;
             open.end_row();
             profile.rows += 1;
             profile.filled_rows += usize::from(!open.row(open.rows() - 1).0.is_empty());
@@ -229,7 +229,7 @@ impl<'a> FeaturesWriter<'a> {
     }
 
     fn write_batch(&mut self) -> Result<()> {
-        let Tally { profile, open, places, .. } = &mut self.tally;
+        let FeaturesCheckpoint { profile, open, places, .. } = &mut self.written;
         let SparseRows { ends, columns, values } = std::mem::take(open);
         profile.cells += columns.len();
         profile.largest_batch = profile.largest_batch.max(columns.len());
@@ -258,11 +258,11 @@ impl<'a> FeaturesWriter<'a> {
     /// Ends a file of `rows` rows, and returns its profile and the frequency of each column.
     pub fn finish(mut self, rows: usize) -> Result<(Profile, Vec<u32>)> {
         self.end_rows_before(rows)?;
-        if self.tally.open.rows() > 0 {
+        if self.written.open.rows() > 0 {
             self.write_batch()?;
         }
         self.file.put(&END_OF_STREAM)?;
-        self.file.put(&self.tally.places)?;
-        Ok((self.tally.profile, self.tally.frequencies))
+        self.file.put(&self.written.places)?;
+        Ok((self.written.profile, self.written.frequencies))
     }
 }

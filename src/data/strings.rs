@@ -28,6 +28,12 @@ impl Strings {
         Self { text, offsets, len, bytes }
     }
 
+    /// The list that the running task has written under `name`.
+    pub fn written_by(ctx: &TaskContext, name: &str, len: usize, bytes: usize) -> Self {
+        let [text, offsets] = ["text", "u64"].map(|part| ctx.file(&format!("{name}.{part}")));
+        Self { text, offsets, len, bytes }
+    }
+
     /// Declares that `task` writes such a list.
     pub fn declare(task: Task, name: &str, len: usize, bytes: usize) -> Task {
         task.writes(format!("{name}.text"), Retention::Kept, bytes).writes(

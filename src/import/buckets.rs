@@ -1,6 +1,6 @@
 //! A distribution sort for cells whose number and rows are known.
 //!
-//! Cells are dealt to buckets of consecutive rows, which spill to the disk as they fill. A bucket
+//! Cells are distributed to buckets of consecutive rows, which spill to the disk as they fill. A bucket
 //! is small enough to sort in the cache, so all threads can work, and nothing is left to merge.
 
 use std::ops::Range;
@@ -8,7 +8,8 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 use serde::{Deserialize, Serialize};
 
-use super::piles::{Piles, Spilled};
+use super::merge::{Merged, Merger};
+use super::spill::{SpillLists, Spilled};
 use crate::engine::stage::TaskContext;
 use crate::error::Result;
 use crate::parallel;
@@ -17,7 +18,7 @@ use crate::storage::sort::{Cell, Sorter};
 
 /// The cells of an average bucket, if the memory allows so many buckets.
 const BUCKET_CELLS: usize = 1 << 14;
-/// More would miss the cache while cells are dealt.
+/// More would miss the cache while cells are distributed.
 const MOST_BUCKETS: usize = 1 << 12;
 /// Smaller writes would be slow.
 const LEAST_CHUNK: usize = 256;
@@ -29,7 +30,7 @@ const MOST_IN_ROUND: usize = 64;
 
 /// What a checkpoint remembers of [`Buckets`].
 #[derive(Serialize, Deserialize)]
-pub struct Saved {
+pub struct BucketsCheckpoint {
     shift: u32,
     spilled: Vec<Spilled>,
     next: usize,
@@ -41,12 +42,12 @@ pub struct Buckets<'a> {
     memory: usize,
     /// A row's bucket is the row without this many low bits.
     shift: u32,
-    piles: Piles,
+    lists: SpillLists,
     /// The first bucket that has not been visited.
     next: usize,
 }
 
-impl Saved {
+impl BucketsCheckpoint {
     /// No cells yet, of about so many, whose rows are less than `rows`.
     pub fn empty(rows: usize, cells: usize, memory: usize) -> Self {
         let most = (cells / BUCKET_CELLS).min(held(memory) / LEAST_CHUNK).clamp(1, MOST_BUCKETS);
@@ -63,39 +64,39 @@ fn held(memory: usize) -> usize {
 impl<'a> Buckets<'a> {
     /// Buckets for about so many cells, which spill to the file `name`.
     pub fn new(
-        Saved { shift, spilled, next }: Saved,
+        BucketsCheckpoint { shift, spilled, next }: BucketsCheckpoint,
         (cells, memory): (usize, usize),
         name: &str,
         ctx: &'a TaskContext,
     ) -> Result<Self> {
         let count = spilled.len();
         let room = (cells / count / 8 * 9 + LEAST_CHUNK).min(held(memory) / count);
-        Ok(Self { ctx, memory, shift, piles: Piles::new(spilled, room, name, ctx)?, next })
+        Ok(Self { ctx, memory, shift, lists: SpillLists::new(spilled, room, name, ctx)?, next })
     }
 
     /// Adds a cell.
     #[inline(always)]
     pub fn push(&mut self, cell: Cell) -> Result<()> {
-        self.piles.push(cell.row as usize >> self.shift, cell)
+        self.lists.push(cell.row as usize >> self.shift, cell)
     }
 
     /// About what a checkpoint must send to the disk.
     pub fn unsaved_bytes(&self) -> usize {
-        self.piles.unsaved_bytes(self.next)
+        self.lists.unsaved_bytes(self.next)
     }
 
     /// Moves the cells that are still needed to the file, for a checkpoint.
-    pub fn save(&mut self) -> Result<(Saved, Mark)> {
-        let (spilled, mark) = self.piles.save(self.next..self.piles.count())?;
-        Ok((Saved { shift: self.shift, spilled, next: self.next }, mark))
+    pub fn save(&mut self) -> Result<(BucketsCheckpoint, Mark)> {
+        let (spilled, mark) = self.lists.save(self.next..self.lists.count())?;
+        Ok((BucketsCheckpoint { shift: self.shift, spilled, next: self.next }, mark))
     }
 
     /// Sorts a bucket by counting its rows, and then each row by itself. Repeats are put in order
     /// too, so that their sum does not follow the spills.
     fn sorted(&self, index: usize) -> Result<Vec<Cell>> {
         self.ctx.progress.check()?;
-        let mut cells = Vec::with_capacity(self.piles.len(index));
-        self.piles.visit(index, |chunk| {
+        let mut cells = Vec::with_capacity(self.lists.len(index));
+        self.lists.visit(index, |chunk| {
             cells.extend_from_slice(chunk);
             Ok(())
         })?;
@@ -120,40 +121,35 @@ impl<'a> Buckets<'a> {
         Ok(sorted)
     }
 
-    /// Visits each distinct position of the next few buckets, with the sum of its values and how
-    /// many there were. Returns whether any bucket is left.
+    /// Visits each distinct position of the next few buckets, and returns whether any is left.
     pub fn visit_some(
         &mut self,
-        mut visit: impl FnMut(Cell, usize) -> Result<()> + Send,
+        mut visit: impl FnMut(Merged) -> Result<()> + Send,
     ) -> Result<bool> {
-        self.piles.flush()?;
-        let count = self.piles.count();
+        self.lists.flush()?;
+        let count = self.lists.count();
         let round = count.div_ceil(LEAST_ROUNDS).min(MOST_IN_ROUND);
         let indices = Vec::from_iter((self.next..count).take(round));
         let share = self.memory / 4;
-        let at_once = |index| share / (COPIES * size_of::<Cell>() * self.piles.len(index)).max(1);
+        let mut merger = Merger::default();
+        let mut merge = |cell| merger.push(cell).map_or(Ok(()), &mut visit);
+        let at_once = |index| share / (COPIES * size_of::<Cell>() * self.lists.len(index)).max(1);
         for span in indices.chunk_by(|&a, &b| at_once(a).min(at_once(b)) > 0) {
             let at_once = span.iter().map(|&index| at_once(index)).min().unwrap_or(0);
             // A hub can make its bucket too large for the memory.
             if at_once == 0 {
                 let mut sorter = Sorter::new(share, self.ctx.scratch(), self.ctx.progress);
                 let push = |chunk: &[Cell]| chunk.iter().try_for_each(|&cell| sorter.push(cell));
-                self.piles.visit(span[0], push)?;
-                sorter.finish_summed(&mut visit)?;
+                self.lists.visit(span[0], push)?;
+                sorter.finish(&mut merge)?;
                 continue;
             }
             let sort = |one: Range<usize>| self.sorted(span[one.start]);
             parallel::map_few_in_order(0..span.len(), 1, at_once, sort, |cells| {
-                let mut positions = cells.chunk_by(|a, b| (a.row, a.column) == (b.row, b.column));
-                positions.try_for_each(|same| match same {
-                    &[only] => visit(only, 1),
-                    _ => visit(
-                        same[0].summed(same.iter().map(|cell| f64::from(cell.value())).sum()),
-                        same.len(),
-                    ),
-                })
+                cells.into_iter().try_for_each(&mut merge)
             })?;
         }
+        merger.finish().map_or(Ok(()), visit)?;
         self.next += indices.len();
         Ok(self.next < count)
     }

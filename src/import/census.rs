@@ -109,7 +109,7 @@ impl Census {
     }
 
     /// What an import would find, after `known` nodes.
-    pub(super) fn counts(&self, kind: Kind, known: usize) -> Counts {
+    pub(super) fn counts(&self, known: usize) -> Counts {
         let numbered =
             |fresh, mean| Numbered { fresh, fresh_bytes: fresh * mean, ..<_>::default() };
         let nodes = self.nodes.max(known);
@@ -121,10 +121,7 @@ impl Census {
             nodes: numbered(nodes - known, self.id_bytes),
             keys: numbered(self.keys, self.key_bytes),
             cells: self.records,
-            graph: match kind {
-                Kind::Edges { directed: true } => Shape { arcs: self.records, ..both_ways },
-                _ => both_ways,
-            },
+            one_way: Shape { arcs: self.records, ..both_ways },
             both_ways,
             profile: Profile {
                 rows: nodes,

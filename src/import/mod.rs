@@ -5,21 +5,25 @@
 //! [`roles`] then deals the labelled nodes to training and test.
 
 mod assemble;
+mod batches;
 mod buckets;
 pub mod census;
+mod content_rows;
 mod dictionary;
-mod intake;
+mod merge;
 mod numbering;
-mod parser;
-mod piles;
 pub mod roles;
+mod runs;
 pub mod source;
+mod spill;
 mod stage;
 pub mod summary;
 pub(crate) mod tables;
 #[cfg(test)]
 mod tests;
 mod words;
+
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -30,8 +34,10 @@ use crate::data::features::{Features, Profile};
 use crate::data::ids::{Ids, Titles};
 use crate::data::strings::Strings;
 use crate::engine::stage::Files;
+use crate::error::Result;
 use crate::input::Reading;
 use crate::storage::file::FileRef;
+use crate::storage::sort::Cell;
 
 /// The column of a record that only says that its node exists.
 pub const NO_KEY: u32 = u32::MAX;
@@ -39,7 +45,7 @@ pub const NO_KEY: u32 = u32::MAX;
 const IDS: &str = "ids";
 const KEYS: &str = "keys";
 const COUNTS: &str = "counts";
-const GRAPH: &str = "directed";
+const ONE_WAY: &str = "directed";
 const BOTH_WAYS: &str = "undirected";
 const FEATURES: &str = "features.arrow";
 const FREQUENCIES: &str = "frequencies.u32";
@@ -109,7 +115,9 @@ pub struct Counts {
     pub dead_ends: usize,
     /// How each file was read.
     pub readings: Vec<Reading>,
-    graph: Shape,
+    /// The first node that was given two values where it can have one.
+    conflict: Option<u32>,
+    one_way: Shape,
     both_ways: Shape,
     profile: Profile,
     title_bytes: usize,
@@ -137,18 +145,41 @@ pub struct CellTable {
     pub keys: Strings,
 }
 
+impl CellTable {
+    /// The value that each of `nodes` has, such as its year; NaN for a node that has none.
+    pub fn values(&self, nodes: Range<usize>) -> Result<Vec<f32>> {
+        let file = self.cells.open()?;
+        let mut first = 0..self.len;
+        while !first.is_empty() {
+            let middle = first.start.midpoint(first.end);
+            match (file.item::<Cell>(middle)?.row as usize) < nodes.start {
+                true => first.start = middle + 1,
+                false => first.end = middle,
+            }
+        }
+        let mut cursor = file.cursor::<Cell>(first.start..self.len, 1 << 16);
+        let mut values = vec![f32::NAN; nodes.len()];
+        while let Some(cell) = cursor.next_if(|cell| (cell.row as usize) < nodes.end)? {
+            if cell.column != NO_KEY {
+                values[cell.row as usize - nodes.start] = cell.value();
+            }
+        }
+        Ok(values)
+    }
+}
+
 impl Imported {
     /// The graph that walks follow.
     pub fn graph(&self) -> Graph {
         match self.kind {
-            Kind::Edges { directed: true } => Graph::new(&self.files, GRAPH, self.counts.graph),
+            Kind::Edges { directed: true } => self.citations(),
             _ => self.both_ways(),
         }
     }
 
     /// The edges in the direction that the files gave.
     pub fn citations(&self) -> Graph {
-        self.graph()
+        Graph::new(&self.files, ONE_WAY, self.counts.one_way)
     }
 
     /// The graph with every edge in both directions.

@@ -8,8 +8,8 @@ use std::collections::binary_heap::PeekMut;
 use serde::{Deserialize, Serialize};
 
 use super::dictionary::{HEADER, header};
-use super::intake::{DICTIONARIES, Listing};
-use super::piles::{Piles, Spilled};
+use super::runs::{DICTIONARIES, SortedDictionary};
+use super::spill::{SpillLists, Spilled};
 use crate::budget::MIB;
 use crate::data::ids::Ids;
 use crate::data::strings::StringsWriter;
@@ -32,6 +32,8 @@ pub struct Numbered {
     pub fresh: usize,
     /// Their total length.
     pub fresh_bytes: usize,
+    /// Those among them that are words of a text, which sort first.
+    pub words: usize,
     /// The texts that were known.
     pub matched: usize,
     /// One of the fresh texts.
@@ -83,11 +85,11 @@ impl<F: FnMut(&mut Vec<u8>) -> Result<bool>> Known<F> {
 pub struct Numbering {
     /// What the merge found.
     pub found: Numbered,
-    /// A file with a pile for each run, whose cells hold both numbers.
+    /// A file with a list for each run, whose cells hold both numbers.
     file: String,
     maps: Vec<Spilled>,
     /// What is not yet merged of each run's dictionary.
-    listings: Vec<Listing>,
+    unmerged: Vec<SortedDictionary>,
 }
 
 /// The name of the file of maps that belongs to the list `name`.
@@ -96,15 +98,15 @@ pub fn maps_name(name: &str) -> String {
 }
 
 impl Numbering {
-    /// Nothing yet, of the `listings` that are to become the list `name`.
-    pub fn begin(name: &str, listings: Vec<Listing>) -> Self {
-        let maps = vec![Spilled::default(); listings.len()];
-        Self { found: Numbered::default(), file: maps_name(name), maps, listings }
+    /// Nothing yet, of the `unmerged` that are to become the list `name`.
+    pub fn begin(name: &str, unmerged: Vec<SortedDictionary>) -> Self {
+        let maps = vec![Spilled::default(); unmerged.len()];
+        Self { found: Numbered::default(), file: maps_name(name), maps, unmerged }
     }
 
     /// The final numbers of one run.
     pub fn map(&self, run: usize, ctx: &TaskContext) -> Result<Vec<u32>> {
-        let mut map = vec![0; self.listings[run].len];
+        let mut map = vec![0; self.unmerged[run].len];
         self.maps[run].visit(&ctx.file(&self.file).open()?, |cells| {
             cells.iter().for_each(|cell| map[cell.column as usize] = cell.payload);
             Ok(())
@@ -114,12 +116,13 @@ impl Numbering {
 
     /// Merges what is left, and writes the texts that are not `known` as the list `name`.
     pub fn complete(mut self, name: &str, known: &Ids, journal: &Journal) -> Result<Self> {
-        let (ctx, runs) = (journal.ctx, self.listings.len());
+        let (ctx, runs) = (journal.ctx, self.unmerged.len());
         let dictionaries = ctx.file(DICTIONARIES).open()?;
         let buffer = (ctx.memory / 4 / runs).clamp(1 << 10, MIB / 4);
-        let cursor = |listing: &Listing| dictionaries.cursor(listing.bytes.clone(), buffer);
+        let cursor =
+            |listing: &SortedDictionary| dictionaries.cursor(listing.bytes.clone(), buffer);
         let (mut cursors, mut heap) =
-            (Vec::from_iter(self.listings.iter().map(cursor)), BinaryHeap::new());
+            (Vec::from_iter(self.unmerged.iter().map(cursor)), BinaryHeap::new());
         for (cursor, run) in cursors.iter_mut().zip(0..) {
             let mut head = Head { run, ..Head::default() };
             heap.extend(head.advance(cursor)?.then_some(Reverse(head)));
@@ -135,7 +138,7 @@ impl Numbering {
 
         let mut fresh = StringsWriter::create(ctx, name)?;
         let room = buffer / size_of::<Cell>();
-        let mut maps = Piles::new(std::mem::take(&mut self.maps), room, &self.file, ctx)?;
+        let mut maps = SpillLists::new(std::mem::take(&mut self.maps), room, &self.file, ctx)?;
         let (mut last, mut index, mut distinct) = (Vec::new(), 0, 0usize);
         while let Some(mut least) = heap.peek_mut() {
             let (head, run) = (&least.0, least.0.run as usize);
@@ -152,6 +155,9 @@ impl Numbering {
                     Some(place) => place,
                     None => first_fresh + fresh.push(&last)?,
                 };
+                if place.is_none() && last[0] <= b' ' {
+                    self.found.words += 1;
+                }
                 if index == first_fresh {
                     self.found.example = String::from_utf8_lossy(&last).into_owned();
                 } else if index >= MOST_NODES {
@@ -159,7 +165,7 @@ impl Numbering {
                 }
             }
             maps.push(run, Cell { row: head.run, column: head.number, payload: index as u32 })?;
-            self.listings[run].bytes.start += HEADER + last.len();
+            self.unmerged[run].bytes.start += HEADER + last.len();
             if !least.0.advance(&mut cursors[run])? {
                 PeekMut::pop(least);
             }
@@ -171,7 +177,7 @@ impl Numbering {
     /// Takes a checkpoint if one is due.
     fn pause(
         &mut self,
-        maps: &mut Piles,
+        maps: &mut SpillLists,
         fresh: &mut StringsWriter,
         journal: &Journal,
     ) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Deals the labelled nodes to training, validation and test.
+//! Splits the labelled nodes into training, validation and test.
 //!
 //! This is the only place that sees all labels. What it writes for training depends on the
 //! training nodes alone, so no other label can reach a model.
@@ -11,6 +11,7 @@ use crate::data::ids::Ids;
 use crate::data::labels::{Labelled, LabelledBuilder, Labels};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::{Error, Result};
+use crate::input::Fault;
 use crate::math::random::Permutation;
 use crate::storage::file::Cursor;
 use crate::storage::sort::Cell;
@@ -53,6 +54,8 @@ pub enum Rule {
         table: CellTable,
         /// The first year that tests.
         year: i32,
+        /// The first year that could not be read.
+        fault: Option<Fault>,
     },
 }
 
@@ -135,7 +138,7 @@ impl SplitLabels {
         Ok(ranks.get(training_count(*ratio, ranks.len())).copied().unwrap_or(f32::INFINITY))
     }
 
-    fn deal(&self, ctx: &TaskContext) -> Result<([LabelledBuilder; 3], usize)> {
+    fn assign(&self, ctx: &TaskContext) -> Result<([LabelledBuilder; 3], usize)> {
         let labelled = self.scan(|_, _, _| ctx.progress.check())?;
         let (table, shuffle) = match &self.split {
             Rule::Table(table) | Rule::Order { table, .. } | Rule::Year { table, .. } => {
@@ -211,7 +214,7 @@ impl Stage for SplitLabels {
     type Plan = ();
     type Output = Roles;
     const NAME: &'static str = "split-labels";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         budget::require("holding the labels", self.memory(), limits.memory)
@@ -232,7 +235,10 @@ impl Stage for SplitLabels {
     }
 
     fn run(&self, (): &(), _: usize, ctx: &TaskContext) -> Result<()> {
-        let (parts, labelled) = self.deal(ctx)?;
+        if let Rule::Year { fault: Some(Fault { place, message }), .. } = self.split.clone() {
+            return Err(Error::Input { place, message });
+        }
+        let (parts, labelled) = self.assign(ctx)?;
         let names = self.labels.keys.open()?;
         let mut roles = Roles { labelled, ..Roles::default() };
         let sizes = [&mut roles.train, &mut roles.val, &mut roles.test];
@@ -248,6 +254,14 @@ impl Stage for SplitLabels {
                 "the training labels have {} classes, and djcane takes at most {MOST_CLASSES}: is \
                  `label-column` right?",
                 roles.train.classes
+            )));
+        }
+        if let Rule::Year { year, .. } = self.split
+            && roles.test.count == 0
+        {
+            let dated = roles.train.count;
+            return Err(Error::invalid(format!(
+                "`test-from-year` leaves nothing to test: {dated} of the {labelled} labelled nodes have a year, and none is from {year} or later"
             )));
         }
         ctx.save(SIZES, &roles)

@@ -1,17 +1,20 @@
 //! The one task of an import, and what it takes.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use serde::Serialize;
 
-use super::assemble::{Assembly, BUCKETS, ONE_WAY_BUCKETS};
+use super::assemble::{Assembly, BUCKETS};
+use super::batches::INDEX;
 use super::census::Census;
-use super::intake::{self, CELLS, DICTIONARIES, Intake, Listing, OPEN_DICTIONARIES, Run};
 use super::numbering::{Numbered, Numbering, maps_name};
-use super::parser::INDEX;
+use super::runs::{
+    self, CELLS, DICTIONARIES, OPEN_DICTIONARIES, ParsedRuns, Run, SortedDictionary,
+};
 use super::source::Source;
 use super::{
-    BOTH_WAYS, COUNTS, Counts, FEATURES, FREQUENCIES, GRAPH, IDS, Imported, KEYS, Kind, PLACES,
+    BOTH_WAYS, COUNTS, Counts, FEATURES, FREQUENCIES, IDS, Imported, KEYS, Kind, ONE_WAY, PLACES,
     TABLE, TITLES,
 };
 use crate::budget::MIB;
@@ -21,6 +24,7 @@ use crate::data::strings::Strings;
 use crate::engine::journal::Journal;
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::{Error, Result};
+use crate::input::{Fault, RowNote};
 use crate::math::pages;
 use crate::storage::sort::Cell;
 
@@ -43,7 +47,7 @@ pub struct Import<'a> {
 
 impl Import<'_> {
     fn expected(&self) -> Counts {
-        self.census.counts(self.kind, self.earlier_nodes.count())
+        self.census.counts(self.earlier_nodes.count())
     }
 
     fn dictionary_bytes(&self) -> usize {
@@ -57,13 +61,13 @@ impl Import<'_> {
     }
 
     /// Two files that spell their ids differently would otherwise give a run on nonsense.
-    fn check_join(&self, nodes: &Numbered, intake: &Intake) -> Result<()> {
+    fn check_join(&self, nodes: &Numbered, parsed: &ParsedRuns) -> Result<()> {
         let (own, earlier) = (nodes.fresh + nodes.matched, self.earlier_nodes.count());
         if nodes.matched * 20 >= own.min(earlier) {
             return Ok(());
         }
         Err(Error::Input {
-            place: intake.readings.first().map(|reading| reading.file.clone()).unwrap_or_default(),
+            place: parsed.readings.first().map(|reading| reading.file.clone()).unwrap_or_default(),
             message: format!(
                 "only {} of its {own} ids are in the other files: it has {:?}, where they have {:?}",
                 nodes.matched,
@@ -73,13 +77,57 @@ impl Import<'_> {
         })
     }
 
-    /// The cells that are dealt to buckets: for the graph in both directions, and the directed one.
-    fn dealt(&self) -> [usize; 2] {
-        let copies = match self.kind {
-            Kind::Edges { directed } => [2, directed.into()],
-            _ => [1, 0],
+    /// The cells that are sorted. An edge is one for each direction.
+    fn sorted_cells(&self) -> usize {
+        self.census.records * (1 + usize::from(self.kind.is_edges()))
+    }
+
+    /// Fails with the place at which `node` is given its second value.
+    fn find_conflict(&self, source: &Source, node: &str) -> Result<()> {
+        let mut seen = HashMap::new();
+        source.dataset.read(self.kind.tables()[0], |record| {
+            let (what, value) = match record.note {
+                _ if record.node != node => return Ok(()),
+                Some(RowNote::Features { columns, digest }) => (columns, digest),
+                None if self.kind == Kind::Years && !record.key.is_empty() => {
+                    (0, record.value.to_bits())
+                }
+                _ => return Ok(()),
+            };
+            match *seen.entry(what).or_insert(value) == value {
+                true => Ok(()),
+                false => Err(Error::invalid(self.conflict(node))),
+            }
+        })?;
+        Err(Error::invalid(self.conflict(node)))
+    }
+
+    fn conflict(&self, node: &str) -> String {
+        let what = if self.kind == Kind::Years { "another year" } else { "other features" };
+        format!("an earlier row gives {node:?} {what}")
+    }
+
+    /// Refuses a conflict. Years that nobody asked for keep theirs for the split that uses them.
+    fn check_conflict(
+        &self,
+        source: &Source,
+        counts: &mut Counts,
+        ctx: &TaskContext,
+    ) -> Result<()> {
+        let Some(node) = counts.conflict.filter(|_| self.kind != Kind::Orders) else {
+            return Ok(());
         };
-        copies.map(|copies| copies * self.census.records)
+        let files = Strings::written_by(ctx, IDS, counts.nodes.fresh, counts.nodes.fresh_bytes);
+        let id = self.earlier_nodes.with(files).open()?.get(node)?;
+        match self.find_conflict(source, &id) {
+            Err(Error::Input { place, message })
+                if self.kind == Kind::Years && !source.dataset.requires_years() =>
+            {
+                counts.readings[0].fault.get_or_insert(Fault { place, message });
+                Ok(())
+            }
+            result => result,
+        }
     }
 
     fn declare_drafts(&self, task: Task, memory: usize) -> Task {
@@ -94,18 +142,17 @@ impl Import<'_> {
         };
         let key_bytes = if self.kind.is_edges() { id_bytes } else { key_bytes };
         let listed = [nodes * (id_bytes + 6), keys * (key_bytes + 6)];
-        // A pile's cells come with a few headers.
-        let piled = |cells: usize| size_of::<Cell>() * (cells + cells / 32);
+        // A list's cells come with a few headers.
+        let spilled = |cells: usize| size_of::<Cell>() * (cells + cells / 32);
         let drafts = [
             (CELLS.into(), size_of::<Cell>() * records),
             (DICTIONARIES.into(), listed[0] + listed[1]),
             (OPEN_DICTIONARIES[0].into(), listed[0]),
             (OPEN_DICTIONARIES[1].into(), listed[1]),
             (INDEX.into(), self.census.reader_bytes),
-            (maps_name(IDS), piled(nodes)),
-            (maps_name(KEYS), piled(keys)),
-            (BUCKETS.into(), piled(self.dealt()[0])),
-            (ONE_WAY_BUCKETS.into(), piled(self.dealt()[1])),
+            (maps_name(IDS), spilled(nodes)),
+            (maps_name(KEYS), spilled(keys)),
+            (BUCKETS.into(), spilled(self.sorted_cells())),
         ];
         let task = Journal::declare(task, journal);
         drafts
@@ -118,12 +165,10 @@ impl Import<'_> {
         let task = Strings::declare(task, IDS, expected.nodes.fresh, expected.nodes.fresh_bytes);
         let task = Strings::declare(task, KEYS, expected.keys.fresh, expected.keys.fresh_bytes);
         match self.kind {
-            Kind::Edges { directed: false } => Graph::declare(task, BOTH_WAYS, expected.both_ways),
-            Kind::Edges { directed: true } => Graph::declare(
-                Graph::declare(task, BOTH_WAYS, expected.both_ways),
-                GRAPH,
-                expected.graph,
-            ),
+            Kind::Edges { .. } => {
+                let task = Graph::declare(task, BOTH_WAYS, expected.both_ways);
+                Graph::declare(task, ONE_WAY, expected.one_way)
+            }
             Kind::Content => task
                 .writes(FEATURES, Retention::Kept, expected.profile.bytes())
                 .writes(FREQUENCIES, Retention::Kept, 4 * self.census.keys),
@@ -146,7 +191,7 @@ impl Stage for Import<'_> {
     type Plan = Limits;
     type Output = Imported;
     const NAME: &'static str = "import";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn plan(&self, limits: Limits) -> Result<Limits> {
         Ok(limits)
@@ -154,7 +199,7 @@ impl Stage for Import<'_> {
 
     fn cost(&self, &Limits { memory, .. }: &Limits) -> Cost {
         let Census { records, nodes, keys, reading_seconds, reader_bytes, .. } = self.census;
-        let sorted: usize = self.dealt().iter().sum();
+        let sorted = self.sorted_cells();
         // Once the dictionaries overflow, most mentions of a text are sorted and merged.
         let mentions = records * (1 + usize::from(self.kind.is_edges() || keys > 1 << 16));
         let listed = if 4 * self.dictionary_bytes() > 3 * memory { mentions / 4 } else { 0 }
@@ -171,9 +216,8 @@ impl Stage for Import<'_> {
     }
 
     fn tasks(&self, limits: &Limits) -> Vec<Task> {
-        // Progress counts the records as they are read, and each time that they are dealt.
-        let passes = 2 + usize::from(self.kind == Kind::Edges { directed: true });
-        let task = Task::new(passes * self.census.records).writes(COUNTS, Retention::Kept, MIB);
+        // Progress counts the records as they are read, and as they are sorted.
+        let task = Task::new(2 * self.census.records).writes(COUNTS, Retention::Kept, MIB);
         vec![self.declare_drafts(self.declare_result(task), limits.memory)]
     }
 
@@ -183,28 +227,29 @@ impl Stage for Import<'_> {
             ctx.expect_checkpoints();
         }
         let journal = &Journal::open(ctx, Duration::from_secs_f64(limits.task_seconds))?;
-        let intake = &journal.step(|saved| intake::read(source, self.kind, saved, journal))?;
+        let parsed = &journal.step(|saved| runs::read(source, self.kind, saved, journal))?;
         // What the reader's thread freed would otherwise stay resident beside the next steps.
         pages::trim();
-        let number = |name, listing: fn(&Run) -> &Listing, known: &Ids| {
+        let number = |name, listing: fn(&Run) -> &SortedDictionary, known: &Ids| {
             journal.step(|saved: Option<Numbering>| {
-                let listings = intake.runs.iter().map(listing).cloned().collect();
+                let unmerged = parsed.runs.iter().map(listing).cloned().collect();
                 saved
-                    .unwrap_or_else(|| Numbering::begin(name, listings))
+                    .unwrap_or_else(|| Numbering::begin(name, unmerged))
                     .complete(name, known, journal)
             })
         };
         let nodes = &number(IDS, |run| &run.nodes, &self.earlier_nodes)?;
-        self.check_join(&nodes.found, intake)?;
+        self.check_join(&nodes.found, parsed)?;
         let keys = &number(KEYS, |run| &run.keys, &Ids::default())?;
         let mut counts = Counts {
             nodes: nodes.found.clone(),
             keys: keys.found.clone(),
-            readings: intake.readings.clone(),
+            readings: parsed.readings.clone(),
             ..Counts::default()
         };
         let rows = self.earlier_nodes.count() + counts.nodes.fresh;
-        Assembly { journal, intake, kind: self.kind, nodes, keys, rows }.run(&mut counts)?;
+        Assembly { journal, parsed, kind: self.kind, nodes, keys, rows }.run(&mut counts)?;
+        self.check_conflict(source, &mut counts, ctx)?;
         ctx.save(COUNTS, &counts)
     }
 

@@ -30,13 +30,11 @@ pub struct InputTable {
 
 /// The kinds of table that `settings` can use, in the order of import.
 pub fn kinds(settings: &Settings) -> impl Iterator<Item = Kind> {
-    let split = match (settings.split.train_ratio, settings.split.test_from_year) {
-        (_, Some(_)) => Some(Kind::Years),
-        (Some(_), _) => None,
-        _ => Some(Kind::Split),
-    };
+    let is_replaced =
+        settings.split.train_ratio.is_some() || settings.split.test_from_year.is_some();
+    let split = (!is_replaced).then_some(Kind::Split);
     let edges = Kind::Edges { directed: settings.inputs.directed };
-    [edges, Kind::Content, Kind::Titles, Kind::Labels].into_iter().chain(split)
+    [edges, Kind::Content, Kind::Titles, Kind::Labels].into_iter().chain(split).chain([Kind::Years])
 }
 
 impl InputTable {
@@ -196,7 +194,9 @@ impl Tables {
             .train_ratio
             .map(|ratio| Rule::Ratio { ratio, seed: settings.method.seed() });
         let by_year = table(Kind::Years).zip(settings.split.test_from_year);
-        let by_year = by_year.map(|(table, year)| Rule::Year { table, year });
+        let readings = self.get(Kind::Years).into_iter().flat_map(|years| &years.counts.readings);
+        let fault = readings.filter_map(|reading| reading.fault.clone()).next();
+        let by_year = by_year.map(|(table, year)| Rule::Year { table, year, fault });
         by_ratio.or(by_year).or(table(Kind::Split).map(Rule::Table)).unwrap_or(Rule::All)
     }
 

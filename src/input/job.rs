@@ -9,7 +9,7 @@ use super::limits::NAME_BYTES;
 use super::matrix::RowIds;
 use super::opener::Opener;
 use super::text::{Blocks, excerpt};
-use super::{Inputs, Reading, Record, Table};
+use super::{Inputs, Reading, Record, RowNote, Table};
 use crate::error::{Error, Result};
 
 /// What an adapter needs to read one table from one file.
@@ -97,16 +97,27 @@ impl<'a> Job<'a> {
         }
         self.has_emitted = true;
         self.reading.records += u64::from(!key.is_empty());
-        let record = Record { node, key, value };
-        match self.shortens_ids {
+        self.pass(Record { node, key, value, note: None })
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, record: Record) -> Result<()> {
+        let taken = match self.shortens_ids {
             true => self.tracker.take(openalex::with_short_ids(record, self.table)),
             false => self.tracker.take(record),
-        }
+        };
+        taken.map_err(|error| if let Error::Invalid(why) = error { self.fault(why) } else { error })
     }
 
     /// Says that the node exists.
     pub fn declare(&mut self, node: &str) -> Result<()> {
-        self.emit(node, "", 1.0)
+        self.emit(node, "", 1.0)?;
+        match self.table {
+            Table::Features => {
+                self.pass(Record { node, key: "", value: 1.0, note: Some(RowNote::Zeros) })
+            }
+            _ => Ok(()),
+        }
     }
 
     #[inline]

@@ -71,6 +71,36 @@ pub struct Record<'a> {
     pub key: &'a str,
     /// The weight, feature value or year; otherwise 1.
     pub value: f32,
+    /// Where there is no key, what may be known of the node's whole row.
+    pub note: Option<RowNote>,
+}
+
+/// What a row of content says as a whole.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RowNote {
+    /// The node was given features, which may all be zero.
+    Zeros,
+    /// A row held a text of the node.
+    Text {
+        /// A hash of the text.
+        digest: u32,
+    },
+    /// A row held all that the node has in some columns.
+    Features {
+        /// A hash of the columns' names.
+        columns: u32,
+        /// A hash of the values.
+        digest: u32,
+    },
+}
+
+/// An error that is kept until something depends on it.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Fault {
+    /// `FILE` or `FILE:LINE`.
+    pub place: String,
+    /// What is wrong there.
+    pub message: String,
 }
 
 /// How one file was read.
@@ -86,6 +116,9 @@ pub struct Reading {
     pub weighted: bool,
     /// What the user may not expect, such as an unused column.
     pub notices: Vec<String>,
+    /// The first year that could not be read, which fails only a split by year.
+    #[serde(default)]
+    pub fault: Option<Fault>,
 }
 
 /// Visits the id on each line that is not blank, with the line's number.

@@ -12,7 +12,10 @@ fn read(name: &str, bytes: &[u8], table: Table) -> Result<String> {
     let mut records = Vec::new();
     Dataset::open(&inputs, folder.path(), 1 << 26)?.read(
         table,
-        |Record { node, key, value }| {
+        |Record { node, key, value, note }| {
+            if note.is_some() {
+                return Ok(());
+            }
             records.push(if key.is_empty() {
                 node.into()
             } else {

@@ -14,7 +14,7 @@ use super::layout::openalex;
 use super::matrix::RowIds;
 use super::opener::Opener;
 use super::source::{Format, Source};
-use super::{Inputs, Reading, Record, Table, table};
+use super::{Fault, Inputs, Reading, Record, Table, table};
 use crate::error::{Error, Result};
 
 /// With more files than this, those that were read alike share one line of the summary.
@@ -41,6 +41,11 @@ impl Dataset {
     /// The most bytes that reading has held since the last call.
     pub fn take_most_held(&self) -> usize {
         self.held.swap(0, Ordering::Relaxed)
+    }
+
+    /// Whether the user asked for years, so that one which can't be read is an error.
+    pub fn requires_years(&self) -> bool {
+        !self.inputs.years.is_empty() || self.inputs.year_column.is_some()
     }
 
     /// Whether any file holds the table.
@@ -98,7 +103,14 @@ impl Dataset {
         let mut works = openalex::Index::build(sources, opener, &mut tracker)?;
         for source in &sources[tracker.bookmark.readings.len()..] {
             let mut job = self.job(source, table, &row_ids, tracker);
-            source.format.read(&mut job, &mut works).map_err(|error| rename(error, source))?;
+            match source.format.read(&mut job, &mut works).map_err(|error| rename(error, source)) {
+                Err(Error::Input { place, message })
+                    if table == Table::Years && !self.requires_years() =>
+                {
+                    job.reading.fault = Some(Fault { place, message });
+                }
+                result => result?,
+            }
             tracker = job.tracker;
             tracker.end_file(job.reading, works.tally)?;
         }
@@ -123,7 +135,8 @@ impl Dataset {
         tracker: Tracker<'a>,
     ) -> Job<'a> {
         let (file, how) = (source.name.display().to_string(), String::new());
-        let reading = Reading { file, how, records: 0, weighted: false, notices: Vec::new() };
+        let reading =
+            Reading { file, how, records: 0, weighted: false, notices: Vec::new(), fault: None };
         let (path, inputs, opener) = (&source.path, &self.inputs, self.opener(table));
         Job {
             path,

@@ -74,7 +74,7 @@ fn short(id: &str) -> &str {
 /// The record with `W1` in place of that work's URL, so that every table spells it alike.
 pub fn with_short_ids(record: Record<'_>, table: Table) -> Record<'_> {
     let key = if table == Table::Edges { short(record.key) } else { record.key };
-    Record { node: short(record.node), key, value: record.value }
+    Record { node: short(record.node), key, ..record }
 }
 
 fn number(id: &str) -> Option<u64> {

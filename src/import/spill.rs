@@ -1,7 +1,7 @@
 //! Many lists of cells that grow at once, in one file that is only appended to.
 //!
-//! Each pile fills a chunk in memory. A full one is written behind a header that points to the
-//! pile's previous chunk, so no index grows with the file.
+//! Each list fills a chunk in memory. A full one is written behind a header that points to the
+//! list's previous chunk, so no index grows with the file.
 
 use std::io::Write;
 use std::ops::Range;
@@ -17,7 +17,7 @@ use crate::storage::sort::Cell;
 /// The system is taken to have written all but this much of a file by itself.
 const MOST_CACHED: u64 = 4 << 30;
 
-/// The part of a pile that is in the file.
+/// The part of a list that is in the file.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Spilled {
     /// Where its last chunk begins, in cells.
@@ -47,8 +47,8 @@ impl Spilled {
     }
 }
 
-/// Piles that are being filled.
-pub struct Piles {
+/// Lists that are being filled.
+pub struct SpillLists {
     /// The most cells in a chunk.
     room: usize,
     chunks: Pages<Cell>,
@@ -61,18 +61,18 @@ pub struct Piles {
     saved: u64,
 }
 
-impl Piles {
-    /// Piles that hold `spilled` in the file `name`, and `room` more cells each in memory.
+impl SpillLists {
+    /// Lists that hold `spilled` in the file `name`, and `room` more cells each in memory.
     pub fn new(spilled: Vec<Spilled>, room: usize, name: &str, ctx: &TaskContext) -> Result<Self> {
         let (room, open) = (room.clamp(1, u32::MAX as usize), vec![0; spilled.len()]);
         let (chunks, mut writer) = (Pages::zeroed(room * spilled.len())?, ctx.create(name)?);
-        // Piles grow faster than a disk writes, and may be gone before a checkpoint needs them.
+        // They grow faster than a disk writes, and may be gone before a checkpoint needs them.
         writer.leave_to_the_system();
         let (reader, saved) = (ctx.file(name).open()?, writer.position());
         Ok(Self { room, chunks, open, spilled, writer, reader, saved })
     }
 
-    /// Adds a cell to the pile at `index`.
+    /// Adds a cell to the list at `index`.
     #[inline(always)]
     pub fn push(&mut self, index: usize, cell: Cell) -> Result<()> {
         if self.open[index] == self.room {
@@ -95,17 +95,17 @@ impl Piles {
         self.writer.put(&self.chunks[index * self.room..][..last])
     }
 
-    /// The number of piles.
+    /// The number of lists.
     pub fn count(&self) -> usize {
         self.spilled.len()
     }
 
-    /// The cells in the pile at `index`.
+    /// The cells in the list at `index`.
     pub fn len(&self, index: usize) -> usize {
         self.open[index] + self.spilled[index].total
     }
 
-    /// About what a checkpoint must send to the disk, of the piles from `first` on.
+    /// About what a checkpoint must send to the disk, of the lists from `first` on.
     pub fn unsaved_bytes(&self, first: usize) -> usize {
         let cached = (self.writer.position() - self.saved).min(MOST_CACHED) as usize;
         cached + size_of::<Cell>() * self.open[first..].iter().sum::<usize>()
@@ -116,13 +116,13 @@ impl Piles {
         self.writer.flush().at(self.writer.path())
     }
 
-    /// Visits the cells of the pile at `index`, in no particular order.
+    /// Visits the cells of the list at `index`, in no particular order.
     pub fn visit(&self, index: usize, mut visit: impl FnMut(&[Cell]) -> Result<()>) -> Result<()> {
         visit(&self.chunks[index * self.room..][..self.open[index]])?;
         self.spilled[index].visit(&self.reader, visit)
     }
 
-    /// Moves all cells of some piles to the file, for a checkpoint.
+    /// Moves all cells of some lists to the file, for a checkpoint.
     pub fn save(&mut self, indices: Range<usize>) -> Result<(Vec<Spilled>, Mark)> {
         indices.into_iter().try_for_each(|index| self.spill(index))?;
         self.saved = self.writer.position();

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::dictionary::{Texts, same};
 use super::source::{Source, title};
-use super::{Kind, NO_KEY, TITLES, words};
+use super::{Kind, NO_KEY, TITLES, content_rows, words};
 use crate::data::strings::StringsWriter;
 use crate::engine::journal::Journal;
 use crate::error::Result;
@@ -99,10 +99,14 @@ struct Parser<'a> {
 }
 
 impl Sink for Parser<'_> {
-    fn take(&mut self, Record { node, key, value }: Record) -> Result<()> {
+    fn take(&mut self, Record { node, key, value, note }: Record) -> Result<()> {
         let (batch, emit) = (&mut self.batch, &mut *self.emit);
         let mut row = batch.row(node);
-        if self.has_words {
+        if let Some(note) = note {
+            if self.titles.is_none() {
+                batch.cells.push(content_rows::noted(row, note));
+            }
+        } else if self.has_words {
             words::visit(key, &mut self.lowered, |word| {
                 batch.push(row, word, value, false);
                 if batch.send_if_full(emit)? {

@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::Kind;
+use super::batches::{self, Batch, Place};
 use super::dictionary::Dictionary;
-use super::parser::{self, Batch, Place};
 use super::source::Source;
-use super::{Kind, NO_KEY};
 use crate::budget::MIB;
 use crate::engine::journal::Journal;
 use crate::engine::stage::TaskContext;
@@ -27,7 +27,7 @@ pub const OPEN_DICTIONARIES: [&str; 2] = ["open-nodes", "open-keys"];
 
 /// One sorted dictionary in [`DICTIONARIES`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Listing {
+pub struct SortedDictionary {
     pub bytes: Range<usize>,
     pub len: usize,
 }
@@ -36,14 +36,14 @@ pub struct Listing {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
     pub cells: Range<usize>,
-    pub nodes: Listing,
+    pub nodes: SortedDictionary,
     /// Empty for edges, whose keys are nodes.
-    pub keys: Listing,
+    pub keys: SortedDictionary,
 }
 
 /// What the pass found.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Intake {
+pub struct ParsedRuns {
     pub runs: Vec<Run>,
     pub readings: Vec<Reading>,
     /// How many titles were written, and their total length.
@@ -52,7 +52,7 @@ pub struct Intake {
 
 /// What a checkpoint remembers of the pass.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Saved {
+pub struct RunsCheckpoint {
     place: Place,
     runs: Vec<Run>,
     /// Where the open run begins in each of [`OPEN_DICTIONARIES`].
@@ -83,11 +83,11 @@ impl Open {
         self.file.mark()
     }
 
-    fn end_run(&mut self, dictionaries: &mut Writer) -> Result<Listing> {
+    fn end_run(&mut self, dictionaries: &mut Writer) -> Result<SortedDictionary> {
         self.start = self.file.position() as usize;
         let start = dictionaries.position() as usize;
         let len = self.dictionary.write_run(dictionaries)?;
-        Ok(Listing { bytes: start..dictionaries.position() as usize, len })
+        Ok(SortedDictionary { bytes: start..dictionaries.position() as usize, len })
     }
 }
 
@@ -122,19 +122,22 @@ impl Spiller {
     }
 
     /// Adds its own part to the reader's part of a checkpoint.
-    fn save(&mut self, (place, mut marks): (Place, Vec<Mark>)) -> Result<(Saved, Vec<Mark>)> {
+    fn save(
+        &mut self,
+        (place, mut marks): (Place, Vec<Mark>),
+    ) -> Result<(RunsCheckpoint, Vec<Mark>)> {
         marks.extend([self.nodes.mark()?, self.keys.mark()?]);
         marks.extend([self.cells.mark()?, self.dictionaries.mark()?]);
         let starts = [self.nodes.start, self.keys.start];
-        Ok((Saved { place, runs: self.runs.clone(), starts }, marks))
+        Ok((RunsCheckpoint { place, runs: self.runs.clone(), starts }, marks))
     }
 }
 
-/// Replaces each cell's row and column by what the maps hold there.
+/// Replaces each cell's row and column by what the maps hold there. A note keeps its column.
 pub fn renumber(cells: &mut [Cell], rows: &[u32], columns: &[u32]) {
     for cell in cells {
         cell.row = rows[cell.row as usize];
-        cell.column = columns.get(cell.column as usize).copied().unwrap_or(NO_KEY);
+        cell.column = columns.get(cell.column as usize).copied().unwrap_or(cell.column);
     }
 }
 
@@ -142,10 +145,10 @@ pub fn renumber(cells: &mut [Cell], rows: &[u32], columns: &[u32]) {
 pub fn read(
     source: &Source,
     kind: Kind,
-    saved: Option<Saved>,
+    saved: Option<RunsCheckpoint>,
     journal: &Journal,
-) -> Result<Intake> {
-    let (ctx, Saved { place, runs, starts }) = (journal.ctx, saved.unwrap_or_default());
+) -> Result<ParsedRuns> {
+    let (ctx, RunsCheckpoint { place, runs, starts }) = (journal.ctx, saved.unwrap_or_default());
     // The rest is the reader's, and room for rounding up to huge pages.
     let memory = (ctx.memory - source.memory(kind).min(ctx.memory)).saturating_sub(8 * MIB);
     let memory = memory.clamp(2 * MIB, Dictionary::MOST_MEMORY);
@@ -155,7 +158,7 @@ pub fn read(
         Spiller { nodes: open(0)?, keys: open(1)?, memory, cells, dictionaries, runs };
     let (mut readings, mut titles) = (Vec::new(), None);
     let parse = |emit: Emit<Batch>| {
-        (readings, titles) = parser::parse((source, kind), place, journal, emit)?;
+        (readings, titles) = batches::parse((source, kind), place, journal, emit)?;
         Ok(())
     };
     parallel::read_ahead(3, parse, |mut batch| {
@@ -167,5 +170,5 @@ pub fn read(
     ctx.commit(spiller.cells)?;
     ctx.commit(spiller.dictionaries)?;
     let titles = titles.map_or(Ok((0, 0)), |titles| titles.finish(ctx))?;
-    Ok(Intake { runs: spiller.runs, readings, titles })
+    Ok(ParsedRuns { runs: spiller.runs, readings, titles })
 }
