@@ -32,6 +32,31 @@ pub struct Outcome {
     pub inputs: Inputs,
     /// How the nodes were embedded and classified.
     pub method: Method,
+    /// Which labels must not train.
+    #[serde(default)]
+    pub held_out: HeldOut,
+    /// What updates have changed since the run.
+    #[serde(default)]
+    pub updates: Updates,
+}
+
+/// What keeps the run's test labels from training when an update gives them again.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct HeldOut {
+    /// All labels so far. A node that has one here and does not train was held out.
+    pub labels: Vec<CellTable>,
+    /// The first year that tests, if the split is by year.
+    pub from_year: Option<i32>,
+}
+
+/// The sums over a run's updates.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Updates {
+    pub count: usize,
+    pub nodes: usize,
+    pub edges: usize,
+    /// The training labels that were added or corrected since the classifier was fitted.
+    pub unfitted_labels: usize,
 }
 
 impl Outcome {
@@ -51,6 +76,11 @@ impl Outcome {
             years: tables.get(Kind::Years).map(Imported::table),
             inputs: steps.settings.inputs.clone(),
             method: steps.settings.method.clone(),
+            held_out: HeldOut {
+                labels: Vec::from_iter(tables.labels().map(Imported::table)),
+                from_year: steps.settings.split.test_from_year,
+            },
+            updates: Updates::default(),
         }
     }
 
