@@ -10,7 +10,7 @@ use crate::storage::file::FileRef;
 
 /// Every node's id. Each table adds a sorted list of the ids that no earlier table had, edges
 /// first, so a change to a later table renumbers nothing before it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ids(pub Vec<Strings>);
 
 impl Ids {

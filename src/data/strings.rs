@@ -10,7 +10,7 @@ use crate::error::{AtPath, Result};
 use crate::storage::file::{FileRef, Mark, Reader, Writer};
 
 /// The texts end to end, and the offset of each.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Strings {
     text: FileRef,
     offsets: FileRef,

@@ -239,7 +239,9 @@ impl Stage for Import<'_> {
             })
         };
         let nodes = &number(IDS, |run| &run.nodes, &self.earlier_nodes)?;
-        self.check_join(&nodes.found, parsed)?;
+        if !source.dataset.inputs().is_batch() || matches!(self.kind, Kind::Labels | Kind::Split) {
+            self.check_join(&nodes.found, parsed)?;
+        }
         let keys = &number(KEYS, |run| &run.keys, &Ids::default())?;
         let mut counts = Counts {
             nodes: nodes.found.clone(),

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Table;
+use crate::data::ids::Ids;
 
 /// The user's files, and what can't be told from their content.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::Args)]
@@ -97,6 +98,10 @@ pub struct Inputs {
     #[arg(skip)]
     #[serde(skip)]
     pub folder_content: Content,
+    /// The nodes of the run that these files add to; none if they are a data set of their own
+    #[arg(skip)]
+    #[serde(skip)]
+    pub known_nodes: Ids,
 }
 
 /// The tables that give the nodes their content.
@@ -139,6 +144,11 @@ pub enum EdgeFormat {
 }
 
 impl Inputs {
+    /// Whether the files add to a run, so that they may lack its labels and share none of its ids.
+    pub fn is_batch(&self) -> bool {
+        self.known_nodes.count() > 0
+    }
+
     /// The paths given for `table`.
     pub(super) fn paths(&self, table: Table) -> &[PathBuf] {
         [&self.edges, &self.features, &self.text, &self.labels, &self.split, &self.years]

@@ -48,6 +48,11 @@ impl Dataset {
         !self.inputs.years.is_empty() || self.inputs.year_column.is_some()
     }
 
+    /// What the user gave.
+    pub fn inputs(&self) -> &Inputs {
+        &self.inputs
+    }
+
     /// Whether any file holds the table.
     pub fn has(&self, table: Table) -> bool {
         !self.sources(table).is_empty()

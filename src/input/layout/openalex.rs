@@ -186,7 +186,10 @@ pub fn read(job: &mut Job, index: &mut Index) -> Result<()> {
         let References { referenced_works } = parse(job, line)?;
         job.row(&id, |job| {
             for cited in referenced_works.iter().flatten() {
-                if job.inputs.keep_cited || index.find(cited).is_some() {
+                if job.inputs.keep_cited
+                    || job.inputs.known_nodes.open()?.find(short(cited))?.is_some()
+                    || index.find(cited).is_some()
+                {
                     job.edge(&id, cited, 1.0)?;
                 } else {
                     index.tally.outside_citations += 1;
