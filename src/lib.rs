@@ -1,30 +1,35 @@
 //! Embeds and classifies the nodes of large attributed graphs inside a fixed RAM budget.
+//!
+//! A [`pipeline::Job`] turns files into a run folder, and [`pipeline::Finished`] reads one.
 
-pub mod budget;
-pub mod classify;
+mod budget;
+mod classify;
+#[doc(hidden)]
 pub mod cli;
-pub mod commands;
-pub mod content;
-pub mod data;
-pub mod engine;
+mod commands;
+mod content;
+mod data;
+mod engine;
 pub mod error;
-pub mod export;
+mod export;
 pub mod generate;
-pub mod import;
+mod import;
+#[doc(hidden)]
 pub mod input;
-pub mod learn;
-pub mod link;
+mod learn;
+mod link;
+#[doc(hidden)]
 pub mod math;
 mod method;
 mod outcome;
-pub mod parallel;
+mod parallel;
 pub mod progress;
-pub mod propagate;
-pub mod report;
-pub mod settings;
-pub mod similar;
-pub mod storage;
-pub mod structure;
+mod propagate;
+mod report;
+mod settings;
+mod similar;
+mod storage;
+mod structure;
 mod topics;
 mod update;
 mod upgrade;
@@ -32,6 +37,17 @@ mod upgrade;
 /// Jobs that fill a run folder, and finished runs.
 pub mod pipeline {
     pub use crate::commands::*;
+}
+
+/// For djcane's own tests, and no part of its interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::math::random::Random;
+
+    /// The readers of files.
+    pub mod input {
+        pub use crate::input::*;
+    }
 }
 
 /// Property tests try the same cases on every run.

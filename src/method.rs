@@ -1,19 +1,28 @@
 //! The method, as stages in order. A run and its forecast go through the same code.
+//!
+//! | Step | Function | Stages |
+//! |---|---|---|
+//! | import | `Tables::import`, [`Steps::deal`] | one for each table, then the split |
+//! | walks | [`Steps::walks`] | the walks over edges, and gat2vec's over attributes |
+//! | structure | [`Steps::embed`] | Skip-gram |
+//! | content | [`Steps::embed`] | those of [`content::embed`] |
+//! | classifier | [`Steps::fit`] | those of [`classify::fit`] |
+//! | report | [`Steps::assess`] | the scores, then the public files |
 
 use crate::classify::{self, Embeddings};
 use crate::content::{self, Embedded};
 use crate::data::csr::Graph;
 use crate::data::labels::Labels;
-use crate::engine::runner::Within;
-use crate::engine::stage::Driver;
+use crate::engine::cluster::WorkerStage;
+use crate::engine::stage::{Driver, Within};
 use crate::error::{Error, Result};
 use crate::import::roles::{Roles, Rule, SplitLabels};
 use crate::import::tables::{NEEDS_ATTRIBUTES, NEEDS_LABELS, Tables};
 use crate::outcome::Model;
 use crate::report::metrics::{Metrics, Scores};
 use crate::report::score::Score;
-use crate::settings::Settings;
 use crate::settings::method::Walk;
+use crate::settings::{Resolved, Settings};
 use crate::structure::skipgram::Skipgram;
 use crate::structure::walk::attributes::AttributeGraph;
 use crate::structure::walk::corpus::Corpus;
@@ -24,6 +33,17 @@ const ATTRIBUTE_WALKS: &str = "attribute walks";
 /// The names of the stages that write shards of walks.
 pub const WALK_STAGES: [&str; 2] = [EDGE_WALKS, ATTRIBUTE_WALKS];
 
+/// The stages whose tasks a cluster's workers can run.
+pub const WORKER_STAGES: &[WorkerStage] = &[
+    WorkerStage::of::<Walks>(),
+    WorkerStage::of::<Skipgram>(),
+    WorkerStage::of::<content::Encode>(),
+    WorkerStage::of::<crate::propagate::smooth::Smooth>(),
+    WorkerStage::of::<crate::propagate::votes::Vote>(),
+    WorkerStage::of::<classify::FitKernels>(),
+    WorkerStage::of::<classify::Predict>(),
+];
+
 /// The share of the labels that trains when a score needs a hold-out.
 const HOLD_OUT_RATIO: f64 = 0.8;
 /// With fewer labels a hold-out's score would be noise.
@@ -32,6 +52,8 @@ const FEWEST_FOR_HOLD_OUT: usize = 20;
 /// The method applied to some tables.
 pub struct Steps<'a> {
     pub settings: &'a Settings,
+    /// The settings' method, with its defaults.
+    pub method: Resolved,
     pub tables: &'a Tables,
     /// The graph as walks follow it, and with every edge both ways.
     pub graphs: Option<(Graph, Graph)>,
@@ -41,6 +63,7 @@ impl<'a> Steps<'a> {
     pub fn new(settings: &'a Settings, tables: &'a Tables) -> Self {
         Self {
             settings,
+            method: settings.method.resolve(),
             tables,
             graphs: tables.edges().map(|edges| (edges.graph(), edges.both_ways())),
         }
@@ -49,7 +72,8 @@ impl<'a> Steps<'a> {
     /// Gives the labelled nodes their roles, if there are any.
     pub fn deal(&self, driver: &mut impl Driver, split: Rule) -> Result<Option<Roles>> {
         let Some(labels) = self.tables.labels() else { return Ok(None) };
-        let (multi_label, ids) = (self.settings.inputs.multi_label, self.tables.ids.clone());
+        let multi_label = self.settings.inputs.multi_label;
+        let ids = self.tables.ids.clone();
         driver
             .stage("split", SplitLabels { labels: labels.table(), split, multi_label, ids })
             .map(Some)
@@ -63,15 +87,15 @@ impl<'a> Steps<'a> {
         nodes: usize,
         bias: Bias,
     ) -> Result<Corpus> {
-        let method = &self.settings.method;
+        let method = self.method;
         let stage = Walks {
             prefix: name.replace(' ', "-"),
             num_walks: method.num_walks(graph.shape),
             graph,
             nodes,
             bias,
-            walk_length: method.walk_length(),
-            seed: method.seed(),
+            walk_length: method.walk_length,
+            seed: method.seed,
         };
         driver.stage(name, stage)
     }
@@ -82,20 +106,22 @@ impl<'a> Steps<'a> {
         driver: &mut impl Driver,
         train: Option<&Labels>,
     ) -> Result<Option<Corpus>> {
-        let (method, kind) = (&self.settings.method, self.settings.method.walk());
+        driver.step("walks");
+        let method = self.method;
+        let kind = method.walk;
         let labels = train.filter(|_| kind.reads_labels()).cloned();
         if kind.reads_labels() && labels.is_none() {
             return Err(Error::invalid(NEEDS_LABELS));
         }
         let bias = match (kind, &labels) {
-            (Walk::Node2vec, _) => {
-                let [p, q] = [method.p, method.q].map(|bias| bias.unwrap_or(1.0));
-                Bias::SecondOrder { p, q, directed: self.settings.inputs.directed }
-            }
-            (Walk::Guided, Some(labels)) => Bias::Guided {
-                guidance: method.guidance.unwrap_or_default(),
-                labels: labels.clone(),
+            (Walk::Node2vec, _) => Bias::SecondOrder {
+                p: method.p,
+                q: method.q,
+                directed: self.settings.inputs.directed,
             },
+            (Walk::Guided, Some(labels)) => {
+                Bias::Guided { guidance: method.guidance, labels: labels.clone() }
+            }
             _ => Bias::Uniform,
         };
         let graph = self.graphs.as_ref().filter(|_| kind != Walk::Gat2vecBip);
@@ -121,36 +147,32 @@ impl<'a> Steps<'a> {
 
     /// How the content becomes vectors, if there is any and it does.
     pub fn content_method(&self) -> Option<content::Method> {
-        self.tables.content().and(self.settings.method.content())
+        self.tables.content().and(self.method.content)
     }
 
     fn content(&self, driver: &mut impl Driver) -> Result<Option<Embedded>> {
-        let method = &self.settings.method;
-        let Some((content, kind)) = self.tables.content().zip(method.content()) else {
+        let Some((table, kind)) = self.tables.content().zip(self.method.content) else {
             return Ok(None);
         };
-        content::embed(
-            driver,
-            &content.features(),
-            &content.keys(),
-            kind,
-            method.content_dimensions,
-            method.seed(),
-        )
-        .map(Some)
+        driver.step("content");
+        let features = table.features();
+        let width = self.method.content_dimensions(features.profile.rows);
+        content::embed(driver, &features, &table.keys(), kind, Some(width), self.method.seed)
+            .map(Some)
     }
 
     /// The vectors of both kinds.
     pub fn embed(&self, driver: &mut impl Driver, corpus: Option<&Corpus>) -> Result<Embeddings> {
-        let method = &self.settings.method;
+        let method = self.method;
+        driver.step("structure");
         let skipgram = |corpus: &Corpus| Skipgram {
             corpus: corpus.clone(),
-            dimensions: method.dimensions.unwrap_or(128),
-            window_size: method.window_size(),
-            negatives: method.negatives.unwrap_or(5),
-            epochs: method.epochs.unwrap_or(1),
+            dimensions: method.dimensions,
+            window_size: method.window_size,
+            negatives: method.negatives,
+            epochs: method.epochs,
             partitions: method.partitions,
-            seed: method.seed(),
+            seed: method.seed,
         };
         let structure =
             corpus.map(|corpus| driver.stage("Skip-gram", skipgram(corpus))).transpose()?;
@@ -180,12 +202,12 @@ impl<'a> Steps<'a> {
         embeddings: &Embeddings,
         train: &Labels,
     ) -> Result<Model> {
-        let method = &self.settings.method;
+        let method = self.method;
         if train.count == 0 {
             return Err(Error::invalid("the split leaves no labelled node to train on"));
         }
-        let classified =
-            classify::fit(driver, embeddings, train, method.classifier(), method.seed())?;
+        driver.step("classifier");
+        let classified = classify::fit(driver, embeddings, train, method.classifier, method.seed)?;
         Ok(Model { train: train.clone(), classified })
     }
 
@@ -196,13 +218,14 @@ impl<'a> Steps<'a> {
         model: &Model,
         roles: &Roles,
     ) -> Result<Metrics> {
+        driver.step("report");
         let mut metrics = Metrics { training_nodes: roles.train.count, ..Metrics::default() };
         for (name, truth) in
             [("test", &roles.test), ("val", &roles.val)].into_iter().filter(|part| part.1.count > 0)
         {
             metrics.scores.insert(name.into(), model.score(driver, name, truth)?);
         }
-        let is_label_free = !self.settings.method.walk().reads_labels();
+        let is_label_free = !self.method.walk.reads_labels();
         let is_out_of_fold = model.classified.is_out_of_fold && is_label_free;
         if is_out_of_fold {
             metrics
@@ -241,7 +264,7 @@ impl<'a> Steps<'a> {
     }
 
     fn hold_out(&self, driver: &mut impl Driver) -> Result<Scores> {
-        let split = Rule::Ratio { ratio: HOLD_OUT_RATIO, seed: self.settings.method.seed() };
+        let split = Rule::Ratio { ratio: HOLD_OUT_RATIO, seed: self.method.seed };
         let roles = self.deal(driver, split)?.unwrap_or_default();
         let embeddings = self.walk_and_embed(driver, Some(&roles.train))?;
         self.fit(driver, &embeddings, &roles.train)?.score(driver, "test", &roles.test)
@@ -249,9 +272,10 @@ impl<'a> Steps<'a> {
 
     /// The structure's method, in one line.
     pub fn describe(&self, corpus: &Corpus) -> String {
-        let method = &self.settings.method;
-        let kind = clap::ValueEnum::to_possible_value(&method.walk()).unwrap_or_default();
-        let (walks, length, window) = (corpus.walks, corpus.length, method.window_size());
+        let method = self.method;
+        let kind = clap::ValueEnum::to_possible_value(&method.walk).unwrap_or_default();
+        let Corpus { walks, length, .. } = corpus;
+        let window = method.window_size;
         format!(
             "{walks} {} walks of {length}, then Skip-gram with a window of {window}",
             kind.get_name()

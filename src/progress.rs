@@ -16,6 +16,24 @@ pub enum Event<'a> {
     Note(&'a str),
 }
 
+/// Users' text with the characters that steer a terminal spelled out: controls, line separators,
+/// and those that reorder text.
+pub(crate) fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for letter in text.chars() {
+        let reorders = matches!(
+            letter,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+        );
+        if letter.is_control() || reorders {
+            safe.extend(letter.escape_default());
+        } else {
+            safe.push(letter);
+        }
+    }
+    safe
+}
+
 /// A handle shared by a run and its caller. Clones refer to the same run.
 #[derive(Clone)]
 pub struct Progress {
@@ -40,6 +58,16 @@ impl Progress {
             done: Arc::default(),
             total: Arc::default(),
         }
+    }
+
+    /// The same run, whose events also go to `listener`.
+    pub(crate) fn also(&self, listener: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        let first = Arc::clone(&self.listener);
+        let both = move |event: Event| {
+            listener(event);
+            first(event);
+        };
+        Self { listener: Arc::new(both), ..self.clone() }
     }
 
     /// Set this flag to make the run end soon with [`Error::Interrupted`].

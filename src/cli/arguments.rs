@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{Finished, Protocol, Resources, Settings, Sizes, Until};
+use crate::commands::{Finished, Job, Protocol, Resources, Settings, Sizes, Until};
 use crate::error::{Error, Result};
 use crate::generate::Synthetic;
 use crate::input::Inputs;
@@ -118,12 +118,12 @@ pub struct JobFlags {
     /// A data set in a known layout
     #[arg(id = "data", value_name = "FOLDER")]
     folder: Option<PathBuf>,
-    /// The run's folder; the same command again continues there
+    /// The run's folder; with no inputs, the run that it records continues
     #[arg(long, value_name = "DIR")]
     pub out: PathBuf,
     /// default, paper, fast, gat2vec, gat2vec-bip, gat2vec-wl, or a TOML file
-    #[arg(long, value_name = "NAME|FILE", default_value = "default")]
-    pipeline: PathBuf,
+    #[arg(long, value_name = "NAME|FILE")]
+    pipeline: Option<PathBuf>,
     /// A Dask scheduler whose workers share the tasks (in the Python package's command)
     #[arg(long, value_name = "ADDRESS")]
     pub scheduler: Option<String>,
@@ -132,11 +132,16 @@ pub struct JobFlags {
 }
 
 impl JobFlags {
-    /// The pipeline, overridden by the flags.
+    /// The pipeline, or with no inputs the folder's recorded settings, overridden by the flags.
     pub fn settings(&self) -> Result<Settings> {
         let mut flags = self.settings.clone();
         flags.inputs.folder = self.folder.clone();
-        Settings::pipeline(&self.pipeline)?.overridden_by(&flags)
+        let may_resume = self.pipeline.is_none() && !flags.has_inputs();
+        let base = match may_resume.then(|| Job::recorded(&self.out)).transpose()?.flatten() {
+            Some(job) => job.settings,
+            None => Settings::pipeline(self.pipeline.as_deref().unwrap_or("default".as_ref()))?,
+        };
+        base.overridden_by(&flags)
     }
 }
 
@@ -152,8 +157,10 @@ pub struct RunFlags {
 
 impl RunFlags {
     pub fn open(&self, progress: &Progress) -> Result<Finished> {
+        self.resources.tune_process()?;
         let mut run = Finished::open(&self.dir)?;
-        (run.resources, run.progress) = (self.resources.clone(), progress.clone());
+        run.resources = self.resources.clone();
+        run.progress = progress.clone();
         Ok(run)
     }
 }
@@ -194,13 +201,12 @@ impl Counts {
                 .last()
                 .map_or(Ok(0), |text| count(&text.to_string_lossy()).map_err(Error::invalid))
         };
-        let (edges, features, labels) =
-            (read(&inputs.edges)?, read(&inputs.features)?, read(&inputs.labels)?);
+
         Ok(Some(Sizes {
             nodes,
-            edges,
-            features,
-            labels,
+            edges: read(&inputs.edges)?,
+            features: read(&inputs.features)?,
+            labels: read(&inputs.labels)?,
             values_per_node: self.values_per_node,
             classes: self.classes,
         }))

@@ -67,6 +67,7 @@ impl Context<'_> {
             )
         };
         let settings = flags.settings()?;
+        settings.resources.tune_process()?;
         let workers = flags
             .scheduler
             .as_ref()
@@ -82,13 +83,15 @@ impl Context<'_> {
     }
 
     fn demo(&self, out: &Path, resources: Resources) -> Result<RunSummary> {
-        let (data, graph) =
-            (out.join("data"), Synthetic { titles: true, labelled: 1.0, ..Synthetic::default() });
+        let data = out.join("data");
+        let graph = Synthetic { titles: true, labelled: 1.0, ..Synthetic::default() };
+        resources.tune_process()?;
         resources.run(|_| graph.write(&data, &self.progress))?;
         let mut settings = Settings { resources, ..Settings::pipeline("default")? };
         settings.inputs.features = vec![data.join("features.csv")];
         settings.inputs.text = vec![data.join("text.csv")];
-        (settings.inputs.folder, settings.split.train_ratio) = (Some(data), Some(0.5));
+        settings.inputs.folder = Some(data);
+        settings.split.train_ratio = Some(0.5);
         Job { progress: self.progress.clone(), ..Job::new(settings, out) }.run(Until::Run)
     }
 
@@ -108,12 +111,16 @@ impl Context<'_> {
             Command::Update(command) => command.execute(self),
             Command::Search(command) => command.execute(self),
             Command::Generate { out, graph, resources } => {
+                resources.tune_process()?;
                 resources.run(|_| graph.write(&out, progress))?;
                 self.print(&vec![out])
             }
             Command::Commit { job, until } => self.job(&job, |job| job.commit(until)),
             Command::Tasks { dir } => self.print(&commands::ready_orders(&dir)?),
-            Command::Task { order, threads } => commands::run_order(&order, threads, progress),
+            Command::Task { order, threads } => {
+                commands::order_resources(&order, threads)?.tune_process()?;
+                commands::run_order(&order, threads, progress)
+            }
         }
     }
 }

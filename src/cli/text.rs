@@ -3,25 +3,19 @@
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
+use serde_json::Value;
 
 use super::flags::with_flags;
 use crate::commands::{
-    Evaluation, Forecast, Round, RunSummary, Spread, StageForecast, StageStatus, State, Status,
+    Evaluation, Forecast, Round, RunSummary, Spread, StageForecast, State, Status, StepStatus,
     Trials,
 };
+pub(crate) use crate::progress::printable;
 
 /// A result that can be shown without `--json`.
 pub trait Text {
     /// Whole lines.
     fn text(&self) -> String;
-}
-
-/// Users' text with its control characters spelled out, so that it can't steer a terminal.
-pub fn printable(text: &str) -> String {
-    let spell = |letter: char| {
-        if letter.is_control() { letter.escape_default().to_string() } else { letter.into() }
-    };
-    text.chars().map(spell).collect()
 }
 
 /// Whole lines that are safe to print.
@@ -55,7 +49,8 @@ fn time(seconds: f64) -> String {
 
 impl Text for RunSummary {
     fn text(&self) -> String {
-        let (metrics, mut said) = (&self.metrics, Vec::new());
+        let metrics = &self.metrics;
+        let mut said = Vec::new();
         let hashed = metrics
             .content
             .as_ref()
@@ -103,36 +98,64 @@ impl Text for Forecast {
     }
 }
 
-impl Text for Status {
-    fn text(&self) -> String {
+impl Status {
+    fn headline(&self) -> String {
+        let outlook = match self.share_done.zip(self.seconds_left) {
+            Some((share, left)) => {
+                format!("{:.0}% done, about {} left", (100.0 * share).floor(), time(left))
+            }
+            None => "the time left is not known yet".into(),
+        };
+        let again = "run the same command again";
         let state = match self.state {
-            State::Running => format!("running in {}", self.owner.as_deref().unwrap_or_default()),
+            State::Running => {
+                format!("{outlook}; running in {}", self.owner.as_deref().unwrap_or_default())
+            }
             State::Finished => "finished".into(),
-            State::Interrupted => "interrupted; run the same command again to continue".into(),
+            State::Interrupted => format!("{outlook}; interrupted: {again} to continue"),
             State::Failed => {
                 format!("failed: {}", with_flags(self.error.as_deref().unwrap_or_default()))
             }
             State::Incomplete => {
-                "finished, but files are missing; run the same command again to restore them".into()
+                format!("finished, but files are missing: {again} to restore them")
             }
         };
-        let stage = |stage: &StageStatus| match stage.tasks {
-            0 => vec![stage.name.clone(), "waiting".into(), String::new()],
-            tasks => {
-                vec![stage.name.clone(), format!("{} of {tasks}", stage.done), time(stage.seconds)]
-            }
-        };
-        let score = self.score.iter().map(|(name, score)| {
-            format!("{}: micro-F1 {:.1}", name.replace('_', "-"), 100.0 * score)
+        format!("djcane {}: {state}", self.command)
+    }
+
+    /// The method's settings, as flags.
+    fn method_flags(&self) -> Option<String> {
+        let method = serde_json::to_value(&self.settings.as_ref()?.method).ok()?;
+        let flags = method.as_object()?.iter().filter_map(|(name, value)| match value {
+            Value::String(text) => Some(format!("--{name} {text}")),
+            Value::Number(number) => Some(format!("--{name} {number}")),
+            _ => None,
         });
-        lines([format!("djcane {}: {state}", self.command)])
-            + &table(&["stage", "tasks", "time"], self.stages.iter().map(stage))
-            + &lines(
-                self.outdated.iter().map(|command| {
-                    format!("the results of `djcane {command}` come from other files")
-                }),
-            )
-            + &lines(score.chain([format!("files: {}", self.files.join(", "))]))
+        Some(Vec::from_iter(flags).join(" "))
+    }
+}
+
+impl Text for Status {
+    fn text(&self) -> String {
+        let step = |step: &StepStatus| {
+            let (done, seconds) = match step.share_done {
+                ..=0.0 => ("waiting".into(), String::new()),
+                share => (format!("{:.0}%", (100.0 * share).floor()), time(step.seconds)),
+            };
+            vec![step.name.clone(), done, seconds]
+        };
+        let outdated = |command| format!("the results of `djcane {command}` come from other files");
+        let mut said: Vec<_> = self.outdated.iter().map(outdated).collect();
+        said.extend(self.score.iter().map(|(name, score)| {
+            format!("{}: micro-F1 {:.1}", name.replace('_', "-"), 100.0 * score)
+        }));
+        said.push(format!("files: {}", self.files.join(", ")));
+        said.push(format!("release: {}", self.release));
+        said.extend(self.method_flags().map(|flags| format!("method: {flags}")));
+        said.extend(self.log.iter().map(|log| format!("log: {}", log.display())));
+        lines([self.headline()])
+            + &table(&["step", "done", "time"], self.steps.iter().map(step))
+            + &lines(said)
     }
 }
 

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::job::{Job, Session};
+use super::command::Command;
+use super::job::Job;
+use super::session::Session;
 use crate::classify::Embeddings;
-use crate::engine::command::Command;
 use crate::engine::folder::names_in;
 use crate::engine::publish::EVALUATION;
-use crate::engine::record;
-use crate::engine::runner::Within;
-use crate::engine::stage::Driver;
+use crate::engine::record::{self, RELEASE};
+use crate::engine::stage::{Driver, Within};
 use crate::error::{AtPath, Error, Result};
 use crate::import::roles::Rule;
 use crate::import::source::Source;
@@ -85,7 +85,8 @@ impl Protocol {
 
     fn repeats(&self, orders: Option<&CellTable>) -> Result<usize> {
         let fixed = orders.map(|orders| orders.keys.len);
-        let (repeats, most) = (self.repeats.or(fixed).unwrap_or(10), fixed.unwrap_or(1000));
+        let repeats = self.repeats.or(fixed).unwrap_or(10);
+        let most = fixed.unwrap_or(1000);
         if !(1..=most).contains(&repeats) {
             return Err(Error::invalid(format!("`repeats` must be from 1 to {most}")));
         }
@@ -93,8 +94,8 @@ impl Protocol {
     }
 
     fn parts(&self, steps: &Steps) -> &[Part] {
-        let (tables, method) = (steps.tables, &steps.settings.method);
-        let has_structure = tables.edges().is_some() || method.walk().crosses_attributes();
+        let has_structure =
+            steps.tables.edges().is_some() || steps.method.walk.crosses_attributes();
         match (&self.parts[..], has_structure, steps.content_method()) {
             ([], true, Some(_)) => &[Part::Structure, Part::Content, Part::Both],
             ([], true, None) => &[Part::Structure],
@@ -178,7 +179,7 @@ fn trial(driver: &mut impl Driver, steps: &Steps, split: &Rule, part: Part) -> R
 fn describe(steps: &Steps, repeats: usize, has_orders: bool) -> String {
     let kind = if has_orders { "fixed" } else { "random" };
     let mut text = format!("{repeats} {kind} splits of all labelled nodes for each ratio.");
-    if steps.settings.method.walk().reads_labels() {
+    if steps.method.walk.reads_labels() {
         text += " The walks and their vectors were redone for each.";
     }
     if steps.tables.get(Kind::Split).is_some() {
@@ -191,7 +192,8 @@ impl Session<'_> {
     /// The next trial's stages replace this one's, so its scores are saved apart.
     fn remembered_trial(&mut self, steps: &Steps, split: &Rule, part: Part) -> Result<Scores> {
         let folder = self.runner.folder.trials();
-        let path = folder.join(record::fingerprint(&(&self.fingerprint, split, part))? + ".json");
+        let path =
+            folder.join(record::fingerprint(&(RELEASE, &self.fingerprint, split, part))? + ".json");
         if let Some(scores) = record::read(&path)? {
             return Ok(scores);
         }
@@ -223,7 +225,8 @@ impl Job<'_> {
         let runner = &mut session.runner;
         let source = Source::open(&inputs, &runner.folder.scratch, runner.budget.working())?;
         let wanted = InputTable::find(&source, Kind::Orders, &mut runner.manifest, &self.progress)?;
-        Ok(Some(wanted.import(runner, Some(&source), tables.ids.clone())?.table()))
+        let import = |runner: &mut _| wanted.import(runner, Some(&source), tables.ids.clone());
+        Ok(Some(runner.reading_inputs(import)?.table()))
     }
 
     fn score_splits(
@@ -232,7 +235,7 @@ impl Job<'_> {
         tables: &Tables,
         protocol: &Protocol,
     ) -> Result<Evaluation> {
-        let (steps, method) = (Steps::new(&self.settings, tables), &self.settings.method);
+        let steps = Steps::new(&self.settings, tables);
         if tables.labels().is_none() {
             return Err(Error::invalid("evaluate needs labels: give `labels`"));
         }
@@ -241,10 +244,11 @@ impl Job<'_> {
         let split = |ratio, repeat: usize| match &orders {
             Some(table) => Rule::Order { table: table.clone(), column: repeat as u32, ratio },
             None => {
-                Rule::Ratio { ratio, seed: Random::new(&[method.seed(), repeat as u64]).bits() }
+                Rule::Ratio { ratio, seed: Random::new(&[steps.method.seed, repeat as u64]).bits() }
             }
         };
-        let (ratios, parts) = (protocol.ratios(), protocol.parts(&steps));
+        let ratios = protocol.ratios();
+        let parts = protocol.parts(&steps);
         let largest = split(ratios.iter().copied().fold(0.0, f64::max), 0);
         session.admit(|driver| {
             parts.iter().try_for_each(|&part| trial(driver, &steps, &largest, part).map(drop))
@@ -256,9 +260,9 @@ impl Job<'_> {
             for repeat in 0..repeats {
                 for (&part, scores) in parts.iter().zip(&mut scores) {
                     let score = session.remembered_trial(&steps, &split(ratio, repeat), part)?;
-                    let (place, micro) =
-                        (format!("split {} of {repeats}", repeat + 1), 100.0 * score.micro_f1);
-                    self.progress.note(format!(
+                    let place = format!("split {} of {repeats}", repeat + 1);
+                    let micro = 100.0 * score.micro_f1;
+                    session.runner.progress.note(format!(
                         "ratio {ratio}, {place}, {}: micro-F1 {micro:.1}",
                         part.name()
                     ));

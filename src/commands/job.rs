@@ -1,26 +1,18 @@
-//! What every command that writes to a run folder does first and last.
+//! A job: from settings to imported tables, in a folder that it owns.
 
-use std::collections::BTreeSet;
-use std::fs;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use indicatif::HumanDuration;
-use serde::Serialize;
-
+use super::command::Command;
+use super::recorded::RecordedCommand;
+pub(crate) use super::session::Session;
 use crate::budget::Budget;
 use crate::engine::cluster::Workers;
-use crate::engine::command::Command;
-use crate::engine::document::Document;
-use crate::engine::folder::{self, RunFolder};
-use crate::engine::forecast::Forecaster;
-use crate::engine::lock::Lock;
-use crate::engine::manifest::{FinishedCommand, RunManifest, Unfinished};
-use crate::engine::publish::Public;
+use crate::engine::folder::RunFolder;
+use crate::engine::manifest::Unfinished;
+use crate::engine::planner::Planner;
 use crate::engine::record;
-use crate::engine::runner::{Planner, Runner};
-use crate::engine::stage::Limits;
-use crate::error::{AtPath, Error, Result};
+use crate::engine::stage::{Driver, Limits};
+use crate::error::Result;
 use crate::import::Kind;
 use crate::import::source::Source;
 use crate::import::tables::{InputTable, Tables};
@@ -61,18 +53,17 @@ pub struct Job<'a> {
     pub workers: Option<&'a dyn Workers>,
 }
 
-/// A command that owns its folder, and has imported its tables.
-pub(crate) struct Session<'a> {
-    command: Command,
-    pub runner: Runner<'a>,
-    /// The fingerprint of the inputs and the method.
-    pub fingerprint: String,
-}
-
 impl Job<'_> {
     /// A job that runs in this process and reports nothing.
     pub fn new(settings: Settings, out: impl Into<PathBuf>) -> Self {
         Self { settings, out: out.into(), progress: Progress::default(), workers: None }
+    }
+
+    /// The job of the latest `run`, `embed`, `walk` or `import` in the folder `out`, if any.
+    pub fn recorded(out: impl Into<PathBuf>) -> Result<Option<Self>> {
+        let out = out.into();
+        let recorded = RecordedCommand::read(&RunFolder::new(&out, None)?)?;
+        Ok(recorded.map(|recorded| Self::new(recorded.given, out)))
     }
 
     pub(crate) fn folder(&self) -> Result<RunFolder> {
@@ -96,11 +87,8 @@ impl Job<'_> {
         fingerprint: &str,
     ) -> Result<Planner> {
         let workers = self.workers.map(|workers| workers.count().clamp(2, MOST_PARTITIONS));
-        let now = Limits {
-            memory: budget.working(),
-            task_seconds: self.settings.resources.task_seconds()?,
-            spread: self.settings.method.partitions.or(workers).unwrap_or(1),
-        };
+        let spread = self.settings.method.partitions.or(workers).unwrap_or(1);
+        let now = Limits { spread, ..self.settings.resources.limits(budget)? };
         let earlier = unfinished
             .and_then(|left| left.plan.as_ref())
             .filter(|(planned, _)| planned == fingerprint);
@@ -115,126 +103,60 @@ impl Job<'_> {
     ) -> Result<T> {
         self.settings.check()?;
         self.settings.resources.run(|budget| {
-            let (folder, progress, until) = (self.folder()?, &self.progress, command.until());
+            let folder = self.folder()?;
+            let limits = self.settings.resources.limits(budget)?;
             let source = Source::open(&self.settings.inputs, &folder.scratch, budget.working())?;
-            InputTable::check(&source, &self.settings, until)?;
-            self.check_unused_settings(&source, until)?;
-            fs::create_dir_all(folder.stages()).at(&folder.root)?;
-            let lock = Lock::take(&folder.lock(), progress)?;
-            folder::remove_partial_files(&folder.state())?;
-            folder::remove_folder(&folder.orders())?;
-
-            let mut manifest = RunManifest::read(&folder)?;
-            let mut wanted = InputTable::all(&source, &self.settings, &mut manifest, progress)?;
-            let fingerprint = self.fingerprint(&wanted)?;
-            let planner = self.planner(budget, manifest.unfinished.get(&command), &fingerprint)?;
-            if planner.earlier.is_some_and(|earlier| earlier.memory != planner.now.memory) {
-                progress.note("keeping the plan that the run began with, wherever it fits");
-            }
-            let records: usize = wanted.iter().map(|table| table.census.records).sum();
-            // An import that goes on would find its own files in the way.
-            let counted = manifest.unfinished.get(&command).and_then(|left| left.counted.as_ref());
-            if records > LONG_IMPORT
-                && counted != Some(&fingerprint)
-                && self.count(&source, &mut wanted, (budget, planner))?
-            {
-                self.forecast(&wanted, until, (budget, planner))?.check_disk(&folder)?;
-                manifest.unfinished.entry(command).or_default().counted = Some(fingerprint.clone());
-            }
-            // Labels and splits are left out, since some commands rightly go without them.
-            let graph = wanted
-                .iter()
-                .filter(|table| matches!(table.kind, Kind::Edges { .. } | Kind::Content));
-            let inputs = record::fingerprint(&Vec::from_iter(graph.map(|table| &table.files)))?;
-            manifest.begin(command);
-            let is_detached = self.workers.is_some_and(Workers::is_detached);
-            let mut runner = Runner {
-                folder,
-                manifest,
-                budget,
-                planner,
-                progress,
-                workers: self.workers,
-                // A driver that starts anew for each round would hash everything each time.
-                check: if is_detached { Check::Quick } else { Check::Full },
-                early_shards: &[],
-                usage: Vec::new(),
-                lock: &lock,
-            };
-            runner.publisher().reserve(command.public_names())?;
-
-            let mut session = Session { command, runner, fingerprint };
-            let tables = Tables::import(&mut session.runner, &wanted, Some(&source));
-            drop(source);
-            let result = tables.and_then(|tables| work(&mut session, &tables));
-            lock.check()?;
-            session.close(result, inputs)
+            InputTable::check(&source, &self.settings, command.until())?;
+            self.check_unused_settings(&source, command.until())?;
+            let caller = (&self.progress, self.workers);
+            Session::run(command, folder, (budget, limits), caller, |session| {
+                let folder = session.runner.folder.clone();
+                let mut recorded = RecordedCommand::new(command, &self.settings, budget)?;
+                recorded.save(&folder)?;
+                let tables = self.import(command, session, &source)?;
+                drop(source);
+                recorded.settle(&tables);
+                recorded.save(&folder)?;
+                work(session, &tables)
+            })
         })
     }
-}
 
-impl Session<'_> {
-    /// Refuses `steps` if memory or disk can't hold them. Otherwise their plan is saved.
-    pub fn admit(&mut self, steps: impl Fn(&mut Forecaster) -> Result<()>) -> Result<()> {
-        let Runner { folder, manifest, budget, planner, progress, .. } = &mut self.runner;
-        let forecast = Forecaster::run((folder, progress), (*budget, *planner), steps)?;
-        forecast.check_disk(folder)?;
-        if forecast.seconds > 30.0 {
-            progress.note(format!(
-                "about {} of work lie ahead",
-                HumanDuration(Duration::from_secs_f64(forecast.seconds))
-            ));
+    fn import(&self, command: Command, session: &mut Session, source: &Source) -> Result<Tables> {
+        let runner = &mut session.runner;
+        let manifest = &mut runner.manifest;
+        if manifest.attempt.command.is_some() && manifest.attempt.release.is_none() {
+            runner.progress.note("an earlier release made this folder, so its stages are redone");
         }
-        manifest.attempt.expected = forecast.stages.into_iter().map(|stage| stage.name).collect();
-        manifest.unfinished.entry(self.command).or_default().plan =
-            Some((self.fingerprint.clone(), planner.earlier.unwrap_or(planner.now)));
-        Ok(())
-    }
-
-    /// Writes `value` as the public JSON file `name`.
-    pub fn publish_json(&mut self, name: &'static str, value: &impl Serialize) -> Result<()> {
-        let file = Document::new(name, value)?.write(&mut self.runner)?;
-        self.runner.publisher().publish(&Public::from([file]))
-    }
-
-    /// The keys of the stages that the command has reached.
-    pub fn keys(&self) -> Vec<String> {
-        self.runner.manifest.attempt.stages.iter().map(|(_, key)| key.clone()).collect()
-    }
-
-    fn close<T>(mut self, result: Result<T>, inputs: String) -> Result<T> {
-        let stages = self.keys().into_iter().collect();
-        let Runner { folder, manifest, progress, .. } = &mut self.runner;
-        if let Err(error) = &result {
-            manifest.attempt.error =
-                (!matches!(error, Error::Interrupted)).then(|| error.to_string());
-            // The first error is the one to report, and a full disk would fail this too.
-            manifest.write(folder).ok();
-            return result;
+        let mut wanted = InputTable::all(source, &self.settings, manifest, runner.progress)?;
+        let fingerprint = self.fingerprint(&wanted)?;
+        let unfinished = manifest.unfinished.get(command.name());
+        runner.planner = self.planner(runner.budget, unfinished, &fingerprint)?;
+        if runner.planner.earlier.is_some_and(|then| then.memory != runner.planner.now.memory) {
+            runner.progress.note("keeping the plan that the run began with, wherever it fits");
         }
-        manifest.finish(self.command, FinishedCommand { inputs, stages });
-        for other in manifest.outdated() {
-            progress.note(format!(
-                "the results of `djcane {other}` in this folder come from other files"
-            ));
+        // A driver that starts anew for each round would hash everything each time.
+        if self.workers.is_some_and(Workers::is_detached) {
+            runner.check = Check::Quick;
         }
-        manifest.write(folder)?;
-        self.remove_spare_files().and(result)
-    }
 
-    fn remove_spare_files(&self) -> Result<()> {
-        let Runner { folder, manifest, .. } = &self.runner;
-        let family = |key: &str| key.rsplit_once('.').map(|(family, _)| family.to_owned());
-        let families: BTreeSet<_> = self.keys().iter().map(|key| family(key)).collect();
-        // Only a whole run knows that a stage which no command claims is of no use.
-        let is_spare = |key: &String| {
-            !manifest.holds(key)
-                && (self.command == Command::Run || families.contains(&family(key)))
-        };
-        folder.keys().into_iter().filter(is_spare).try_for_each(|key| folder.discard(&key))?;
-        folder::remove_partial_files(&folder.scratch)?;
-        // This fails, as it should, while an unfinished stage has files there.
-        fs::remove_dir(&folder.scratch).ok();
-        Ok(())
+        let planning = (runner.budget, runner.planner);
+        let records: usize = wanted.iter().map(|table| table.census.records).sum();
+        // An import that goes on would find its own files in the way.
+        let was_counted =
+            unfinished.is_some_and(|left| left.counted.as_ref() == Some(&fingerprint));
+        if records > LONG_IMPORT && !was_counted && self.count(source, &mut wanted, planning)? {
+            self.forecast(&wanted, command.until(), planning)?.check_disk(&runner.folder)?;
+            let unfinished = manifest.unfinished.entry(command.name().into()).or_default();
+            unfinished.counted = Some(fingerprint.clone());
+        }
+
+        // Labels and splits are left out, since some commands rightly go without them.
+        let graph =
+            wanted.iter().filter(|table| matches!(table.kind, Kind::Edges { .. } | Kind::Content));
+        session.begin(record::fingerprint(&Vec::from_iter(graph.map(|table| &table.files)))?)?;
+        session.fingerprint = fingerprint;
+        session.runner.step("import");
+        session.runner.reading_inputs(|runner| Tables::import(runner, &wanted, Some(source)))
     }
 }

@@ -2,6 +2,9 @@
 //!
 //! A [`Job`] writes to a folder, and continues where an earlier one stopped. [`Finished`] reads it.
 
+mod cluster;
+pub(crate) mod command;
+mod copy;
 pub(crate) mod evaluate;
 pub(crate) mod explain;
 pub(crate) mod export;
@@ -12,24 +15,34 @@ pub(crate) mod pack;
 pub(crate) mod plan;
 pub(crate) mod predict;
 pub(crate) mod recommend;
+mod recorded;
+mod refit;
 pub(crate) mod run;
+#[doc(hidden)]
 pub mod schemas;
+pub(crate) mod session;
 pub(crate) mod similar;
 mod status;
 pub(crate) mod topics;
 mod unused_settings;
 pub(crate) mod update;
 
+pub use self::cluster::{Round, order_resources, run_order};
 pub use self::evaluate::{Evaluation, Part, Protocol, Spread, Trials};
 pub use self::finished::Finished;
 pub use self::job::Job;
 pub use self::plan::Sizes;
 pub use self::predict::Predicted;
-pub use self::run::{RunSummary, Until};
+pub use self::run::RunSummary;
 pub use self::similar::{Near, Node, Queries, Similar};
-pub use self::status::{StageStatus, State, Status, status};
-pub use crate::engine::cluster::{Round, Workers, ready_orders, run_order};
+pub use self::status::{StageStatus, State, Status, StepStatus, status};
+pub use crate::engine::cluster::{Workers, ready_orders};
 pub use crate::engine::forecast::{Forecast, StageForecast};
+pub use crate::export::Format;
+pub use crate::import::summary::ImportSummary;
+pub use crate::input::Inputs;
+pub use crate::report::metrics::{Metrics, Scores};
 pub use crate::settings::method::{Content, Method, Walk};
 pub use crate::settings::resources::Resources;
-pub use crate::settings::{PIPELINES, Settings, Split};
+pub use crate::settings::{PIPELINES, Settings, Split, Until};
+pub use crate::similar::Search;

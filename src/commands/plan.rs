@@ -1,11 +1,12 @@
 //! The command `plan`: a forecast from the files, or from bare counts.
 
+use super::command::Command;
 use super::job::Job;
-use super::run::{Outputs, Until};
+use super::run::Outputs;
 use crate::budget::Budget;
 use crate::engine::forecast::{Forecast, Forecaster};
 use crate::engine::manifest::RunManifest;
-use crate::engine::runner::Planner;
+use crate::engine::planner::Planner;
 use crate::error::{Error, Result};
 use crate::import::census::Census;
 use crate::import::roles::MOST_CLASSES;
@@ -13,6 +14,7 @@ use crate::import::source::Source;
 use crate::import::tables::{InputTable, Tables};
 use crate::import::{Kind, MOST_NODES};
 use crate::method::Steps;
+use crate::settings::Until;
 
 /// The length that is assumed of an id, a feature's name or a label.
 const NAME_BYTES: usize = 12;
@@ -75,7 +77,7 @@ impl Sizes {
 }
 
 impl Job<'_> {
-    fn foresee(
+    fn forecast_after_import(
         &self,
         wanted: &[InputTable],
         planning: (Budget, Planner),
@@ -94,7 +96,7 @@ impl Job<'_> {
         until: Until,
         planning: (Budget, Planner),
     ) -> Result<Forecast> {
-        self.foresee(wanted, planning, |driver, tables| {
+        self.forecast_after_import(wanted, planning, |driver, tables| {
             Outputs::forecast(driver, &Steps::new(&self.settings, tables), until)
         })
     }
@@ -106,7 +108,7 @@ impl Job<'_> {
         wanted: &mut [InputTable],
         planning: (Budget, Planner),
     ) -> Result<bool> {
-        let imports = self.foresee(wanted, planning, |_, _| Ok(()));
+        let imports = self.forecast_after_import(wanted, planning, |_, _| Ok(()));
         if imports.is_ok_and(|imports| imports.stages.iter().all(|stage| stage.done)) {
             return Ok(false);
         }
@@ -118,8 +120,9 @@ impl Job<'_> {
     pub fn plan(&self, until: Until, sizes: Option<Sizes>) -> Result<Forecast> {
         self.settings.check()?;
         self.settings.resources.run(|budget| {
-            let (mut manifest, inputs) =
-                (RunManifest::read(&self.folder()?)?, &self.settings.inputs);
+            let folder = self.folder()?;
+            let mut manifest = RunManifest::read(&folder)?.load_input_files(&folder)?;
+            let inputs = &self.settings.inputs;
             if let Some(sizes) = sizes {
                 let wanted = sizes.tables(inputs.directed, inputs.weighted)?;
                 return self.forecast(&wanted, until, (budget, self.planner(budget, None, "")?));
@@ -132,7 +135,7 @@ impl Job<'_> {
                 InputTable::all(&source, &self.settings, &mut manifest, &self.progress)?;
             let planner = self.planner(
                 budget,
-                manifest.unfinished.get(&until.into()),
+                manifest.unfinished.get(Command::from(until).name()),
                 &self.fingerprint(&wanted)?,
             )?;
             self.count(&source, &mut wanted, (budget, planner))?;

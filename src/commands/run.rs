@@ -5,36 +5,26 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::job::{Job, Session};
-use crate::engine::command::Command;
+use super::command::Command;
+use super::job::Job;
+use super::session::Session;
 use crate::engine::document::Document;
-use crate::engine::manifest::RunManifest;
 use crate::engine::publish::{
     EMBEDDINGS, IMPORT, METRICS, NODES, PREDICTIONS, Public, REPORT, WALKS,
 };
 use crate::engine::record::fingerprint;
 use crate::engine::stage::Driver;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::export::tables::{Columns, OutputTable};
+use crate::import::Kind;
 use crate::import::roles::Roles;
 use crate::import::summary::ImportSummary;
 use crate::method::{Steps, WALK_STAGES};
 use crate::outcome::Outcome;
 use crate::report::metrics::Metrics;
 use crate::report::stage::Report;
-
-/// The last step of a run.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, clap::ValueEnum)]
-pub enum Until {
-    /// Read the files
-    Import,
-    /// Write the walks
-    Walk,
-    /// Write the embeddings
-    Embed,
-    /// Classify, score and report
-    Run,
-}
+pub use crate::settings::Until;
+use crate::upgrade;
 
 /// What a run made.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -61,12 +51,13 @@ pub(crate) struct Outputs {
 impl Outputs {
     /// Ends the import.
     pub fn begin(driver: &mut impl Driver, steps: &Steps) -> Result<Self> {
+        driver.step("import");
         let roles = steps.deal(driver, steps.tables.rule(steps.settings))?;
         let import = steps.tables.summary(roles.as_ref().map_or(0, |roles| roles.labelled));
         let files = Public::from([Document::new(IMPORT, &import)?.write(driver)?]);
-        let mut made = Self { files, import, roles, metrics: Metrics::default(), outcome: None };
-        made.write(driver, steps, Columns::Index)?;
-        Ok(made)
+        let mut outputs = Self { files, import, roles, metrics: Metrics::default(), outcome: None };
+        outputs.write(driver, steps, Columns::Index)?;
+        Ok(outputs)
     }
 
     fn write(&mut self, driver: &mut impl Driver, steps: &Steps, columns: Columns) -> Result<()> {
@@ -112,7 +103,8 @@ impl Outputs {
     /// Writes the report of a whole run.
     fn report(&mut self, driver: &mut impl Driver, steps: &Steps, until: Until) -> Result<()> {
         if let Some(outcome) = self.outcome.as_ref().filter(|_| until == Until::Run) {
-            let walks_read_labels = steps.settings.method.walk().reads_labels();
+            driver.step("report");
+            let walks_read_labels = steps.method.walk.reads_labels();
             let report = Report::new(&self.import, &self.metrics, outcome, walks_read_labels)?;
             self.files.extend([report.write(driver)?]);
         }
@@ -125,56 +117,86 @@ impl Outputs {
     }
 }
 
-impl RunManifest {
-    /// Records what a run made. Unless it `replaces` the folder's results, only its walks count.
-    fn accept(&mut self, made: Option<Outcome>, until: Until, replaces: bool) -> Result<()> {
-        match (&mut self.outcome, made) {
-            (outcome, new) if replaces => *outcome = new,
-            // The walks that can be exported are those in walks/.
-            (Some(old), Some(new)) => {
-                let has_same_nodes = fingerprint(&old.ids)? == fingerprint(&new.ids)?;
-                old.corpus = new.corpus.filter(|_| has_same_nodes);
+impl Session<'_> {
+    /// The results that the folder holds.
+    fn outcome(&self) -> Result<Option<Outcome>> {
+        upgrade::stored_outcome(&self.runner.manifest, &self.runner.folder)
+    }
+
+    /// Refuses an input that has come out empty, where going on would lose results or ignore it.
+    fn check_empty_tables(&self, steps: &Steps, until: Until) -> Result<()> {
+        let tables = steps.tables;
+        let old = self.outcome()?;
+        let had = |part: fn(&Outcome) -> bool| old.as_ref().is_some_and(part);
+        let wants_labels =
+            !steps.settings.inputs.labels.is_empty() || had(|old| old.model.is_some());
+        let edges = Kind::Edges { directed: steps.settings.inputs.directed };
+        for (kind, filled, is_needed) in [
+            (Kind::Labels, tables.labels(), until == Until::Run && wants_labels),
+            (edges, tables.edges(), had(|old| old.embeddings.graph.is_some())),
+            (Kind::Content, tables.content(), had(|old| old.embeddings.content.is_some())),
+        ] {
+            if let Some(table) = tables.get(kind).filter(|_| is_needed && filled.is_none()) {
+                let file = table.counts.readings.first().map(|reading| reading.file.clone());
+                return Err(Error::Input {
+                    place: file.unwrap_or_else(|| kind.name().into()),
+                    message: format!("it gives no {}; no result was removed", kind.name()),
+                });
             }
-            _ => {}
         }
-        let is_superseded = |command: Command| match command {
-            Command::Import => true,
-            Command::Walk => until >= Until::Walk,
-            Command::Embed | Command::Run => replaces,
-            Command::Evaluate | Command::Links => false,
-        };
-        self.finished.retain(|&command, _| !is_superseded(command));
         Ok(())
     }
-}
 
-impl Session<'_> {
+    /// Records what a run made. Unless it `replaces` the folder's results, only its walks count.
+    fn accept(&mut self, outputs: Option<Outcome>, until: Until, replaces: bool) -> Result<()> {
+        if replaces {
+            self.runner.manifest.set_outcome(outputs.as_ref())?;
+        } else if let Some((mut old, new)) = self.outcome()?.zip(outputs) {
+            // The walks that can be exported are those in walks/.
+            let has_same_nodes = fingerprint(&old.ids)? == fingerprint(&new.ids)?;
+            old.corpus = new.corpus.filter(|_| has_same_nodes);
+            self.runner.manifest.set_outcome(Some(&old))?;
+        }
+        for (command, is_superseded) in [
+            (Command::Import, true),
+            (Command::Walk, until >= Until::Walk),
+            (Command::Embed, replaces),
+            (Command::Run, replaces),
+            (Command::Update, replaces),
+        ] {
+            if is_superseded {
+                self.runner.manifest.finished.remove(command.name());
+            }
+        }
+        Ok(())
+    }
+
     /// With no finished walks to protect, shards can appear as they are made.
-    fn show_early(&mut self, made: &Outputs) -> Result<()> {
+    fn show_early(&mut self, outputs: &Outputs) -> Result<()> {
         let finished = &self.runner.manifest.finished;
         if [Command::Walk, Command::Embed, Command::Run]
             .iter()
-            .any(|command| finished.contains_key(command))
+            .any(|command| finished.contains_key(command.name()))
         {
             return Ok(());
         }
         let continues = self.runner.planner.earlier.is_some();
         let mut publisher = self.runner.publisher();
         publisher.withdraw(|name, _| name.starts_with(WALKS) && !continues)?;
-        publisher.publish(&made.files)?;
+        publisher.publish(&outputs.files)?;
         self.runner.early_shards = &WALK_STAGES;
         Ok(())
     }
 
     /// Whether the folder's results go further than `made`, and do not contradict it.
-    fn holds_more_than(&self, made: &Outputs, until: Until) -> Result<bool> {
+    fn holds_more_than(&self, outputs: &Outputs, until: Until) -> Result<bool> {
         let vectors = |outcome: &Outcome| fingerprint(&(&outcome.ids, &outcome.embeddings));
-        Ok(match (&self.runner.manifest.outcome, &made.outcome) {
+        Ok(match (&self.outcome()?, &outputs.outcome) {
             (None, _) => false,
             (Some(_), None) => true,
             (Some(old), Some(_)) if until == Until::Walk => old.has_vectors(),
             (Some(old), Some(new)) => {
-                let was_run = self.runner.manifest.finished.contains_key(&Command::Run);
+                let was_run = self.runner.manifest.finished.contains_key(Command::Run.name());
                 until < Until::Run && was_run && vectors(old)? == vectors(new)?
             }
         })
@@ -199,26 +221,31 @@ impl Session<'_> {
         publisher.publish(files)
     }
 
-    fn conclude(&mut self, mut made: Outputs, steps: &Steps, until: Until) -> Result<RunSummary> {
-        made.metrics.memory_budget = self.runner.budget.total() as u64;
-        made.metrics.threads = rayon::current_num_threads();
-        made.metrics.stages = self.runner.usage.clone();
-        let replaces = !self.holds_more_than(&made, until)?;
+    fn conclude(
+        &mut self,
+        mut outputs: Outputs,
+        steps: &Steps,
+        until: Until,
+    ) -> Result<RunSummary> {
+        outputs.metrics.memory_budget = self.runner.budget.total() as u64;
+        outputs.metrics.threads = rayon::current_num_threads();
+        outputs.metrics.stages = self.runner.usage.clone();
+        let replaces = !self.holds_more_than(&outputs, until)?;
         if replaces {
-            let metrics = Document::new(METRICS, &made.metrics)?.unless_made_from(self.keys());
-            made.files.extend([metrics.write(&mut self.runner)?]);
-            made.report(&mut self.runner, steps, until)?;
+            self.runner.step("report");
+            let metrics = Document::new(METRICS, &outputs.metrics)?.unless_made_from(self.keys());
+            outputs.files.extend([metrics.write(&mut self.runner)?]);
+            outputs.report(&mut self.runner, steps, until)?;
         }
 
-        self.publish_run(&made.files, until, replaces)?;
-        let manifest = &mut self.runner.manifest;
-        manifest.accept(made.outcome, until, replaces)?;
+        self.publish_run(&outputs.files, until, replaces)?;
+        self.accept(outputs.outcome, until, replaces)?;
         let out = self.runner.folder.root.clone();
         Ok(RunSummary {
             out,
-            files: manifest.public_names(),
-            import: made.import,
-            metrics: made.metrics,
+            files: self.runner.manifest.public_names(),
+            import: outputs.import,
+            metrics: outputs.metrics,
         })
     }
 }
@@ -228,15 +255,17 @@ impl Job<'_> {
     pub fn run(&self, until: Until) -> Result<RunSummary> {
         self.session(until.into(), |session, tables| {
             let steps = Steps::new(&self.settings, tables);
-            let made = Outputs::begin(&mut session.runner, &steps)?;
-            made.import.notices().for_each(|notice| self.progress.note(notice));
-            if until == Until::Run && made.roles.is_none() {
-                self.progress.note("there are no labels, so the run ends at the embeddings");
+            session.check_empty_tables(&steps, until)?;
+            let progress = session.runner.progress;
+            let outputs = Outputs::begin(&mut session.runner, &steps)?;
+            outputs.import.notices().for_each(|notice| progress.note(notice));
+            if until == Until::Run && outputs.roles.is_none() {
+                progress.note("there are no labels, so the run ends at the embeddings");
             }
             session.admit(|driver| Outputs::forecast(driver, &steps, until))?;
-            session.show_early(&made)?;
-            let made = made.advance(&mut session.runner, &steps, until)?;
-            session.conclude(made, &steps, until)
+            session.show_early(&outputs)?;
+            let outputs = outputs.advance(&mut session.runner, &steps, until)?;
+            session.conclude(outputs, &steps, until)
         })
     }
 }

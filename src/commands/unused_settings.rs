@@ -5,10 +5,10 @@
 //! settings are meant for any data, and get neither.
 
 use super::job::Job;
-use super::run::Until;
 use crate::error::{Error, Result};
 use crate::import::source::Source;
 use crate::input::Table;
+use crate::settings::Until;
 
 /// Flags that apply only to some tables.
 struct Group {
@@ -60,17 +60,17 @@ const CLASSIFIER: Group =
 impl Job<'_> {
     /// Refuses or notes the flags of the steps up to `until` that `source` has no table for.
     pub(crate) fn check_unused_settings(&self, source: &Source, until: Until) -> Result<()> {
-        let method = &self.settings.method;
+        let method = self.settings.method.resolve();
         let groups = [EDGES, TEXT, LABELS, CLASSIFIER]
             .into_iter()
-            .chain((!method.walk().crosses_attributes()).then_some(STRUCTURE))
-            .chain(method.content().map(|_| CONTENT));
+            .chain((!method.walk.crosses_attributes()).then_some(STRUCTURE))
+            .chain(method.content.map(|_| CONTENT));
         let is_given = |flag: &&&str| self.settings.flags.contains(**flag);
         for Group { from, needs, choosing, tuning } in groups {
             if until < from || needs.iter().any(|&table| source.dataset.has(table)) {
                 continue;
             }
-            let needs = Vec::from_iter(needs.iter().map(|table| table.name())).join(" or --");
+            let needs = Vec::from_iter(needs.iter().map(|table| table.name())).join("` or `");
             if let Some(flag) = choosing.iter().find(is_given) {
                 return Err(Error::invalid(format!("`{flag}` needs `{needs}`")));
             }

@@ -4,9 +4,8 @@
 //! the same file system. It takes no lock, and may run twice or die halfway.
 
 use std::fs;
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,73 +13,29 @@ use serde_json::Value;
 
 use super::folder::{self, RunFolder};
 use super::manifest::RunManifest;
-use super::record;
+use super::record::{self, FORMAT_1_RELEASE, RELEASE};
 use super::schedule::Schedule;
 use super::stage::{Stage, Task};
-use super::stage_dir::StageDir;
-use crate::commands::job::Job;
-use crate::commands::run::{RunSummary, Until};
+use super::stage_dir::{Receipt, StageDir};
+use crate::budget::Budget;
 use crate::error::{AtPath, Error, Result};
-use crate::math::pages;
 use crate::progress::Progress;
-use crate::settings::resources::Resources;
 use crate::storage::file;
-use crate::structure::{skipgram, walk};
-use crate::{classify, content, propagate};
+
+/// NFS remembers for up to a minute that a file did not exist.
+const STALE_LOOKUPS: Duration = Duration::from_secs(70);
 
 /// Processes that can run orders.
 pub trait Workers: Sync {
     /// How many tasks they run at once.
     fn count(&self) -> usize;
-    /// Has [`run_order`] called on every order, and returns when all are done. Several times a
+    /// Has [`run_order`](crate::pipeline::run_order) called on every order, and returns when all are done. Several times a
     /// second it tells `done` the positions of the newly finished ones, and stops if that fails.
     fn run(&self, orders: &[PathBuf], done: &(dyn Fn(&[usize]) -> Result<()> + Sync))
     -> Result<()>;
     /// Whether the driver ends after each round, and another begins.
     fn is_detached(&self) -> bool {
         false
-    }
-}
-
-/// Where [`Job::commit`] stopped.
-#[derive(Debug, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Round {
-    /// These orders can run now, in any order and at once.
-    Orders(Vec<PathBuf>),
-    /// Nothing is left to do.
-    Finished(Box<RunSummary>),
-}
-
-/// Workers that only note their orders, and so end the driver.
-#[derive(Default)]
-struct Detached(OnceLock<Vec<PathBuf>>);
-
-impl Workers for Detached {
-    fn count(&self) -> usize {
-        0
-    }
-
-    fn run(&self, orders: &[PathBuf], _: &(dyn Fn(&[usize]) -> Result<()> + Sync)) -> Result<()> {
-        self.0.get_or_init(|| orders.to_vec());
-        Err(Error::Interrupted)
-    }
-
-    fn is_detached(&self) -> bool {
-        true
-    }
-}
-
-impl Job<'_> {
-    /// Accepts the tasks that workers have finished, does the driver's own work, and returns at the
-    /// next round of orders.
-    pub fn commit(&self, until: Until) -> Result<Round> {
-        let workers = Detached::default();
-        let result = Job { workers: Some(&workers), ..self.clone() }.run(until);
-        match workers.0.into_inner() {
-            Some(orders) => Ok(Round::Orders(orders)),
-            None => result.map(|summary| Round::Finished(summary.into())),
-        }
     }
 }
 
@@ -93,25 +48,81 @@ pub(crate) fn round(tasks: &[Task], schedule: &Schedule, pending: &[usize]) -> V
     pending.iter().copied().take_while(joins).collect()
 }
 
-/// All that a worker needs to run one task.
+/// Opening a folder makes NFS ask its server again what the folder holds.
+fn refresh(folder: &Path) {
+    fs::read_dir(folder).map(|mut names| names.next()).ok();
+}
+
+/// The receipt of a task that a worker on another host has reported as done.
+pub(crate) fn await_receipt(dir: &StageDir, task: usize, progress: &Progress) -> Result<Receipt> {
+    let started = Instant::now();
+    while started.elapsed() < STALE_LOOKUPS {
+        if let Some(receipt) = dir.receipt(task)? {
+            return Ok(receipt);
+        }
+        progress.check()?;
+        refresh(&dir.folder);
+        std::thread::sleep((started.elapsed() / 4).min(Duration::from_millis(500)));
+    }
+    let folder = dir.folder.display();
+    Err(Error::failed(format!("a worker left no result: do all of them share {folder}?")))
+}
+
+/// A type of stage that workers can run.
+pub(crate) struct WorkerStage {
+    name: &'static str,
+    version: u32,
+    run: fn(&TaskSpec, usize, &Progress) -> Result<()>,
+}
+
+impl WorkerStage {
+    pub const fn of<S: Stage + DeserializeOwned>() -> Self {
+        Self { name: S::NAME, version: S::VERSION, run: TaskSpec::run_as::<S> }
+    }
+}
+
+/// An order: all that a worker needs to run one task.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TaskSpec {
-    pub kind: String,
-    pub stage: Value,
-    pub plan: Value,
-    pub stage_dir: StageDir,
+    /// The driver's release; none in format 1.
+    release: Option<String>,
+    /// The stage's name and version.
+    kind: String,
+    #[serde(default)]
+    version: u32,
+    stage: Value,
+    plan: Value,
+    stage_dir: StageDir,
     /// The worker's budget.
     pub memory: u64,
-    pub task: usize,
+    task: usize,
 }
 
 impl TaskSpec {
+    pub fn new<S: Stage>(
+        stage: &S,
+        plan: &S::Plan,
+        dir: &StageDir,
+        budget: Budget,
+    ) -> Result<Self> {
+        Ok(Self {
+            release: Some(RELEASE.into()),
+            kind: S::NAME.into(),
+            version: S::VERSION,
+            stage: record::to_json(stage)?,
+            plan: record::to_json(plan)?,
+            stage_dir: dir.clone(),
+            memory: budget.total() as u64,
+            task: 0,
+        })
+    }
+
     /// Writes this order for each of `tasks`, in place of the last round's.
     pub fn issue(mut self, tasks: &[usize], folder: &RunFolder) -> Result<Vec<PathBuf>> {
         let orders = folder.orders();
         folder::remove_folder(&orders)?;
         fs::create_dir_all(&orders).at(&orders)?;
-        let key = self.stage_dir.folder.file_name().unwrap_or_default().display().to_string();
+        let key = self.stage_dir.key();
         let write = |&task: &usize| {
             // A receipt from before would pass for the worker's.
             file::remove(&self.stage_dir.receipt_path(task))?;
@@ -122,46 +133,39 @@ impl TaskSpec {
         tasks.iter().map(write).collect()
     }
 
-    fn read(path: &Path) -> Result<Self> {
+    pub fn read(path: &Path) -> Result<Self> {
+        // The folder of orders is made anew for each round.
+        path.ancestors().skip(1).take(2).for_each(refresh);
         let missing = "there is no such order; its round is over, or this host does not share the run's folder";
         record::read(path)?.ok_or_else(|| Error::in_file(path, missing))
+    }
+
+    /// Runs the task, if the driver has the same code for it as `stages`.
+    pub fn run(&self, stages: &[WorkerStage], memory: usize, progress: &Progress) -> Result<()> {
+        let release = self.release.as_deref().unwrap_or(FORMAT_1_RELEASE);
+        let is_same = |stage: &&WorkerStage| {
+            (RELEASE, stage.name, stage.version) == (release, &self.kind, self.version)
+        };
+        let Some(stage) = stages.iter().find(is_same) else {
+            return Err(Error::invalid(format!(
+                "this order is for version {} of {} in djcane {release}, and this worker, djcane \
+                 {RELEASE}, has other code: install the same release everywhere",
+                self.version, self.kind
+            )));
+        };
+        (stage.run)(self, memory, progress)
     }
 
     fn run_as<S: Stage + DeserializeOwned>(
         &self,
         memory: usize,
         progress: &Progress,
-    ) -> Option<Result<()>> {
-        let run = || {
-            let stage = S::deserialize(&self.stage).map_err(Error::failed)?;
-            let plan = S::Plan::deserialize(&self.plan).map_err(Error::failed)?;
-            self.stage_dir
-                .run((&stage, &plan), (&stage.tasks(&plan), self.task), memory, progress)
-                .map(drop)
-        };
-        (S::NAME == self.kind).then(run)
+    ) -> Result<()> {
+        let stage = S::deserialize(&self.stage).map_err(Error::failed)?;
+        let plan = S::Plan::deserialize(&self.plan).map_err(Error::failed)?;
+        let tasks = stage.tasks(&plan);
+        self.stage_dir.run((&stage, &plan), (&tasks, self.task), memory, progress).map(drop)
     }
-}
-
-/// Runs the task that the order at `path` describes.
-pub fn run_order(path: &Path, threads: Option<NonZero<usize>>, progress: &Progress) -> Result<()> {
-    let order = TaskSpec::read(path)?;
-    let resources = Resources { memory: Some(order.memory.to_string()), threads, ..<_>::default() };
-    resources.run(|budget| {
-        let kinds = [
-            TaskSpec::run_as::<walk::Walks>,
-            TaskSpec::run_as::<skipgram::Skipgram>,
-            TaskSpec::run_as::<content::Encode>,
-            TaskSpec::run_as::<propagate::smooth::Smooth>,
-            TaskSpec::run_as::<propagate::votes::Vote>,
-            TaskSpec::run_as::<classify::FitKernels>,
-            TaskSpec::run_as::<classify::Predict>,
-        ];
-        let result = kinds.iter().find_map(|run| run(&order, budget.working(), progress));
-        pages::trim();
-        result
-            .unwrap_or_else(|| Err(Error::in_file(path, "this version of djcane has no such task")))
-    })
 }
 
 /// The orders of a run's current round that no worker has finished.
@@ -170,6 +174,6 @@ pub fn ready_orders(run: &Path) -> Result<Vec<PathBuf>> {
     RunManifest::existing(&folder)?;
     let paths =
         folder::names_in(&folder.orders()).into_iter().map(|name| folder.orders().join(name));
-    let is_open = |order: TaskSpec| order.stage_dir.receipt(order.task).is_none();
+    let is_open = |order: TaskSpec| !matches!(order.stage_dir.receipt(order.task), Ok(Some(_)));
     Ok(paths.filter(|path| TaskSpec::read(path).is_ok_and(is_open)).collect())
 }

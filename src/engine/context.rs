@@ -7,8 +7,9 @@ use std::sync::{Mutex, MutexGuard};
 use bytemuck::Pod;
 use serde::Serialize;
 
-use super::stage::{Retention, Task};
+use super::input_files::InputFiles;
 use super::stage_dir::StageDir;
+use super::task::{Retention, Task};
 use crate::error::Result;
 use crate::progress::Progress;
 use crate::storage::file::{Checksum, FileRef, Writer};
@@ -28,6 +29,8 @@ pub struct TaskContext<'a> {
     retentions: BTreeMap<&'a str, Retention>,
     keeps_a_journal: bool,
     written: Mutex<Written>,
+    /// The user's files, if it reads them.
+    inputs: Option<&'a InputFiles>,
     /// The working memory of this process, which may be more than the plan was made for.
     pub memory: usize,
     /// Where it reports its work, and learns that it should stop.
@@ -40,13 +43,27 @@ impl<'a> TaskContext<'a> {
         (tasks, index): (&'a [Task], usize),
         memory: usize,
         progress: &'a Progress,
+        inputs: Option<&'a InputFiles>,
     ) -> Self {
         let outputs = tasks.iter().flat_map(|task| &task.outputs);
         let retentions: BTreeMap<_, _> =
             outputs.map(|output| (output.name.as_str(), output.retention)).collect();
         let keeps_a_journal =
             tasks[index].outputs.iter().any(|output| output.retention == Retention::Draft);
-        Self { stage_dir, retentions, keeps_a_journal, written: Mutex::default(), memory, progress }
+        Self {
+            stage_dir,
+            retentions,
+            keeps_a_journal,
+            written: Mutex::default(),
+            inputs,
+            memory,
+            progress,
+        }
+    }
+
+    /// Fails if what the task has read may not be what its stage is named after.
+    pub(super) fn check_inputs(&self) -> Result<()> {
+        self.inputs.map_or(Ok(()), InputFiles::check_unchanged)
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

@@ -8,7 +8,7 @@ use crate::error::{AtPath, Error, Result};
 use crate::storage::file::{self, PARTIAL, digest_of};
 
 /// The folder of djcane's own files.
-const STATE: &str = "djcane-state";
+pub const STATE: &str = "djcane-state";
 
 /// The paths of a run. They are absolute, so that a worker anywhere finds them.
 #[derive(Clone, Debug)]
@@ -45,6 +45,20 @@ impl RunFolder {
         self.state().join("run.json")
     }
 
+    /// The hashes of the user's files.
+    pub fn input_files(&self) -> PathBuf {
+        self.state().join("inputs")
+    }
+
+    /// The latest command and its settings.
+    pub fn settings(&self) -> PathBuf {
+        self.state().join("settings.json")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.state().join("log.txt")
+    }
+
     pub fn lock(&self) -> PathBuf {
         self.state().join("lock")
     }
@@ -65,6 +79,12 @@ impl RunFolder {
 
     pub fn stage_dir(&self, key: &str) -> StageDir {
         StageDir { folder: self.stages().join(key), scratch: self.scratch.join(key) }
+    }
+
+    /// Where the stage's file that was written at `path` is now, should the folder have moved.
+    pub fn relocate(&self, path: &Path) -> PathBuf {
+        let stage_dir = self.stage_dir(&StageDir::holding(path).key());
+        stage_dir.folder.join(path.file_name().unwrap_or_default())
     }
 
     /// The keys of the stages that have a folder.
@@ -91,7 +111,7 @@ pub fn names_in(folder: &Path) -> Vec<String> {
 
 /// Removes one of djcane's own folders, unless it is already gone.
 pub fn remove_folder(folder: &Path) -> Result<()> {
-    if folder.exists() { fs::remove_dir_all(folder).at(folder) } else { Ok(()) }
+    file::present(fs::remove_dir_all(folder)).map(drop).at(folder)
 }
 
 /// Removes the files that a killed process was writing in `folder`.

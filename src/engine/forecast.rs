@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::folder::RunFolder;
+use super::manifest::PlannedStage;
+use super::planner::Planner;
 use super::record;
-use super::runner::Planner;
 use super::saved::{self, Saved};
 use super::schedule::disk_use;
 use super::stage::{Driver, Files, Limits, Stage, Task};
@@ -54,6 +55,17 @@ pub struct StageForecast {
     pub seconds: f64,
     /// The choices that the budget fixed.
     pub plan: serde_json::Value,
+    #[serde(skip)]
+    step: &'static str,
+    /// Its time, had none of it been done.
+    #[serde(skip)]
+    whole_seconds: f64,
+}
+
+impl StageForecast {
+    pub(crate) fn planned(self) -> PlannedStage {
+        PlannedStage { name: self.name, step: self.step.into(), seconds: Some(self.whole_seconds) }
+    }
 }
 
 /// A driver that runs nothing.
@@ -61,11 +73,11 @@ pub(crate) struct Forecaster<'a> {
     folder: &'a RunFolder,
     budget: Budget,
     planner: Planner,
-    threads: usize,
     progress: &'a Progress,
     forecast: Forecast,
     keys: Vec<String>,
     kept: usize,
+    step: &'static str,
 }
 
 impl<'a> Forecaster<'a> {
@@ -75,11 +87,18 @@ impl<'a> Forecaster<'a> {
         (mut budget, mut planner): (Budget, Planner),
         steps: impl Fn(&mut Self) -> Result<()>,
     ) -> Result<Forecast> {
-        let (mut refusal, threads) = (None, rayon::current_num_threads());
+        let mut refusal = None;
         loop {
-            let (forecast, keys) = <_>::default();
-            let mut driver =
-                Self { folder, budget, planner, threads, progress, forecast, keys, kept: 0 };
+            let mut driver = Self {
+                folder,
+                budget,
+                planner,
+                progress,
+                forecast: Forecast::default(),
+                keys: Vec::new(),
+                kept: 0,
+                step: "",
+            };
             match steps(&mut driver) {
                 Err(Error::Memory { what, budget: needed }) => {
                     let needed =
@@ -97,7 +116,7 @@ impl<'a> Forecaster<'a> {
 impl Driver for Forecaster<'_> {
     fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output> {
         let identity = record::identity(&stage)?;
-        let key = saved::key(name, &identity);
+        let key = saved::key::<S>(&identity);
         let stage_dir = self.folder.stage_dir(&key);
         let is_usable = |saved: &Saved<S>| self.planner.accepts(&stage, saved);
         let saved =
@@ -105,7 +124,8 @@ impl Driver for Forecaster<'_> {
                 Some(saved) => saved,
                 None => Saved::fresh(&stage, self.planner.plan(&stage)?),
             };
-        let (pending, cost) = (saved.schedule().pending(), stage.cost(&saved.plan));
+        let pending = saved.schedule().pending();
+        let cost = stage.cost(&saved.plan);
         let done = pending.is_empty();
         let output = stage
             .output(&saved.plan, &if done { saved.files(&stage_dir) } else { Files::default() });
@@ -117,35 +137,40 @@ impl Driver for Forecaster<'_> {
 
         let left: Vec<_> = pending.iter().map(|&task| saved.tasks[task].clone()).collect();
         let work = |tasks: &[Task]| tasks.iter().map(|task| task.work + 1).sum::<u64>() as f64;
-        let speed = 1.0 / (SERIAL_SHARE + (1.0 - SERIAL_SHARE) / self.threads as f64);
-        let seconds = (cost.seconds / speed + 0.01) * work(&left) / work(&saved.tasks);
+        let threads = rayon::current_num_threads();
+        let speed = 1.0 / (SERIAL_SHARE + (1.0 - SERIAL_SHARE) / threads as f64);
+        let whole_seconds = cost.seconds / speed + 0.01;
+        let seconds = whole_seconds * work(&left) / work(&saved.tasks);
         let working = (cost.memory + cost.elastic).min(self.budget.working());
-        let memory = if done {
-            0
-        } else {
-            (working + self.budget.overhead_of(self.threads, working)) as u64
-        };
+        let memory =
+            if done { 0 } else { (working + self.budget.overhead_of(threads, working)) as u64 };
         let disk = disk_use(&left);
-        let (in_folder, scratch) =
-            (self.kept + disk.peak, disk.scratch + usize::from(!done) * cost.spill);
+        let in_folder = (self.kept + disk.peak) as u64;
+        let scratch = (disk.scratch + usize::from(!done) * cost.spill) as u64;
         self.kept += disk.kept;
 
-        let (all, disk, plan) =
-            (&mut self.forecast, (in_folder + scratch) as u64, record::to_json(&saved.plan)?);
+        let all = &mut self.forecast;
         all.stages.push(StageForecast {
             name: name.into(),
             done,
             tasks: saved.tasks.len(),
             memory,
-            disk,
+            disk: in_folder + scratch,
             seconds,
-            plan,
+            plan: record::to_json(&saved.plan)?,
+            step: self.step,
+            whole_seconds,
         });
-        (all.memory, all.disk, all.seconds) =
-            (all.memory.max(memory), all.disk.max(disk), all.seconds + seconds);
-        all.folder_disk = all.folder_disk.max(in_folder as u64);
-        all.scratch_disk = all.scratch_disk.max(scratch as u64);
+        all.seconds += seconds;
+        all.memory = all.memory.max(memory);
+        all.disk = all.disk.max(in_folder + scratch);
+        all.folder_disk = all.folder_disk.max(in_folder);
+        all.scratch_disk = all.scratch_disk.max(scratch);
         output
+    }
+
+    fn step(&mut self, name: &'static str) {
+        self.step = name;
     }
 }
 
@@ -169,10 +194,12 @@ impl Forecast {
                 continue;
             };
             let own = &mut self.stages[at];
-            (own.memory, own.disk, next) =
-                (own.memory.max(stage.memory), own.disk.max(stage.disk), at + 1);
+            own.memory = own.memory.max(stage.memory);
+            own.disk = own.disk.max(stage.disk);
+            next = at + 1;
         }
-        (self.memory, self.disk) = (self.memory.max(other.memory), self.disk.max(other.disk));
+        self.memory = self.memory.max(other.memory);
+        self.disk = self.disk.max(other.disk);
         self.folder_disk = self.folder_disk.max(other.folder_disk);
         self.scratch_disk = self.scratch_disk.max(other.scratch_disk);
     }
@@ -188,7 +215,8 @@ impl Forecast {
             [(&folder.root, in_folder, run.1), (&folder.scratch, self.scratch_disk, scratch.1)]
         {
             if needed > free {
-                let (path, needed, free) = (path.display(), ByteSize(needed), ByteSize(free));
+                let path = path.display();
+                let [needed, free] = [needed, free].map(ByteSize);
                 return Err(Error::invalid(format!(
                     "the run needs up to {needed} of free disk in {path}, which has {free}: make room, or put \
                      `out` or `scratch` on another disk"

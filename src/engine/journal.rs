@@ -5,7 +5,6 @@
 //! far, and what the task must remember. The next attempt checks the hashes and cuts off the rest.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
@@ -13,10 +12,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::lock;
-use super::record::FORMAT;
+use super::record::{self, FORMAT};
 use super::stage::{Retention, Task, TaskContext};
 use crate::budget::MIB;
-use crate::error::{AtPath, Error, Result};
+use crate::error::{Error, Result};
 use crate::storage::file::{self, Check, Checksum, Mark, Writer};
 
 const JOURNAL: &str = "journal";
@@ -42,7 +41,7 @@ struct Entry {
     results: Vec<Vec<u8>>,
 }
 
-struct Log {
+struct JournalState {
     entry: Entry,
     /// What the unfinished step remembered, until it is asked for.
     state: Vec<u8>,
@@ -57,7 +56,7 @@ pub struct Journal<'a> {
     /// Where the task works.
     pub ctx: &'a TaskContext<'a>,
     interval: Duration,
-    log: Mutex<Log>,
+    current: Mutex<JournalState>,
 }
 
 impl<'a> Journal<'a> {
@@ -69,18 +68,21 @@ impl<'a> Journal<'a> {
     /// Goes on from the last checkpoint, if there is a usable one. The next is due in `interval`.
     pub fn open(ctx: &'a TaskContext, interval: Duration) -> Result<Self> {
         let (entry, state) = Self::restore(ctx)?.unwrap_or_default();
-        let log = Log { entry, state, passed: 0, last: Some((Instant::now(), interval)) };
-        Ok(Self { ctx, interval, log: log.into() })
+        let current =
+            JournalState { entry, state, passed: 0, last: Some((Instant::now(), interval)) };
+        Ok(Self { ctx, interval, current: current.into() })
     }
 
     fn restore(ctx: &TaskContext) -> Result<Option<(Entry, Vec<u8>)>> {
-        let Ok(bytes) = fs::read(ctx.path(JOURNAL)) else { return Ok(None) };
+        let body = record::read_binary(&ctx.path(JOURNAL))?;
+        if body.is_none() && !ctx.path(JOURNAL).exists() {
+            return Ok(None);
+        }
         let give_up = |reason: &str| {
             ctx.progress.note(format!("starting again: the last checkpoint {reason}"));
             file::remove(&ctx.path(JOURNAL)).map(|()| None)
         };
-        let whole = bytes.split_last_chunk().filter(|(body, hash)| blake3::hash(body) == **hash);
-        let entry = whole.and_then(|(body, _)| postcard::take_from_bytes::<Entry>(body).ok());
+        let entry = body.as_ref().and_then(|body| postcard::take_from_bytes::<Entry>(body).ok());
         let Some((entry, state)) = entry.filter(|(entry, _)| entry.format == FORMAT) else {
             return give_up("is damaged");
         };
@@ -110,8 +112,8 @@ impl<'a> Journal<'a> {
         Ok(Some((entry, state.to_vec())))
     }
 
-    fn log(&self) -> MutexGuard<'_, Log> {
-        self.log.lock().expect("no holder panics")
+    fn current(&self) -> MutexGuard<'_, JournalState> {
+        self.current.lock().expect("no holder panics")
     }
 
     /// The result of the next step. Unless an earlier attempt finished it, `run` makes it, from
@@ -121,17 +123,17 @@ impl<'a> Journal<'a> {
         State: DeserializeOwned,
         T: Serialize + DeserializeOwned,
     {
-        let mut log = self.log();
-        let step = log.passed;
-        log.passed += 1;
-        if let Some(result) = log.entry.results.get(step) {
+        let mut current = self.current();
+        let step = current.passed;
+        current.passed += 1;
+        if let Some(result) = current.entry.results.get(step) {
             return postcard::from_bytes(result).map_err(Error::failed);
         }
-        let state = Some(std::mem::take(&mut log.state)).filter(|state| !state.is_empty());
-        drop(log);
+        let state = Some(std::mem::take(&mut current.state)).filter(|state| !state.is_empty());
+        drop(current);
         let state = state.map(|state| postcard::from_bytes(&state)).transpose();
         let result = run(state.map_err(Error::failed)?)?;
-        self.log().entry.results.push(postcard::to_stdvec(&result).map_err(Error::failed)?);
+        self.current().entry.results.push(postcard::to_stdvec(&result).map_err(Error::failed)?);
         Ok(result)
     }
 
@@ -140,7 +142,7 @@ impl<'a> Journal<'a> {
     pub fn is_due(&self, unsaved: usize) -> bool {
         let cost = Duration::from_secs_f64(unsaved.saturating_sub(MIB) as f64 / SAVING_SPEED);
         let worth = WORK_PER_CHECKPOINT * cost;
-        self.log().last.take_if(|(last, wait)| last.elapsed() >= worth.max(*wait)).is_some()
+        self.current().last.take_if(|(last, wait)| last.elapsed() >= worth.max(*wait)).is_some()
     }
 
     /// Takes a checkpoint. `describe` gives what the step must remember, and a mark of every file
@@ -149,12 +151,15 @@ impl<'a> Journal<'a> {
         &self,
         describe: impl FnOnce() -> Result<(State, Vec<Mark>)>,
     ) -> Result<()> {
-        let (started, ctx) = (Instant::now(), self.ctx);
-        let ((state, open), mut log) = (describe()?, self.log());
+        let started = Instant::now();
+        let ctx = self.ctx;
+        let (state, open) = describe()?;
+        ctx.check_inputs()?;
+        let mut current = self.current();
         let committed = ctx.committed();
-        let fresh = committed.keys().filter(|name| !log.entry.committed.contains_key(*name));
+        let fresh = committed.keys().filter(|name| !current.entry.committed.contains_key(*name));
         for path in fresh.chain(open.iter().map(|mark| &mark.name)).map(|name| ctx.path(name)) {
-            File::open(&path).and_then(|file| file.sync_data()).at(&path)?;
+            file::sync_path(&path)?;
         }
         let entry = Entry {
             format: FORMAT,
@@ -163,14 +168,12 @@ impl<'a> Journal<'a> {
             done: ctx.progress.done(),
             committed,
             open,
-            results: std::mem::take(&mut log.entry.results),
+            results: std::mem::take(&mut current.entry.results),
         };
-        let mut bytes = postcard::to_stdvec(&(&entry, state)).map_err(Error::failed)?;
-        bytes.extend(blake3::hash(&bytes).as_bytes());
-        file::write_bytes(&ctx.path(JOURNAL), &bytes)?;
-        log.entry = entry;
+        record::write_binary(&ctx.path(JOURNAL), &(&entry, state))?;
+        current.entry = entry;
         let wait = self.interval.max(WORK_PER_CHECKPOINT * started.elapsed());
-        log.last = Some((Instant::now(), wait));
+        current.last = Some((Instant::now(), wait));
         Ok(())
     }
 }

@@ -47,7 +47,8 @@ impl Owner {
     }
 
     fn alive_at(path: &Path, now: SystemTime) -> Option<Self> {
-        let (owner, file): (Self, _) = (file::read_json(path).ok()?, File::open(path).ok()?);
+        let owner: Self = file::read_json(path).ok()??;
+        let file = File::open(path).ok()?;
         let beat = file.metadata().and_then(|metadata| metadata.modified()).ok()?;
         let beating = now.duration_since(beat).map_or(true, |silence| silence < SILENCE);
         let alive = match (owner.host == this_host(), file.try_lock_shared()) {
@@ -79,7 +80,7 @@ impl Lock {
             return Err(refuse(&format!("process {} on {}", owner.process, owner.host)));
         }
         let me = Owner::this_process();
-        if file::read_json::<Owner>(path).is_ok_and(|dead| dead.host != me.host) {
+        if file::read_json::<Owner>(path)?.is_some_and(|dead| dead.host != me.host) {
             file::remove(path)?;
         }
         let file = File::options().create(true).truncate(false).write(true).open(path).at(path)?;
@@ -93,9 +94,10 @@ impl Lock {
         }
         let text = serde_json::to_vec(&me).at(path)?;
         file.set_len(0).and_then(|()| file.write_all_at(&text, 0)).at(path)?;
-        file.sync_data().at(path)?;
+        file::sync(&file).at(path)?;
 
-        let (file, lost) = (Arc::new(file), Arc::new(AtomicBool::new(false)));
+        let file = Arc::new(file);
+        let lost = Arc::new(AtomicBool::new(false));
         let (release, released) = bounded(0);
         let shared = (Arc::clone(&file), Arc::clone(&lost), progress.stop_flag(), path.to_owned());
         let heart = thread::spawn(move || {
@@ -106,7 +108,7 @@ impl Lock {
                     return stop.store(true, Relaxed);
                 }
                 // A missed beat is made good by the next one.
-                file.write_all_at(&text, 0).and_then(|()| file.sync_data()).ok();
+                file.write_all_at(&text, 0).and_then(|()| file::sync(&file)).ok();
             }
         });
         Ok(Self { file, lost, heartbeat: Some((release, heart)) })
@@ -129,6 +131,29 @@ impl Drop for Lock {
         }
         // An empty file names no owner, so other hosts need not wait out the silence.
         self.file.set_len(0).ok();
+    }
+}
+
+/// Held by each reader of a run's results. It keeps out no writer, but a writer leaves the stages
+/// that it has replaced in place, for a later command to remove.
+pub struct ReadLock(Option<File>);
+
+impl ReadLock {
+    /// Locks the folder of `stages`, where the file system has such locks.
+    pub fn share(stages: &Path) -> Self {
+        Self(File::open(stages).ok().filter(|folder| folder.lock_shared().is_ok()))
+    }
+
+    /// Keeps readers waiting, unless there are some already.
+    pub fn exclude(stages: &Path) -> Option<Self> {
+        let folder = File::open(stages).ok()?;
+        let is_read = matches!(folder.try_lock(), Err(TryLockError::WouldBlock));
+        (!is_read).then_some(Self(Some(folder)))
+    }
+
+    /// Gives it up early.
+    pub fn release(&self) {
+        self.0.iter().try_for_each(File::unlock).ok();
     }
 }
 

@@ -1,35 +1,46 @@
 //! The one file that says what a run folder holds. It is only ever replaced whole.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::command::Command;
 use super::folder::RunFolder;
-use super::record;
+use super::input_files::InputFiles;
+use super::record::{self, FORMAT, RELEASE};
 use super::stage::Limits;
+use super::stage_dir::StageDir;
 use crate::error::{Error, Result};
-use crate::outcome::Outcome;
 use crate::progress::Progress;
-use crate::storage::file::Checksum;
 
-/// The state of a run folder.
+/// The state of a run folder. Commands are known by their names.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct RunManifest {
-    /// The user's files as they were when last hashed.
-    inputs: BTreeMap<PathBuf, Checksum>,
+    /// The user's files, once they are [loaded](Self::load_input_files).
+    #[serde(skip)]
+    pub input_files: InputFiles,
+    /// Format 1 listed them here.
+    #[serde(rename = "inputs", skip_serializing)]
+    listed_inputs: BTreeMap<PathBuf, IgnoredAny>,
     /// The public names that djcane made or was about to make, with the digest of each.
     pub published: BTreeMap<String, String>,
     /// The latest command.
     pub attempt: Attempt,
-    /// The latest embeddings, and what was made from them.
-    pub outcome: Option<Outcome>,
+    /// What later commands need of the results.
+    pub outcome: Option<Value>,
+    /// The format that the outcome was written in; none for format 1.
+    pub outcome_format: Option<u64>,
+    /// The outcome with this release's model in the place of an earlier release's.
+    pub refitted: Option<Value>,
+    /// The keys of the stages whose files those two refer to.
+    outcome_stages: BTreeSet<String>,
     /// What stands behind the results of each finished command.
-    pub finished: BTreeMap<Command, FinishedCommand>,
+    pub finished: BTreeMap<String, FinishedCommand>,
     /// What each command that was stopped halfway will go on from.
-    pub unfinished: BTreeMap<Command, Unfinished>,
+    pub unfinished: BTreeMap<String, Unfinished>,
 }
 
 /// What a finished command rests on.
@@ -54,16 +65,29 @@ pub struct Unfinished {
 
 /// A command that began.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Attempt {
     /// None if it was killed before it wrote a manifest.
-    pub command: Option<Command>,
+    pub command: Option<String>,
+    /// The release that ran it; none in format 1.
+    pub release: Option<String>,
     /// The name and key of each stage that it has reached.
     pub stages: Vec<(String, String)>,
-    /// The names of the stages that it expects.
-    pub expected: Vec<String>,
+    /// Those stages, and the ones that it expects.
+    pub planned: Vec<PlannedStage>,
     pub finished: bool,
     /// Why it stopped, if it had the time to say.
     pub error: Option<String>,
+}
+
+/// A stage of an [`Attempt`].
+#[derive(Serialize, Deserialize)]
+pub struct PlannedStage {
+    pub name: String,
+    /// The user's step that it belongs to.
+    pub step: String,
+    /// The forecast of its whole time; none if it ran before there was a forecast.
+    pub seconds: Option<f64>,
 }
 
 impl RunManifest {
@@ -82,23 +106,35 @@ impl RunManifest {
         record::write(&folder.manifest(), self)
     }
 
-    /// The digest of a user's file, which is hashed again only if its size or time changed.
+    pub fn load_input_files(mut self, folder: &RunFolder) -> Result<Self> {
+        let listed = self.listed_inputs.keys().map(PathBuf::as_path);
+        self.input_files = InputFiles::load(&folder.input_files(), listed)?;
+        Ok(self)
+    }
+
+    /// The digest of a user's file, which becomes an input of the run.
     pub fn digest_of(&mut self, file: &Path, progress: &Progress) -> Result<String> {
-        let path = fs::canonicalize(file).map_err(|error| Error::in_file(file, error))?;
-        if let Some(checksum) = self.inputs.get(&path).filter(|checksum| checksum.looks_like(&path))
-        {
-            return Ok(checksum.digest.clone());
-        }
-        let checksum = Checksum::of(&path, progress).map_err(|error| match error {
-            Error::Io { source, .. } => Error::in_file(file, source),
-            other => other,
-        })?;
-        let digest = checksum.digest.clone();
-        // A file that changed just now may change again within one tick of its clock.
-        if path.to_str().is_some() && checksum.is_settled() {
-            self.inputs.insert(path, checksum);
-        }
-        Ok(digest)
+        self.input_files.digest_of(file, progress)
+    }
+
+    /// Replaces the results.
+    pub fn set_outcome(&mut self, outcome: Option<&impl Serialize>) -> Result<()> {
+        self.outcome = outcome.map(record::to_json).transpose()?;
+        self.outcome_format = Some(FORMAT);
+        self.set_refitted(None)
+    }
+
+    pub fn set_refitted(&mut self, refitted: Option<Value>) -> Result<()> {
+        self.refitted = refitted;
+        let files = record::files_in(&(&self.outcome, &self.refitted))?;
+        self.outcome_stages =
+            files.iter().map(|file| StageDir::holding(&file.path).key()).collect();
+        Ok(())
+    }
+
+    /// Changes whenever the results do.
+    pub fn outcome_id(&self) -> Result<String> {
+        record::fingerprint(&self.outcome)
     }
 
     /// The public files, with the shards as their folder.
@@ -108,8 +144,12 @@ impl RunManifest {
     }
 
     /// Begins `command`. The stages of an attempt that was cut off stay until it finishes.
-    pub fn begin(&mut self, command: Command) {
-        let next = Attempt { command: Some(command), ..Attempt::default() };
+    pub fn begin(&mut self, command: &str) {
+        let next = Attempt {
+            command: Some(command.into()),
+            release: Some(RELEASE.into()),
+            ..Attempt::default()
+        };
         let last = std::mem::replace(&mut self.attempt, next);
         if let Some(stopped) = last.command.filter(|_| !last.finished && !last.stages.is_empty()) {
             let keys = last.stages.into_iter().map(|(_, key)| key);
@@ -117,30 +157,28 @@ impl RunManifest {
         }
     }
 
-    /// Ends `command`, and forgets the stopped commands whose work it has done.
-    pub fn finish(&mut self, command: Command, basis: FinishedCommand) {
-        let is_done = |other: Command| {
-            other == command || (command == Command::Run && other.is_part_of_run())
-        };
-        self.unfinished.retain(|&other, _| !is_done(other));
+    /// Ends `command`, which read the files with the fingerprint `inputs`.
+    pub fn finish(&mut self, command: &str, inputs: String) {
+        let stages = self.attempt.stages.iter().map(|(_, key)| key.clone()).collect();
+        self.finished.insert(command.into(), FinishedCommand { inputs, stages });
+        self.unfinished.remove(command);
         self.attempt.finished = true;
-        self.finished.insert(command, basis);
-        self.inputs.retain(|path, _| path.exists());
     }
 
-    /// Whether any command rests on the stage.
+    /// Whether the results or any command rest on the stage.
     pub fn holds(&self, key: &str) -> bool {
-        self.finished.values().any(|basis| basis.stages.contains(key))
+        self.outcome_stages.contains(key)
+            || self.finished.values().any(|basis| basis.stages.contains(key))
             || self.unfinished.values().any(|left| left.stages.contains(key))
     }
 
     /// The names of the finished commands that read other files than the latest command did.
     pub fn outdated(&self) -> Vec<String> {
-        let latest = self.attempt.command.filter(|_| self.attempt.finished);
-        let latest = latest.and_then(|command| self.finished.get(&command));
-        let differs =
-            |basis: &FinishedCommand| latest.is_some_and(|latest| latest.inputs != basis.inputs);
-        let outdated = self.finished.iter().filter(|(_, basis)| differs(basis));
-        outdated.map(|(command, _)| command.name().into()).collect()
+        let latest = self.attempt.command.as_ref().filter(|_| self.attempt.finished);
+        let Some(latest) = latest.and_then(|command| self.finished.get(command)) else {
+            return Vec::new();
+        };
+        let outdated = self.finished.iter().filter(|(_, basis)| basis.inputs != latest.inputs);
+        outdated.map(|(command, _)| command.clone()).collect()
     }
 }

@@ -1,21 +1,29 @@
 //! Runs stages in a run folder: their tasks, commits, resume, forecasts and clusters.
+//!
+//! It knows no particular stage or command. [`stage`] has the trait, [`runner`] runs it, and
+//! [`commit`] makes a task's files count.
 
-pub(crate) mod cluster;
-pub(crate) mod command;
+pub mod cluster;
+pub(crate) use crate::commands::command;
+mod commit;
 mod context;
-pub(crate) mod document;
-pub(crate) mod folder;
-pub(crate) mod forecast;
+pub mod document;
+pub mod folder;
+pub mod forecast;
+pub mod input_files;
 pub mod journal;
 pub mod lock;
-pub(crate) mod manifest;
-pub(crate) mod publish;
+pub mod log;
+pub mod manifest;
+pub mod planner;
+pub mod publish;
 pub mod record;
-pub(crate) mod runner;
-pub(crate) mod saved;
+pub mod runner;
+pub mod saved;
 pub mod schedule;
 pub mod stage;
 pub mod stage_dir;
+mod task;
 #[cfg(test)]
-pub(crate) mod testing;
-mod usage;
+pub mod testing;
+pub mod usage;

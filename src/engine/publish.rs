@@ -8,7 +8,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use super::folder::{RunFolder, names_in};
+use super::folder::{RunFolder, STATE, names_in};
 use super::manifest::RunManifest;
 use crate::error::{AtPath, Error, Result};
 use crate::progress::Progress;
@@ -26,6 +26,19 @@ pub const LINKS: &str = "links.json";
 
 /// Files by their public names.
 pub type Public = BTreeMap<String, FileRef>;
+
+/// Whether the file at the canonical `path` belongs to a run folder, or would be taken for one of
+/// its shards.
+pub fn is_run_file(path: &Path) -> bool {
+    let mut roots = path.ancestors().skip(1).filter(|root| root.join(STATE).is_dir());
+    roots.any(|root| {
+        let name = path.strip_prefix(root).unwrap_or(path);
+        let names = [IMPORT, NODES, EMBEDDINGS, PREDICTIONS, METRICS, REPORT, EVALUATION, LINKS];
+        let is_shard =
+            name.starts_with(WALKS) && name.extension().is_some_and(|end| end == "parquet");
+        is_shard || name.starts_with(STATE) || names.iter().any(|own| name == Path::new(own))
+    })
+}
 
 fn is_same_file(a: &Path, b: &Path) -> bool {
     let identity = |path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
@@ -62,7 +75,8 @@ impl Publisher<'_> {
         }
         let digest =
             |path: &Path| Checksum::of(path, self.progress).ok().map(|checksum| checksum.digest);
-        let (found, base) = (digest(&path), name.trim_start_matches(WALKS));
+        let found = digest(&path);
+        let base = name.trim_start_matches(WALKS);
         let twins =
             self.folder.keys().into_iter().map(|key| self.folder.stage_dir(&key).folder.join(base));
         let Some(digest) =
@@ -78,7 +92,8 @@ impl Publisher<'_> {
     /// The digest of the file that now has that name, if there is one.
     fn found(&self, name: &str) -> Result<Option<String>> {
         let path = self.folder.root.join(name);
-        path.is_file().then(|| Ok(Checksum::of(&path, self.progress)?.digest)).transpose()
+        let found = file::present(fs::metadata(&path)).at(&path)?.filter(fs::Metadata::is_file);
+        found.map(|_| Ok(Checksum::of(&path, self.progress)?.digest)).transpose()
     }
 
     /// A published file that is `found` with other content may be damaged, or the user's own work.
@@ -139,7 +154,7 @@ impl Publisher<'_> {
         for (path, file) in &due {
             self.link(&file.path, path)?;
         }
-        due.iter().try_for_each(|(path, _)| file::sync_folder(folder_of(path)))
+        due.iter().try_for_each(|(path, _)| file::sync_path(folder_of(path)))
     }
 
     fn link(&self, source: &Path, path: &Path) -> Result<()> {
@@ -148,7 +163,8 @@ impl Publisher<'_> {
         file::remove(&staged)?;
         // Some file systems have no hard links.
         if fs::hard_link(source, &staged).is_err() {
-            fs::copy(source, &staged).and_then(|_| fs::File::open(&staged)?.sync_all()).at(path)?;
+            fs::copy(source, &staged).at(path)?;
+            file::sync_path(&staged)?;
         }
         fs::rename(&staged, path).at(path)
     }

@@ -1,16 +1,23 @@
-//! Small JSON files that carry their own hash, and the files that a value refers to.
+//! Small files that carry their own hash, and the files that a value refers to.
 
+use std::fs;
 use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::error::{Error, Result};
+use crate::error::{AtPath, Error, Result};
 use crate::storage::file::{self, FileRef, digest_of};
 
 /// The version of a run folder's layout. Any change to a stored type or file needs a new one.
-pub const FORMAT: u64 = 1;
+pub const FORMAT: u64 = 2;
+
+/// The release of djcane that is running.
+pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+/// The one release that wrote format 1, which records none.
+pub const FORMAT_1_RELEASE: &str = "0.1.0";
 
 /// The JSON form of `value`.
 pub fn to_json(value: &impl Serialize) -> Result<Value> {
@@ -26,7 +33,7 @@ pub fn write(path: &Path, value: &impl Serialize) -> Result<()> {
 
 /// The record at `path`, unless it is missing or damaged.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    let Ok(Value::Object(mut record)) = file::read_json(path) else { return Ok(None) };
+    let Some(Value::Object(mut record)) = file::read_json(path)? else { return Ok(None) };
     if let Some(format) = record.get("format").and_then(Value::as_u64).filter(|&at| at > FORMAT) {
         let message = format!("it has format {format}, and needs a newer version of djcane");
         return Err(Error::in_file(path, message));
@@ -36,7 +43,33 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     Ok(serde_json::from_value(value).ok().filter(|_| is_whole))
 }
 
-/// Lets `change` see and alter each [`FileRef`] file inside `value`.
+/// Replaces the file at `path` by the compact form of `value` and its hash.
+pub fn write_binary(path: &Path, value: &impl Serialize) -> Result<()> {
+    let mut bytes = postcard::to_stdvec(value).map_err(Error::failed)?;
+    bytes.extend(blake3::hash(&bytes).as_bytes());
+    file::write_bytes(path, &bytes)
+}
+
+/// What [`write_binary`] wrote, unless it is missing or damaged.
+pub fn read_binary(path: &Path) -> Result<Option<Vec<u8>>> {
+    let bytes = file::present(fs::read(path)).at(path)?.unwrap_or_default();
+    let whole = bytes.split_last_chunk().filter(|(body, hash)| blake3::hash(body) == **hash);
+    Ok(whole.map(|(body, _)| body.to_vec()))
+}
+
+/// The files that `value` refers to.
+pub fn files_in(value: &impl Serialize) -> Result<Vec<FileRef>> {
+    let mut files = Vec::new();
+    visit_files(&mut to_json(value)?, &mut |file| {
+        files.extend((!file.digest.is_empty()).then(|| file.clone()));
+        Ok(())
+    })?;
+    files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+    files.dedup();
+    Ok(files)
+}
+
+/// Lets `change` see and alter each [`FileRef`] inside `value`.
 pub fn visit_files(
     value: &mut Value,
     change: &mut impl FnMut(&mut FileRef) -> Result<()>,

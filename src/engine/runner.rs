@@ -1,55 +1,26 @@
 //! Runs stages in a run folder: reuses what is whole, and continues what is not.
 
 use std::fs;
-use std::path::PathBuf;
 
 use serde_json::Value;
 
 use super::cluster::{self, TaskSpec, Workers};
 use super::folder::{self, RunFolder};
 use super::lock::Lock;
-use super::manifest::RunManifest;
+use super::manifest::{PlannedStage, RunManifest};
+use super::planner::Planner;
 use super::publish::{Public, Publisher, WALKS};
 use super::record;
-use super::saved::{self, Saved, StageManifest};
+use super::saved::{self, Saved};
+pub use super::stage::Within;
 use super::stage::{Driver, Limits, Retention, Stage};
-use super::stage_dir::StageDir;
-use super::usage;
+use super::stage_dir::{StageDir, StageManifest};
+use super::usage::{self, StageUsage};
 use crate::budget::Budget;
-use crate::error::{AtPath, Error, Result};
+use crate::error::{AtPath, Result};
 use crate::math::pages;
 use crate::progress::Progress;
-use crate::report::metrics::StageUsage;
 use crate::storage::file::{self, Check};
-
-/// How stages that have not begun are planned.
-#[derive(Clone, Copy)]
-pub struct Planner {
-    /// What this process has.
-    pub now: Limits,
-    /// What an unfinished run was planned for.
-    pub earlier: Option<Limits>,
-}
-
-impl Planner {
-    /// The plan that an uninterrupted run would have made, if it fits; otherwise a new one.
-    pub fn plan<S: Stage>(&self, stage: &S) -> Result<S::Plan> {
-        let limits = self
-            .earlier
-            .map(|earlier| Limits { spread: earlier.spread.max(self.now.spread), ..earlier });
-        let earlier = limits.and_then(|limits| stage.plan(limits).ok());
-        earlier.filter(|plan| self.fits(stage, plan)).map_or_else(|| stage.plan(self.now), Ok)
-    }
-
-    /// Whether a stage that the folder holds is finished, or can go on here.
-    pub fn accepts<S: Stage>(&self, stage: &S, saved: &Saved<S>) -> bool {
-        saved.schedule().pending().is_empty() || self.fits(stage, &saved.plan)
-    }
-
-    fn fits<S: Stage>(&self, stage: &S, plan: &S::Plan) -> bool {
-        stage.cost(plan).memory <= self.now.memory
-    }
-}
 
 /// The owner of a run folder.
 pub struct Runner<'a> {
@@ -64,14 +35,60 @@ pub struct Runner<'a> {
     pub early_shards: &'static [&'static str],
     /// What each stage so far took.
     pub usage: Vec<StageUsage>,
-    pub lock: &'a Lock,
+    /// None where the stages are no command's, and the manifest is not to tell of them.
+    pub lock: Option<&'a Lock>,
+    step: &'static str,
+    is_reading_inputs: bool,
 }
 
-fn usage_path(stage_dir: &StageDir) -> PathBuf {
-    stage_dir.folder.join("usage.json")
+/// Why a stage must run again, if the folder holds it as `old`.
+fn changes(old: &StageManifest, version: u32, identity: &Value) -> String {
+    if old.version != version {
+        return "this release of djcane computes it differently".into();
+    }
+    let fields = identity.as_object().into_iter().flatten();
+    let changed: Vec<_> = fields.filter(|&(name, value)| old.identity[name] != *value).collect();
+    if changed.iter().any(|(_, value)| value.is_object() || value.is_array()) {
+        return "its input has changed".into();
+    }
+    let describe = |(name, value): (&String, &Value)| {
+        format!("{} is {value}, not {}", name.replace('_', "-"), old.identity[name])
+    };
+    changed.into_iter().map(describe).collect::<Vec<_>>().join(", ")
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    /// A runner with no workers, and an empty manifest that it does not write.
+    pub fn new(folder: RunFolder, budget: Budget, limits: Limits, progress: &'a Progress) -> Self {
+        Self {
+            folder,
+            manifest: RunManifest::default(),
+            budget,
+            planner: Planner { now: limits, earlier: None },
+            progress,
+            workers: None,
+            check: Check::Full,
+            early_shards: &[],
+            usage: Vec::new(),
+            lock: None,
+            step: "",
+            is_reading_inputs: false,
+        }
+    }
+
+    /// Runs `stages` that read the user's files which were just hashed. Nothing is committed once
+    /// such a file has changed, since a stage is named after the content that was hashed.
+    pub fn reading_inputs<T>(&mut self, stages: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.lock.is_some() {
+            self.manifest.input_files.save(&self.folder.input_files())?;
+        }
+        self.is_reading_inputs = true;
+        let result = stages(self);
+        self.is_reading_inputs = false;
+        self.manifest.input_files.finish_reading();
+        result
+    }
+
     pub fn publisher(&mut self) -> Publisher<'_> {
         Publisher { folder: &self.folder, manifest: &mut self.manifest, progress: self.progress }
     }
@@ -79,6 +96,10 @@ impl Runner<'_> {
     /// Notes that the command has reached a stage. One that it passed under the same name, as each
     /// trial of an evaluation does, has served its purpose.
     fn reach(&mut self, name: &str, key: &str) -> Result<()> {
+        let planned = &mut self.manifest.attempt.planned;
+        if planned.iter().all(|stage| stage.name != name) {
+            planned.push(PlannedStage { name: name.into(), step: self.step.into(), seconds: None });
+        }
         let stages = &mut self.manifest.attempt.stages;
         let passed = stages.iter().position(|(other, _)| other == name).map(|at| stages.remove(at));
         stages.push((name.into(), key.into()));
@@ -94,17 +115,16 @@ impl Runner<'_> {
         self.manifest.attempt.stages.iter().any(|(_, reached)| reached == key)
     }
 
-    /// Says why a stage that the folder holds in another version must run again.
-    fn explain(&self, name: &str, identity: &Value) -> Result<()> {
-        let family = saved::family(name);
-        let mut keys = self.folder.keys().into_iter();
-        let other = keys.find(|key| key.starts_with(&family) && !self.is_reached(key));
-        let manifest = other
-            .map(|key| StageManifest::read(&self.folder.stage_dir(&key)))
-            .transpose()?
-            .flatten();
-        if let Some(manifest) = manifest.filter(|manifest| manifest.identity != *identity) {
-            self.progress.note(format!("redoing {name}: {}", manifest.changes(identity)));
+    /// Says why a stage that the folder holds with another identity must run again.
+    fn explain<S: Stage>(&self, name: &str, identity: &Value) -> Result<()> {
+        let is_like = |key: &String| saved::stage_name(key) == S::NAME && !self.is_reached(key);
+        for key in self.folder.keys().into_iter().filter(is_like) {
+            let old = self.folder.stage_dir(&key).manifest()?.unwrap_or_default();
+            if old.name == name && (old.version, &old.identity) != (S::VERSION, identity) {
+                let why = changes(&old, S::VERSION, identity);
+                self.progress.note(format!("redoing {name}: {why}"));
+                break;
+            }
         }
         Ok(())
     }
@@ -124,18 +144,21 @@ impl Runner<'_> {
             Some(_) => {
                 self.progress.note(format!("restarting {name}: its saved plan needs more memory"))
             }
-            None => self.explain(name, &identity)?,
+            None => self.explain::<S>(name, &identity)?,
         }
         let saved = Saved::fresh(stage, self.planner.plan(stage)?);
         self.folder.discard(key)?;
         fs::create_dir_all(&stage_dir.folder).at(&stage_dir.folder)?;
         let manifest = StageManifest {
+            name: name.into(),
+            version: S::VERSION,
             identity,
             plan: record::to_json(&saved.plan)?,
             tasks: saved.tasks.len(),
+            work: saved.work(0..saved.tasks.len()),
         };
-        record::write(&StageManifest::path(&stage_dir), &manifest)?;
-        file::sync_folder(&self.folder.stages())?;
+        record::write(&stage_dir.manifest_path(), &manifest)?;
+        file::sync_path(&self.folder.stages())?;
         Ok(saved)
     }
 
@@ -180,32 +203,22 @@ impl Runner<'_> {
         pending: &[usize],
     ) -> Result<()> {
         let Some(workers) = self.workers.filter(|_| S::DISTRIBUTED) else {
-            let (task, memory) = ((&saved.tasks[..], pending[0]), self.budget.working());
-            let receipt = stage_dir.run((stage, &saved.plan), task, memory, self.progress)?;
+            let inputs = self.is_reading_inputs.then_some(&self.manifest.input_files);
+            let task = (&saved.tasks[..], pending[0]);
+            let memory = self.budget.working();
+            let receipt =
+                stage_dir.run_reading(inputs, (stage, &saved.plan), task, memory, self.progress)?;
             saved.accept(receipt);
             return Ok(());
         };
         let round = cluster::round(&saved.tasks, &saved.schedule(), pending);
-        let (stage, plan) = (record::to_json(stage)?, record::to_json(&saved.plan)?);
-        let memory = self.budget.total() as u64;
-        let order = TaskSpec {
-            kind: S::NAME.into(),
-            stage,
-            plan,
-            stage_dir: stage_dir.clone(),
-            memory,
-            task: 0,
-        };
-        let (tasks, progress) = (&saved.tasks, self.progress);
+        let spec = TaskSpec::new(stage, &saved.plan, stage_dir, self.budget)?;
         let done = |orders: &[usize]| {
-            progress.advance(orders.iter().map(|&at| tasks[round[at]].work).sum())
+            self.progress.advance(saved.work(orders.iter().map(|&at| round[at])))
         };
-        workers.run(&order.issue(&round, &self.folder)?, &done)?;
+        workers.run(&spec.issue(&round, &self.folder)?, &done)?;
         for task in round {
-            saved.accept(stage_dir.receipt(task).ok_or_else(|| {
-                let folder = self.folder.root.display();
-                Error::failed(format!("a worker left no result: do all of them share {folder}?"))
-            })?);
+            saved.accept(cluster::await_receipt(stage_dir, task, self.progress)?);
         }
         folder::remove_folder(&self.folder.orders())
     }
@@ -217,7 +230,8 @@ impl Runner<'_> {
         stage_dir: &StageDir,
         usage: &mut StageUsage,
     ) -> Result<()> {
-        let (name, total) = (usage.name.clone(), saved.tasks.iter().map(|task| task.work).sum());
+        let name = usage.name.clone();
+        let total = saved.work(0..saved.tasks.len());
         let mut pending = saved.schedule().pending();
         if !saved.damaged.is_empty() {
             self.progress.note(format!(
@@ -231,22 +245,28 @@ impl Runner<'_> {
                 saved.tasks.len()
             ));
         }
-        self.manifest.write(&self.folder)?;
+        if self.lock.is_some() {
+            self.manifest.write(&self.folder)?;
+        }
         [&stage_dir.folder, &stage_dir.scratch]
             .into_iter()
             .try_for_each(|at| folder::remove_partial_files(at))?;
         self.progress.start(&name, total);
         while !pending.is_empty() {
-            self.progress
-                .set_done(total - pending.iter().map(|&task| saved.tasks[task].work).sum::<u64>());
+            self.progress.set_done(total - saved.work(pending.iter().copied()));
             Self::retire(saved, stage_dir)?;
-            usage::measure(usage, || self.advance(stage, saved, stage_dir, &pending))?;
-            self.lock.check()?;
+            let progress = self.progress;
+            let tell_share = || {
+                file::write_disposable(&stage_dir.share_path(), &progress.share_done()).ok();
+            };
+            usage::measure(usage, tell_share, || self.advance(stage, saved, stage_dir, &pending))?;
+            self.lock.map_or(Ok(()), Lock::check)?;
             pages::trim();
-            file::write_disposable(&usage_path(stage_dir), &*usage)?;
+            file::write_disposable(&stage_dir.usage_path(), &*usage)?;
             self.show_shards(&name, saved, stage_dir)?;
             pending = saved.schedule().pending();
         }
+        file::remove(&stage_dir.share_path())?;
         self.progress.finish(&name, usage.seconds);
         Ok(())
     }
@@ -256,12 +276,13 @@ impl Driver for Runner<'_> {
     fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output> {
         self.progress.check()?;
         let identity = record::identity(&stage)?;
-        let key = saved::key(name, &identity);
-        let (stage_dir, is_repeat) = (self.folder.stage_dir(&key), self.is_reached(&key));
+        let key = saved::key::<S>(&identity);
+        let stage_dir = self.folder.stage_dir(&key);
+        let is_repeat = self.is_reached(&key);
         let mut saved = self.prepare(name, &key, &stage, identity)?;
         self.reach(name, &key)?;
         let reused = saved.schedule().pending().is_empty();
-        let earlier = file::read_json(&usage_path(&stage_dir)).unwrap_or_default();
+        let earlier = file::read_json(&stage_dir.usage_path())?.unwrap_or_default();
         let mut usage = StageUsage { name: name.into(), reused, ..earlier };
         if !reused {
             self.complete(&stage, &mut saved, &stage_dir, &mut usage)?;
@@ -278,13 +299,8 @@ impl Driver for Runner<'_> {
         self.usage.extend((!is_repeat).then_some(usage));
         stage.output(&saved.plan, &saved.files(&stage_dir))
     }
-}
 
-/// A driver that puts the name of a step before the names of its stages.
-pub struct Within<'a, D>(pub &'a str, pub &'a mut D);
-
-impl<D: Driver> Driver for Within<'_, D> {
-    fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output> {
-        self.1.stage(&format!("{}: {name}", self.0), stage)
+    fn step(&mut self, name: &'static str) {
+        self.step = name;
     }
 }

@@ -1,63 +1,27 @@
 //! What a run folder already holds of one stage.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::record;
 use super::schedule::Schedule;
-use super::stage::{Files, Retention, Stage, Task, TaskOutput};
+use super::stage::{Files, Retention, Stage, Task};
 use super::stage_dir::{Receipt, StageDir};
+use super::task::TaskOutput;
 use crate::error::Result;
 use crate::progress::Progress;
-use crate::storage::file::{Check, FileRef, digest_of};
+use crate::storage::file::{Check, Checksum, FileRef, digest_of};
 
-/// A stage's name without the step that it serves, as in "hold-out: walks".
-fn bare(name: &str) -> &str {
-    name.rsplit(": ").next().unwrap_or(name)
+/// The name of the folder of a stage with these settings and inputs.
+pub fn key<S: Stage>(identity: &Value) -> String {
+    let digest = digest_of(&format!("{} {} {identity}", S::NAME, S::VERSION));
+    format!("{}.v{}.{}", S::NAME, S::VERSION, &digest[..20])
 }
 
-/// The name of the folder of a stage with this identity.
-pub fn key(name: &str, identity: &Value) -> String {
-    format!("{}{}", family(name), &digest_of(&identity.to_string())[..20])
-}
-
-/// How the keys of all stages of that name begin.
-pub fn family(name: &str) -> String {
-    bare(name).to_lowercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-") + "."
-}
-
-/// What a stage writes down before its first task.
-#[derive(Serialize, Deserialize)]
-pub struct StageManifest {
-    /// Its settings and the digests of its inputs.
-    pub identity: Value,
-    pub plan: Value,
-    pub tasks: usize,
-}
-
-impl StageManifest {
-    pub fn path(stage_dir: &StageDir) -> PathBuf {
-        stage_dir.folder.join("stage.json")
-    }
-
-    pub fn read(stage_dir: &StageDir) -> Result<Option<Self>> {
-        record::read(&Self::path(stage_dir))
-    }
-
-    /// The settings and inputs in which `identity` differs, in words.
-    pub fn changes(&self, identity: &Value) -> String {
-        let fields = identity.as_object().into_iter().flatten();
-        let changed = fields.filter(|&(name, value)| self.identity[name] != *value);
-        let describe = |(name, value): (&String, &Value)| match value {
-            Value::Object(_) | Value::Array(_) => format!("its {} changed", name.replace('_', " ")),
-            _ => format!("{} is {value}, not {}", name.replace('_', "-"), self.identity[name]),
-        };
-        changed.map(describe).collect::<Vec<_>>().join(", ")
-    }
+/// The [`Stage::NAME`] in a key.
+pub fn stage_name(key: &str) -> &str {
+    key.split('.').next().unwrap_or(key)
 }
 
 /// A stage's plan, and the files of it that exist and are whole.
@@ -83,15 +47,16 @@ impl<S: Stage> Saved<S> {
         check: Check,
         progress: &Progress,
     ) -> Result<Option<Self>> {
-        let plan = StageManifest::read(stage_dir)?
-            .and_then(|manifest| serde_json::from_value(manifest.plan).ok());
+        let plan =
+            stage_dir.manifest()?.and_then(|manifest| serde_json::from_value(manifest.plan).ok());
         let Some(mut saved) = plan.map(|plan| Self::fresh(stage, plan)) else { return Ok(None) };
-        let receipts: Vec<_> = (0..saved.tasks.len()).map(|task| stage_dir.receipt(task)).collect();
+        let receipts = (0..saved.tasks.len()).map(|task| stage_dir.receipt(task));
+        let receipts = receipts.collect::<Result<Vec<_>>>()?;
         let vouched: Vec<_> = (saved.tasks.iter().zip(&receipts))
             .flat_map(|(task, receipt)| task.outputs.iter().map(move |file| (file, receipt)))
             .filter_map(|(file, receipt)| Some((file, receipt.as_ref()?.files.get(&file.name)?)))
             .collect();
-        let holds = |(file, checksum): &(&TaskOutput, &crate::storage::file::Checksum)| {
+        let holds = |(file, checksum): &(&TaskOutput, &Checksum)| {
             checksum.holds(&stage_dir.path(&file.name, file.retention), check, progress)
         };
         let verdicts = vouched.par_iter().map(holds).collect::<Result<Vec<_>>>()?;
@@ -114,6 +79,11 @@ impl<S: Stage> Saved<S> {
             .filter(|file| self.whole.contains_key(&file.name))
             .for_each(|file| schedule.add(file));
         schedule
+    }
+
+    /// The work of these tasks.
+    pub fn work(&self, tasks: impl IntoIterator<Item = usize>) -> u64 {
+        tasks.into_iter().map(|task| self.tasks[task].work).sum()
     }
 
     /// Records the files of a finished task.

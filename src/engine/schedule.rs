@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 
-use super::stage::{Retention, Task, TaskOutput};
+use super::task::{Retention, Task, TaskOutput};
 
 /// The state of a stage's tasks.
 pub struct Schedule<'a> {

@@ -2,19 +2,19 @@
 //! path.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use super::context::TaskContext;
+pub use super::task::{Retention, Task};
 use crate::error::Result;
 use crate::storage::file::FileRef;
 
-/// A step of a run.
+/// A part of a run, whose tasks write files.
 ///
-/// Its serialised form is its identity: the settings and the input files that decide its output.
-/// A change to any of them makes it another stage.
+/// Its identity is its name, its version and its serialised form: the settings and the input files
+/// that decide its output. A change to any of them makes it another stage.
 pub trait Stage: Serialize + Sync {
     /// The choices that depend on the budget. They are saved, and fix the output's bytes.
     type Plan: Serialize + DeserializeOwned + Sync;
@@ -70,78 +70,6 @@ pub struct Cost {
     pub seconds: f64,
 }
 
-/// How long a file is needed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Retention {
-    /// It is the stage's output.
-    Kept,
-    /// It stays in the run folder until no loss of scratch files can call for it again.
-    Checkpoint,
-    /// It lies in the scratch folder until its readers are done.
-    Scratch,
-    /// It lies in the run folder until its own task ends. That task keeps a
-    /// [journal](super::journal).
-    Draft,
-}
-
-/// A file that a task writes.
-#[derive(Clone, Debug)]
-pub struct TaskOutput {
-    /// Its name, unique in the stage.
-    pub name: String,
-    /// How long it is needed.
-    pub retention: Retention,
-    /// An upper bound on its size.
-    pub bytes: usize,
-}
-
-/// The unit of cluster work, which ends in a checkpoint.
-#[derive(Clone, Debug)]
-pub struct Task {
-    /// Its size, in the unit that it reports to [`crate::progress::Progress::advance`].
-    pub work: u64,
-    /// The files of this stage that it reads.
-    pub reads: Vec<String>,
-    /// More of them, in a long list that neighbouring tasks share.
-    pub shared_reads: Arc<[String]>,
-    /// The files that it writes.
-    pub outputs: Vec<TaskOutput>,
-}
-
-impl Task {
-    /// A task of that much work.
-    pub fn new(work: usize) -> Self {
-        Self {
-            work: work as u64,
-            reads: Vec::new(),
-            shared_reads: Arc::default(),
-            outputs: Vec::new(),
-        }
-    }
-
-    /// Adds files that it reads.
-    pub fn reads(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.reads.extend(names.into_iter().map(Into::into));
-        self
-    }
-
-    /// Sets the list of files that it shares with its neighbours.
-    pub fn reads_like_others(self, names: &Arc<[String]>) -> Self {
-        Self { shared_reads: Arc::clone(names), ..self }
-    }
-
-    /// Every file of this stage that it reads.
-    pub fn inputs(&self) -> impl Iterator<Item = &str> {
-        self.reads.iter().chain(&*self.shared_reads).map(String::as_str)
-    }
-
-    /// Adds a file that it writes.
-    pub fn writes(mut self, name: impl Into<String>, retention: Retention, bytes: usize) -> Self {
-        self.outputs.push(TaskOutput { name: name.into(), retention, bytes });
-        self
-    }
-}
-
 /// The output files of a stage; none in a forecast.
 #[derive(Clone, Debug, Default)]
 pub struct Files(pub BTreeMap<String, FileRef>);
@@ -158,10 +86,22 @@ impl Files {
     }
 }
 
-/// Runs stages, or only forecasts them. A step made of several stages is written once, against
+/// Runs stages, or only forecasts them. Work of several stages is written once, against
 /// this.
 pub trait Driver {
     /// The output of `stage`, reused if it exists. `name` is what the user sees, and is unique in
     /// a run.
     fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output>;
+
+    /// Says to which of the user's few steps the next stages belong.
+    fn step(&mut self, _name: &'static str) {}
+}
+
+/// A driver that puts a prefix before the names of its stages, and keeps them in one step.
+pub struct Within<'a, D>(pub &'a str, pub &'a mut D);
+
+impl<D: Driver> Driver for Within<'_, D> {
+    fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output> {
+        self.1.stage(&format!("{}: {name}", self.0), stage)
+    }
 }

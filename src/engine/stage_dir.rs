@@ -1,29 +1,39 @@
-//! A stage's folder, and the commit of one task into it.
-//!
-//! A task writes each file under a temporary name, syncs it and renames it. Its receipt, which
-//! lists the files with their hashes, goes last and in the same way. So a file counts only once a
-//! receipt vouches for it. Two copies of a task write the same bytes, and need no lock. A task that
-//! keeps a [journal](super::journal) writes in place instead, and so runs only in the folder's owner.
+//! A stage's folder: its name, its manifest and its tasks' receipts.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::PathBuf;
-use std::time::Instant;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::stage::{Retention, Stage, Task, TaskContext};
-use crate::error::{AtPath, Error, Result};
-use crate::progress::Progress;
-use crate::storage::file::{self, Checksum};
+use super::record;
+use super::task::Retention;
+use crate::error::Result;
+use crate::storage::file::{self, Checksum, folder_of};
+
+/// What a stage writes down before its first task.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StageManifest {
+    /// What the user saw it called.
+    pub name: String,
+    pub version: u32,
+    /// Its settings and the digests of its inputs.
+    pub identity: Value,
+    pub plan: Value,
+    pub tasks: usize,
+    /// The work of all its tasks.
+    pub work: u64,
+}
 
 /// Proof that a task finished.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Receipt {
-    /// Its files.
     pub files: BTreeMap<String, Checksum>,
     /// How long it took.
     pub seconds: f64,
+    #[serde(default)]
+    pub work: u64,
 }
 
 /// Where a stage's files lie.
@@ -36,43 +46,52 @@ pub struct StageDir {
 }
 
 impl StageDir {
+    /// The stage that wrote the kept file at `path`.
+    pub fn holding(path: &Path) -> Self {
+        Self { folder: folder_of(path).into(), scratch: PathBuf::new() }
+    }
+
+    /// The name of its folder.
+    pub fn key(&self) -> String {
+        self.folder.file_name().unwrap_or_default().display().to_string()
+    }
+
     /// Where a file of the stage lies.
     pub fn path(&self, name: &str, retention: Retention) -> PathBuf {
         if retention == Retention::Scratch { &self.scratch } else { &self.folder }.join(name)
     }
 
-    /// Where the receipt of a task lies.
+    pub fn manifest_path(&self) -> PathBuf {
+        self.folder.join("stage.json")
+    }
+
+    /// Its manifest, unless that is missing or damaged.
+    pub fn manifest(&self) -> Result<Option<StageManifest>> {
+        record::read(&self.manifest_path())
+    }
+
+    /// What its tasks took, for metrics.json.
+    pub fn usage_path(&self) -> PathBuf {
+        self.folder.join("usage.json")
+    }
+
+    /// How much of it a live process has done, for `status`.
+    pub fn share_path(&self) -> PathBuf {
+        self.folder.join("share.json")
+    }
+
     pub fn receipt_path(&self, task: usize) -> PathBuf {
         self.folder.join(format!("task-{task}.json"))
     }
 
     /// The receipt of a task, unless it is missing or damaged.
-    pub fn receipt(&self, task: usize) -> Option<Receipt> {
-        file::read_json(&self.receipt_path(task)).ok()
+    pub fn receipt(&self, task: usize) -> Result<Option<Receipt>> {
+        file::read_json(&self.receipt_path(task))
     }
 
-    /// Runs and commits one task.
-    pub fn run<S: Stage>(
-        &self,
-        (stage, plan): (&S, &S::Plan),
-        (tasks, index): (&[Task], usize),
-        memory: usize,
-        progress: &Progress,
-    ) -> Result<Receipt> {
-        let started = Instant::now();
-        progress.check()?;
-        fs::create_dir_all(&self.scratch).at(&self.scratch)?;
-        let ctx = TaskContext::new(self, (tasks, index), memory, progress);
-        stage.run(plan, index, &ctx)?;
-        let mut files = ctx.committed();
-        let (drafts, outputs): (Vec<_>, Vec<_>) =
-            tasks[index].outputs.iter().partition(|output| output.retention == Retention::Draft);
-        if let Some(missing) = outputs.iter().find(|output| !files.contains_key(&output.name)) {
-            return Err(Error::failed(format!("a task did not write {}", missing.name)));
-        }
-        files.retain(|name, _| drafts.iter().all(|draft| draft.name != *name));
-        let receipt = Receipt { files, seconds: started.elapsed().as_secs_f64() };
-        file::write_json(&self.receipt_path(index), &receipt)?;
-        Ok(receipt)
+    /// The receipts of its finished tasks.
+    pub fn receipts(&self) -> Result<Vec<Receipt>> {
+        let tasks = self.manifest()?.map_or(0, |manifest| manifest.tasks);
+        (0..tasks).filter_map(|task| self.receipt(task).transpose()).collect()
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::engine::usage::StageUsage;
 use crate::{classify, content};
 
 /// The scores and costs of a run: metrics.json.
@@ -73,21 +74,4 @@ pub struct ClassScores {
     pub f1: f64,
     /// Its members among the scored nodes.
     pub nodes: usize,
-}
-
-/// What one stage took, over all the sittings that ended in a checkpoint.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct StageUsage {
-    /// The stage.
-    pub name: String,
-    /// Its time by the clock.
-    pub seconds: f64,
-    /// The most resident memory of the process while it ran, in bytes.
-    pub peak_memory: u64,
-    /// The bytes that it read from files, cached or not; mapped files are not counted.
-    pub bytes_read: u64,
-    /// The bytes that it wrote to files.
-    pub bytes_written: u64,
-    /// Whether an earlier command had finished it.
-    pub reused: bool,
 }

@@ -1,11 +1,9 @@
-//! The settings that decide the vectors and the predictions, and their defaults.
+//! The settings that decide the vectors and the predictions, as the user gives them.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::classify::Classifier;
-use crate::content;
-use crate::data::csr::Shape;
 use crate::error::{Error, Result};
 use crate::structure::skipgram::MOST_WINDOW;
 use crate::structure::walk::Guidance;
@@ -20,7 +18,7 @@ pub(crate) const MOST_PARTITIONS: usize = 64;
 pub enum Walk {
     /// Uniform steps
     Deepwalk,
-    /// Steps biased by --p and --q
+    /// Steps biased by p and q
     Node2vec,
     /// Steps biased by the training labels
     Guided,
@@ -110,44 +108,11 @@ pub struct Method {
 impl Method {
     /// The kind of walk.
     pub fn walk(&self) -> Walk {
-        let is_biased = self.p.or(self.q).is_some();
-        self.walk.unwrap_or(if is_biased { Walk::Node2vec } else { Walk::Deepwalk })
-    }
-
-    /// A node needs more walks the more neighbours it has. But Skip-gram's time grows with them,
-    /// and their gain fades as the labels grow many.
-    pub(crate) fn num_walks(&self, graph: Shape) -> usize {
-        self.num_walks.unwrap_or(match graph.nodes {
-            ..=1_000_000 => {
-                (graph.arcs / 3).min(5_000_000).div_ceil(graph.nodes.max(1)).clamp(5, 20)
-            }
-            1_000_001..=10_000_000 => 2,
-            _ => 1,
-        })
-    }
-
-    pub(crate) fn walk_length(&self) -> usize {
-        self.walk_length.unwrap_or(40)
-    }
-
-    pub(crate) fn window_size(&self) -> usize {
-        self.window_size.unwrap_or(if self.walk().crosses_attributes() { 5 } else { 10 })
-    }
-
-    pub(crate) fn content(&self) -> Option<content::Method> {
-        match self.content.unwrap_or(Content::Pca) {
-            Content::Autoencoder => Some(content::Method::Autoencoder),
-            Content::Pca => Some(content::Method::Pca),
-            Content::None => None,
-        }
-    }
-
-    pub(crate) fn classifier(&self) -> Classifier {
-        self.classifier.unwrap_or(Classifier::Auto)
+        self.resolve().walk
     }
 
     pub(crate) fn seed(&self) -> u64 {
-        self.seed.unwrap_or(0)
+        self.resolve().seed
     }
 
     /// Drops the settings of methods that `flags` replaces.
@@ -156,13 +121,13 @@ impl Method {
         if chooses_walk && flags.walk() != self.walk() {
             (self.walk, self.p, self.q, self.guidance) = <_>::default();
         }
-        if flags.content().is_none() {
+        if flags.content == Some(Content::None) {
             self.content_dimensions = None;
         }
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        for (flag, value, range) in [
+        for (name, value, range) in [
             ("`num-walks`", self.num_walks, 1..=100_000),
             ("`walk-length`", self.walk_length, 2..=GROUP_TOKENS),
             ("`window-size`", self.window_size, 1..=MOST_WINDOW),
@@ -174,7 +139,7 @@ impl Method {
         ] {
             if value.is_some_and(|value| !range.contains(&value)) {
                 let (least, most) = range.into_inner();
-                return Err(Error::invalid(format!("{flag} must be from {least} to {most}")));
+                return Err(Error::invalid(format!("{name} must be from {least} to {most}")));
             }
         }
         if self.p.iter().chain(&self.q).any(|bias| !(1e-6..=1e6).contains(bias)) {
@@ -184,7 +149,7 @@ impl Method {
             "`p` and `q` are used only by `walk` node2vec"
         } else if self.walk() != Walk::Guided && self.guidance.is_some() {
             "guidance is used only by `walk` guided"
-        } else if self.content().is_none() && self.content_dimensions.is_some() {
+        } else if self.content == Some(Content::None) && self.content_dimensions.is_some() {
             "`content-dimensions` is not used with `content` none"
         } else {
             return self.guidance.unwrap_or_default().check();

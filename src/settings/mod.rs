@@ -1,6 +1,7 @@
 //! Everything that a user can set, from a pipeline file and from flags.
 
 pub(crate) mod method;
+pub(crate) mod resolved;
 pub(crate) mod resources;
 
 use std::collections::BTreeSet;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use self::method::Method;
+pub(crate) use self::resolved::Resolved;
 use self::resources::Resources;
 use crate::error::{Error, Result};
 use crate::input::Inputs;
@@ -48,6 +50,19 @@ pub struct Settings {
     #[arg(skip)]
     #[serde(skip)]
     pub flags: BTreeSet<String>,
+}
+
+/// The last step of a run.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, clap::ValueEnum)]
+pub enum Until {
+    /// Read the files
+    Import,
+    /// Write the walks
+    Walk,
+    /// Write the embeddings
+    Embed,
+    /// Classify, score and report
+    Run,
 }
 
 /// A split by rule. It replaces a data set's own.
@@ -97,13 +112,27 @@ impl Settings {
         [edges, features, text, labels, split, years].into_iter().flatten().chain(single)
     }
 
+    /// Whether they name any file to read.
+    pub fn has_inputs(&self) -> bool {
+        Self { inputs: self.inputs.clone(), ..Self::default() }.paths().next().is_some()
+    }
+
+    /// The same settings for any working directory.
+    pub(crate) fn with_absolute_paths(mut self) -> Result<Self> {
+        for path in self.paths().filter(|path| *path != Path::new("-")) {
+            *path = std::path::absolute(&path).map_err(|error| Error::in_file(path, error))?;
+        }
+        Ok(self)
+    }
+
     /// These settings, with each one that `flags` sets in its place.
     pub fn overridden_by(mut self, flags: &Self) -> Result<Self> {
         self.method.give_way_to(&flags.method);
         if flags.splits() > 0 {
             (self.split, self.inputs.split) = <_>::default();
         }
-        let (mut merged, unset) = (sections(&self)?, sections(&Self::default())?);
+        let mut merged = sections(&self)?;
+        let unset = sections(&Self::default())?;
         for (section, values) in sections(flags)? {
             for (name, value) in values.as_object().into_iter().flatten() {
                 if *value != unset[&section][name] {

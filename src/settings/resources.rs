@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::budget::{Budget, MIB};
+use crate::engine::stage::Limits;
 use crate::error::{Error, Result};
 use crate::math::pages;
 
@@ -37,8 +38,8 @@ fn usable_memory() -> Result<u64> {
     let unknown = |error| {
         Error::invalid(format!("the size of the memory is unknown ({error}): give `memory`"))
     };
-    let (mut system, me) =
-        (System::new().map_err(unknown)?, sysinfo::Pid::from_u32(std::process::id()));
+    let mut system = System::new().map_err(unknown)?;
+    let me = sysinfo::Pid::from_u32(std::process::id());
     system.refresh_memory();
     let nothing = ProcessRefreshKind::nothing();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[me]), false, nothing);
@@ -57,7 +58,7 @@ fn usable_memory() -> Result<u64> {
 
 impl Resources {
     /// The memory budget.
-    pub fn budget(&self) -> Result<Budget> {
+    pub(crate) fn budget(&self) -> Result<Budget> {
         let Some(text) = &self.memory else { return Budget::new(usable_memory()? / 2) };
         let size: ByteSize = text.parse().map_err(|_| {
             Error::invalid(format!("`memory` takes a size such as 512MiB or 2GiB, not {text:?}"))
@@ -70,10 +71,13 @@ impl Resources {
         self.scratch.clone().unwrap_or_else(std::env::temp_dir)
     }
 
-    pub(crate) fn task_seconds(&self) -> Result<f64> {
-        let seconds = Some(self.checkpoint_seconds.unwrap_or(45.0));
-        let seconds = seconds.filter(|seconds| (0.001..1e9).contains(seconds));
-        seconds.ok_or_else(|| Error::invalid("`checkpoint-seconds` must be at least 0.001"))
+    /// What the plans of one process must respect.
+    pub(crate) fn limits(&self, budget: Budget) -> Result<Limits> {
+        let task_seconds = self.checkpoint_seconds.unwrap_or(45.0);
+        if !(0.001..1e9).contains(&task_seconds) {
+            return Err(Error::invalid("`checkpoint-seconds` must be at least 0.001"));
+        }
+        Ok(Limits { memory: budget.working(), task_seconds, spread: 1 })
     }
 
     pub(crate) fn thread_count(&self, budget: Budget) -> usize {
@@ -81,13 +85,30 @@ impl Resources {
         asked.map_or(1, NonZero::get).min(budget.most_threads())
     }
 
-    /// Runs `work` with the budget, on a pool of as many threads as it allows.
-    pub fn run<T: Send>(&self, work: impl FnOnce(Budget) -> Result<T> + Send) -> Result<T> {
-        let budget = self.budget()?;
-        // A large run has a file open for each of its hundreds of stripes. The old limit may do.
+    /// What is in force under `budget`.
+    pub(crate) fn spelled_out(&self, budget: Budget) -> Result<Self> {
+        Ok(Self {
+            memory: Some(format!("{}MiB", budget.total().div_ceil(MIB))),
+            threads: NonZero::new(self.thread_count(budget)),
+            scratch: self.scratch.clone(),
+            checkpoint_seconds: Some(self.limits(budget)?.task_seconds),
+        })
+    }
+
+    /// Suits the whole process to the budget, which nothing else in the library does. It raises the
+    /// limit on open files, since a large run opens hundreds, and has glibc return large freed
+    /// blocks, without which the process may outgrow the budget. Call it before a large job.
+    pub fn tune_process(&self) -> Result<()> {
         let files = getrlimit(Resource::Nofile);
+        // The old limit may do.
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
-        pages::return_freed_blocks_above(budget.total() / 256);
+        pages::return_freed_blocks_above(self.budget()?.total() / 256);
+        Ok(())
+    }
+
+    /// Runs `work` with the budget, on a pool of as many threads as it allows.
+    pub(crate) fn run<T: Send>(&self, work: impl FnOnce(Budget) -> Result<T> + Send) -> Result<T> {
+        let budget = self.budget()?;
         let pool = rayon::ThreadPoolBuilder::new().num_threads(self.thread_count(budget));
         pool.build().map_err(Error::failed)?.install(|| work(budget))
     }

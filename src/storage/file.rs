@@ -1,11 +1,13 @@
 //! Writing a file whole or not at all, and telling later that it is unchanged.
 
 use std::fs::{self, File};
+use std::io::ErrorKind::{NotADirectory, NotFound};
 use std::io::{self, BufReader, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
+use rustix::io::Errno;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
@@ -106,25 +108,23 @@ impl Checksum {
         Ok(Self { bytes: metadata.len(), modified: modified(&metadata), digest: hex(&hasher) })
     }
 
-    /// Whether the file at `path` still has this size and time.
-    pub fn looks_like(&self, path: &Path) -> bool {
-        fs::metadata(path)
-            .is_ok_and(|now| (now.len(), modified(&now)) == (self.bytes, self.modified))
-    }
-
-    /// Whether its time lies more than two seconds back, the coarsest tick of a file system.
-    pub fn is_settled(&self) -> bool {
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
-        i128::from(self.modified) + 2_000_000_000 < now.as_nanos() as i128
-    }
-
-    /// Whether the file at `path` still has this content.
+    /// Whether the file at `path` still has this content. A failure to look is an error.
     pub fn holds(&self, path: &Path, check: Check, progress: &Progress) -> Result<bool> {
-        if check == Check::Quick && self.bytes > BUFFER as u64 && self.looks_like(path) {
+        let now = present(fs::metadata(path)).at(path)?;
+        let Some(now) = now.filter(|now| now.len() == self.bytes) else { return Ok(false) };
+        if check == Check::Quick && self.bytes > BUFFER as u64 && modified(&now) == self.modified {
             return Ok(true);
         }
-        let same_size = fs::metadata(path).is_ok_and(|now| now.len() == self.bytes);
-        Ok(same_size && Self::of(path, progress)?.digest == self.digest)
+        Ok(Self::of(path, progress)?.digest == self.digest)
+    }
+}
+
+/// None for a file that does not exist. Any other failure says nothing about the file, and taking
+/// it for absence would throw finished work away.
+pub fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        result => result.map(Some),
     }
 }
 
@@ -139,21 +139,28 @@ pub fn temporary_in(folder: &Path) -> Result<NamedTempFile> {
     tempfile::Builder::new().prefix(PARTIAL).permissions(mode).tempfile_in(folder).at(folder)
 }
 
-/// Makes the names in `folder` survive a power cut.
-pub fn sync_folder(folder: &Path) -> Result<()> {
-    match File::open(folder).and_then(|folder| folder.sync_all()) {
-        // Some network file systems can't sync a folder, and commit its changes by themselves.
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
-        result => result.at(folder),
-    }
+/// Makes a file survive a power cut, as far as its file system can. SMB shares lack the full sync
+/// that macOS asks for, and some network file systems can't sync a folder at all.
+pub fn sync(file: &File) -> io::Result<()> {
+    let is_unsupported = |error: &io::Error| {
+        let codes = [Errno::NOTSUP, Errno::OPNOTSUPP, Errno::NOTTY, Errno::INVAL];
+        Errno::from_io_error(error).is_some_and(|code| codes.contains(&code))
+    };
+    let synced = match file.sync_all() {
+        Err(error) if is_unsupported(&error) => rustix::fs::fsync(file).map_err(io::Error::from),
+        result => result,
+    };
+    synced.or_else(|error| if is_unsupported(&error) { Ok(()) } else { Err(error) })
+}
+
+/// [Syncs](sync) the file at `path`, or the names in that folder.
+pub fn sync_path(path: &Path) -> Result<()> {
+    File::open(path).and_then(|file| sync(&file)).at(path)
 }
 
 /// Removes a file unless it is already gone.
 pub fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        result => result.at(path),
-    }
+    present(fs::remove_file(path)).map(drop).at(path)
 }
 
 /// Replaces the file at `path` by `bytes`, atomically and durably.
@@ -161,7 +168,7 @@ pub fn write_bytes(path: &Path, bytes: &[u8]) -> Result<()> {
     let mut writer = Writer::create(path, true)?;
     writer.put(bytes)?;
     writer.commit()?;
-    sync_folder(folder_of(path))
+    sync_path(folder_of(path))
 }
 
 /// Replaces the file at `path` by the JSON of `value`, atomically and durably.
@@ -174,7 +181,21 @@ pub fn write_disposable(path: &Path, value: &impl Serialize) -> Result<()> {
     fs::write(path, serde_json::to_vec(value).at(path)?).at(path)
 }
 
-/// Reads one of djcane's JSON files.
-pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_slice(&fs::read(path).at(path)?).at(path)
+/// One of djcane's JSON files, unless it is missing or damaged.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let bytes = present(fs::read(path)).at(path)?;
+    Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_system_without_syncs_is_no_failure() {
+        let (_reader, pipe) = io::pipe().unwrap();
+        let pipe = File::from(std::os::fd::OwnedFd::from(pipe));
+        assert!(pipe.sync_all().is_err());
+        assert!(sync(&pipe).is_ok());
+    }
 }

@@ -9,7 +9,9 @@ use bytemuck::Pod;
 use serde::{Deserialize, Serialize};
 use tempfile::TempPath;
 
-use super::file::{BUFFER, Checksum, folder_of, hash_start, hex, modified, remove, temporary_in};
+use super::file::{
+    BUFFER, Checksum, folder_of, hash_start, hex, modified, present, remove, sync, temporary_in,
+};
 use crate::error::{AtPath, Result};
 use crate::progress::Progress;
 
@@ -83,7 +85,8 @@ impl Writer {
 
     /// Goes on with the file at `path` from `mark`, unless it has changed before there.
     pub(crate) fn reopen(path: &Path, mark: &Mark, progress: &Progress) -> Result<Option<Self>> {
-        let Ok(file) = File::options().read(true).write(true).open(path) else { return Ok(None) };
+        let opened = File::options().read(true).write(true).open(path);
+        let Some(file) = present(opened).at(path)? else { return Ok(None) };
         let hasher = hash_start((&file, path), mark.bytes, progress)?;
         if hex(&hasher) != mark.digest {
             return Ok(None);
@@ -95,10 +98,10 @@ impl Writer {
     /// Gives the file at `path` a copy of its content up to `mark`. Whoever still has the old file
     /// open can then do no harm.
     pub(crate) fn detach(path: &Path, mark: &Mark) -> Result<()> {
-        let Ok(old) = File::open(path) else { return Ok(()) };
+        let Some(old) = present(File::open(path)).at(path)? else { return Ok(()) };
         let mut copy = temporary_in(folder_of(path))?;
         io::copy(&mut old.take(mark.bytes), copy.as_file_mut()).at(path)?;
-        copy.as_file().sync_data().at(path)?;
+        sync(copy.as_file()).at(path)?;
         copy.persist(path).map(drop).map_err(|error| error.error).at(path)
     }
 
@@ -154,7 +157,7 @@ impl Writer {
         let path = &self.path;
         let hashed = self.buffer.into_inner().map_err(|error| error.into_error()).at(path)?;
         if hashed.durable {
-            hashed.file.sync_all().at(path)?;
+            sync(&hashed.file).at(path)?;
         }
         let modified = modified(&hashed.file.metadata().at(path)?);
         if let Some(temporary) = self.temporary {

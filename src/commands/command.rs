@@ -1,22 +1,19 @@
 //! The commands that write to a run folder.
 
-use serde::{Deserialize, Serialize};
-
-use super::publish::{
+use crate::engine::publish::{
     EMBEDDINGS, EVALUATION, IMPORT, LINKS, METRICS, NODES, PREDICTIONS, REPORT, WALKS,
 };
-use crate::commands::run::Until;
+use crate::settings::Until;
 
-/// A command as the manifest knows it. They sort by name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Command {
-    Embed,
-    Evaluate,
     Import,
-    Links,
-    Run,
     Walk,
+    Embed,
+    Run,
+    Evaluate,
+    Links,
+    Update,
 }
 
 impl From<Until> for Command {
@@ -31,8 +28,11 @@ impl From<Until> for Command {
 }
 
 impl Command {
+    /// The commands all of whose work a whole run does.
+    pub const PARTS_OF_RUN: [Self; 4] = [Self::Import, Self::Walk, Self::Embed, Self::Run];
+
     pub fn name(self) -> &'static str {
-        ["embed", "evaluate", "import", "links", "run", "walk"][self as usize]
+        ["import", "walk", "embed", "run", "evaluate", "links", "update"][self as usize]
     }
 
     /// About how far into a run its stages go.
@@ -41,13 +41,8 @@ impl Command {
             Self::Import => Until::Import,
             Self::Walk => Until::Walk,
             Self::Embed | Self::Evaluate | Self::Links => Until::Embed,
-            Self::Run => Until::Run,
+            Self::Run | Self::Update => Until::Run,
         }
-    }
-
-    /// Whether a whole run does all of its work.
-    pub fn is_part_of_run(self) -> bool {
-        !matches!(self, Self::Evaluate | Self::Links)
     }
 
     /// The names that it may publish.
@@ -59,6 +54,7 @@ impl Command {
             Self::Run => &[METRICS, IMPORT, NODES, WALKS, EMBEDDINGS, PREDICTIONS, REPORT],
             Self::Evaluate => &[EVALUATION],
             Self::Links => &[LINKS],
+            Self::Update => &[NODES, EMBEDDINGS, PREDICTIONS],
         }
     }
 }
