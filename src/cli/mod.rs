@@ -66,13 +66,18 @@ impl Context<'_> {
                 "--scheduler needs the command of the Python package, with its `dask` extra",
             )
         };
-        let settings = flags.settings()?;
-        settings.resources.tune_process()?;
+        let mut settings = flags.settings()?;
         let workers = flags
             .scheduler
             .as_ref()
             .map(|address| self.connect.ok_or_else(no_dask)?(address))
             .transpose()?;
+        let resources = &mut settings.resources;
+        if let Some(workers) = &workers {
+            let asked = resources.budget()?.total() as u64;
+            resources.memory = Some(workers.budget(asked, resources.memory.is_none())?.to_string());
+        }
+        resources.tune_process()?;
         let job = Job {
             settings,
             out: flags.out.clone(),

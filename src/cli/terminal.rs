@@ -113,9 +113,18 @@ pub struct Terminal {
 impl Terminal {
     /// Begins to show progress.
     pub fn open() -> Self {
-        let (screen, (close, closed)) = (Screen::default(), bounded(0));
+        Self::open_with(str::to_owned)
+    }
+
+    /// Begins to show progress, with each note as `reword` gives it.
+    pub fn open_with(reword: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
+        let screen = Screen::default();
+        let (close, closed) = bounded(0);
         let listener = screen.clone();
-        let progress = Progress::new(move |event| listener.hear(event));
+        let progress = Progress::new(move |event| match event {
+            Event::Note(note) => listener.hear(Event::Note(&reword(note))),
+            other => listener.hear(other),
+        });
         let watched = progress.clone();
         let ticker = thread::spawn(move || {
             while closed.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {

@@ -95,14 +95,16 @@ impl Finished {
         })
     }
 
-    /// An empty run folder that goes when it is dropped.
-    pub(super) fn temporary_run(&self) -> Result<(TempDir, RunFolder)> {
+    /// A runner on an empty folder, which is removed when it is dropped.
+    pub(super) fn temporary_runner(&self, budget: Budget) -> Result<(TempDir, Runner<'_>)> {
         let parent = self.resources.temporary_folder();
         fs::create_dir_all(&parent).at(&parent)?;
         let temporary = TempDir::with_prefix_in("djcane-", &parent).at(&parent)?;
         let folder = RunFolder::new(temporary.path(), None)?;
-        fs::create_dir_all(folder.stages()).at(&parent)?;
-        Ok((temporary, folder))
+        let mut runner =
+            Runner::new(folder, budget, self.resources.limits(budget)?, &self.progress);
+        runner.is_temporary = true;
+        Ok((temporary, runner))
     }
 
     /// Runs stages in a temporary folder, which is removed when `work` returns.
@@ -111,8 +113,8 @@ impl Finished {
         budget: Budget,
         work: impl FnOnce(&mut Runner) -> Result<T>,
     ) -> Result<T> {
-        let (_temporary, folder) = self.temporary_run()?;
-        work(&mut Runner::new(folder, budget, self.resources.limits(budget)?, &self.progress))
+        let (_temporary, mut runner) = self.temporary_runner(budget)?;
+        work(&mut runner)
     }
 
     /// Takes the run's folder for a `command` that changes these results.

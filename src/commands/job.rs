@@ -110,6 +110,7 @@ impl Job<'_> {
             self.check_unused_settings(&source, command.until())?;
             let caller = (&self.progress, self.workers);
             Session::run(command, folder, (budget, limits), caller, |session| {
+                session.refuse_to_discard_updates()?;
                 let folder = session.runner.folder.clone();
                 let mut recorded = RecordedCommand::new(command, &self.settings, budget)?;
                 recorded.save(&folder)?;

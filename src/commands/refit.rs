@@ -34,14 +34,15 @@ impl Finished {
         }
         self.progress.note("an earlier release made this run, so its classifier is fitted again");
         let Ok(lock) = Lock::take(&self.folder.lock(), &self.progress) else {
-            let (temporary, folder) = self.temporary_run()?;
-            let outcome = self.refit_in(folder, budget)?;
+            let (temporary, runner) = self.temporary_runner(budget)?;
+            let outcome = self.refit(runner)?;
             return Ok(Self { outcome, temporary: Some(Arc::new(temporary)), ..self.clone() });
         };
         let mut manifest = RunManifest::read(&self.folder)?.load_input_files(&self.folder)?;
         self.require_current(&manifest)?;
         let folder = RunFolder::new(self.path(), self.resources.scratch.as_deref())?;
-        let outcome = self.refit_in(folder, budget)?;
+        let limits = self.resources.limits(budget)?;
+        let outcome = self.refit(Runner::new(folder, budget, limits, &self.progress))?;
         lock.check()?;
         manifest.input_files.save(&self.folder.input_files())?;
         manifest.set_refitted(Some(record::to_json(&outcome)?))?;
@@ -49,14 +50,13 @@ impl Finished {
         Ok(Self { outcome, ..self.clone() })
     }
 
-    fn refit_in(&self, folder: RunFolder, budget: Budget) -> Result<Outcome> {
+    fn refit(&self, mut runner: Runner) -> Result<Outcome> {
         let mut outcome = self.outcome.clone();
         let Outcome { embeddings, model: Some(model), method, .. } = &mut outcome else {
             return Ok(outcome);
         };
         self.verify(&(&embeddings, &model.train))?;
-        let mut runner =
-            Runner::new(folder, budget, self.resources.limits(budget)?, &self.progress);
+
         let method = method.resolve();
         model.classified =
             classify::fit(&mut runner, embeddings, &model.train, method.classifier, method.seed)?;

@@ -24,7 +24,6 @@ use crate::outcome::Outcome;
 use crate::report::metrics::Metrics;
 use crate::report::stage::Report;
 pub use crate::settings::Until;
-use crate::upgrade;
 
 /// What a run made.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -118,11 +117,6 @@ impl Outputs {
 }
 
 impl Session<'_> {
-    /// The results that the folder holds.
-    fn outcome(&self) -> Result<Option<Outcome>> {
-        upgrade::stored_outcome(&self.runner.manifest, &self.runner.folder)
-    }
-
     /// Refuses an input that has come out empty, where going on would lose results or ignore it.
     fn check_empty_tables(&self, steps: &Steps, until: Until) -> Result<()> {
         let tables = steps.tables;

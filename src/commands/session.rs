@@ -25,6 +25,7 @@ use crate::error::{AtPath, Error, Result};
 use crate::outcome::Outcome;
 use crate::progress::Progress;
 use crate::settings::Until;
+use crate::upgrade;
 
 /// A command that owns its folder.
 pub(crate) struct Session<'a> {
@@ -68,6 +69,23 @@ impl Session<'_> {
         let end = result.as_ref().map_or_else(Error::to_string, |_| "finished".into());
         log::write(&log_file, &format!("djcane {}: {end}", command.name()));
         result
+    }
+
+    /// The results that the folder holds.
+    pub fn outcome(&self) -> Result<Option<Outcome>> {
+        upgrade::stored_outcome(&self.runner.manifest, &self.runner.folder)
+    }
+
+    /// Refuses a command that would replace results which have been updated since.
+    pub fn refuse_to_discard_updates(&self) -> Result<()> {
+        if Command::PARTS_OF_RUN.contains(&self.command)
+            && self.outcome()?.is_some_and(|run| run.updates.count > 0)
+        {
+            let message = "this run has updates, which a new run would discard; choose another \
+                `out`, and give it the updates' files too";
+            return Err(Error::in_file(&self.runner.folder.root, message));
+        }
+        Ok(())
     }
 
     /// Makes this the folder's latest command. Its edges and content have the fingerprint `graph`.

@@ -33,6 +33,12 @@ pub trait Workers: Sync {
     /// second it tells `done` the positions of the newly finished ones, and stops if that fails.
     fn run(&self, orders: &[PathBuf], done: &(dyn Fn(&[usize]) -> Result<()> + Sync))
     -> Result<()>;
+    /// The budget for each of them, given the `asked` one. One that `is_default` may be lowered;
+    /// another that they can't hold is refused.
+    fn budget(&self, asked: u64, _is_default: bool) -> Result<u64> {
+        Ok(asked)
+    }
+
     /// Whether the driver ends after each round, and another begins.
     fn is_detached(&self) -> bool {
         false

@@ -8,7 +8,7 @@
 use std::fs;
 use std::time::Instant;
 
-use super::input_files::InputFiles;
+use super::context::CommitRules;
 use super::stage::{Retention, Stage, Task, TaskContext};
 use super::stage_dir::{Receipt, StageDir};
 use crate::error::{AtPath, Error, Result};
@@ -24,13 +24,13 @@ impl StageDir {
         memory: usize,
         progress: &Progress,
     ) -> Result<Receipt> {
-        self.run_reading(None, planned, (tasks, index), memory, progress)
+        self.run_under(CommitRules::default(), planned, (tasks, index), memory, progress)
     }
 
-    /// [`Self::run`] for a task that may read `inputs`. It commits nothing once they have changed.
-    pub(super) fn run_reading<S: Stage>(
+    /// [`Self::run`], under other rules than the usual.
+    pub(super) fn run_under<S: Stage>(
         &self,
-        inputs: Option<&InputFiles>,
+        rules: CommitRules,
         (stage, plan): (&S, &S::Plan),
         (tasks, index): (&[Task], usize),
         memory: usize,
@@ -39,7 +39,7 @@ impl StageDir {
         let started = Instant::now();
         progress.check()?;
         fs::create_dir_all(&self.scratch).at(&self.scratch)?;
-        let ctx = TaskContext::new(self, (tasks, index), memory, progress, inputs);
+        let ctx = TaskContext::new(self, (tasks, index), memory, progress, rules);
         let result = stage.run(plan, index, &ctx);
         // A file that is being saved may also look malformed, and the change is then the cause.
         ctx.check_inputs().and(result)?;
@@ -54,7 +54,8 @@ impl StageDir {
         }
         let seconds = started.elapsed().as_secs_f64();
         let receipt = Receipt { files, seconds, work: tasks[index].work };
-        file::write_json(&self.receipt_path(index), &receipt)?;
+        let write = if rules.is_temporary { file::write_disposable } else { file::write_json };
+        write(&self.receipt_path(index), &receipt)?;
         Ok(receipt)
     }
 }

@@ -23,14 +23,22 @@ struct Written {
     expects_checkpoints: bool,
 }
 
+/// What the commit of a task must see to.
+#[derive(Clone, Copy, Default)]
+pub(super) struct CommitRules<'a> {
+    /// The user's files, if it reads them. Nothing is committed once they have changed.
+    pub inputs: Option<&'a InputFiles>,
+    /// Whether its files go with the process, and so need no sync.
+    pub is_temporary: bool,
+}
+
 /// What a running task works with.
 pub struct TaskContext<'a> {
     stage_dir: &'a StageDir,
     retentions: BTreeMap<&'a str, Retention>,
     keeps_a_journal: bool,
     written: Mutex<Written>,
-    /// The user's files, if it reads them.
-    inputs: Option<&'a InputFiles>,
+    rules: CommitRules<'a>,
     /// The working memory of this process, which may be more than the plan was made for.
     pub memory: usize,
     /// Where it reports its work, and learns that it should stop.
@@ -38,12 +46,12 @@ pub struct TaskContext<'a> {
 }
 
 impl<'a> TaskContext<'a> {
-    pub(crate) fn new(
+    pub(super) fn new(
         stage_dir: &'a StageDir,
         (tasks, index): (&'a [Task], usize),
         memory: usize,
         progress: &'a Progress,
-        inputs: Option<&'a InputFiles>,
+        rules: CommitRules<'a>,
     ) -> Self {
         let outputs = tasks.iter().flat_map(|task| &task.outputs);
         let retentions: BTreeMap<_, _> =
@@ -55,7 +63,7 @@ impl<'a> TaskContext<'a> {
             retentions,
             keeps_a_journal,
             written: Mutex::default(),
-            inputs,
+            rules,
             memory,
             progress,
         }
@@ -63,7 +71,7 @@ impl<'a> TaskContext<'a> {
 
     /// Fails if what the task has read may not be what its stage is named after.
     pub(super) fn check_inputs(&self) -> Result<()> {
-        self.inputs.map_or(Ok(()), InputFiles::check_unchanged)
+        self.rules.inputs.map_or(Ok(()), InputFiles::check_unchanged)
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -99,6 +107,7 @@ impl<'a> TaskContext<'a> {
     pub fn create(&self, name: &str) -> Result<Writer> {
         let mut written = self.written();
         let durable = match self.retentions[name] {
+            _ if self.rules.is_temporary => false,
             Retention::Kept | Retention::Checkpoint => true,
             Retention::Scratch => false,
             Retention::Draft => written.expects_checkpoints,
@@ -112,7 +121,8 @@ impl<'a> TaskContext<'a> {
 
     /// Ends one of the task's files.
     pub fn commit(&self, writer: Writer) -> Result<()> {
-        let (name, checksum) = (writer.name(), writer.commit()?);
+        let name = writer.name();
+        let checksum = writer.commit()?;
         self.written().committed.insert(name, checksum);
         Ok(())
     }

@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::folder::RunFolder;
 use super::manifest::PlannedStage;
-use super::planner::Planner;
+use super::planner::{Found, Planner};
 use super::record;
-use super::saved::{self, Saved};
+use super::saved::Saved;
 use super::schedule::disk_use;
 use super::stage::{Driver, Files, Limits, Stage, Task};
 use crate::budget::Budget;
@@ -116,14 +116,13 @@ impl<'a> Forecaster<'a> {
 impl Driver for Forecaster<'_> {
     fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output> {
         let identity = record::identity(&stage)?;
-        let key = saved::key::<S>(&identity);
+        let (key, found) =
+            self.planner.find((&stage, &identity), self.folder, |_| Check::Quick, self.progress)?;
         let stage_dir = self.folder.stage_dir(&key);
-        let is_usable = |saved: &Saved<S>| self.planner.accepts(&stage, saved);
-        let saved =
-            match Saved::find(&stage, &stage_dir, Check::Quick, self.progress)?.filter(is_usable) {
-                Some(saved) => saved,
-                None => Saved::fresh(&stage, self.planner.plan(&stage)?),
-            };
+        let saved = match found {
+            Found::Usable(saved) => saved,
+            _ => Saved::fresh(&stage, self.planner.plan(&stage)?),
+        };
         let pending = saved.schedule().pending();
         let cost = stage.cost(&saved.plan);
         let done = pending.is_empty();

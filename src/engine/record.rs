@@ -26,9 +26,15 @@ pub fn to_json(value: &impl Serialize) -> Result<Value> {
 
 /// Replaces the record at `path`, atomically and durably.
 pub fn write(path: &Path, value: &impl Serialize) -> Result<()> {
+    file::write_json(path, &with_hash(value)?)
+}
+
+/// The record of `value`.
+pub fn with_hash(value: &impl Serialize) -> Result<Value> {
     let value = to_json(value)?;
-    let digest = digest_of(&value.to_string());
-    file::write_json(path, &json!({"format": FORMAT, "digest": digest, "value": value}))
+    let mut record = json!({"format": FORMAT, "digest": digest_of(&value.to_string())});
+    record["value"] = value;
+    Ok(record)
 }
 
 /// The record at `path`, unless it is missing or damaged.

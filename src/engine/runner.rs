@@ -5,10 +5,11 @@ use std::fs;
 use serde_json::Value;
 
 use super::cluster::{self, TaskSpec, Workers};
+use super::context::CommitRules;
 use super::folder::{self, RunFolder};
 use super::lock::Lock;
 use super::manifest::{PlannedStage, RunManifest};
-use super::planner::Planner;
+use super::planner::{Found, Planner};
 use super::publish::{Public, Publisher, WALKS};
 use super::record;
 use super::saved::{self, Saved};
@@ -37,6 +38,8 @@ pub struct Runner<'a> {
     pub usage: Vec<StageUsage>,
     /// None where the stages are no command's, and the manifest is not to tell of them.
     pub lock: Option<&'a Lock>,
+    /// Whether the folder goes with the process, so that nothing need be synced.
+    pub is_temporary: bool,
     step: &'static str,
     is_reading_inputs: bool,
 }
@@ -71,6 +74,7 @@ impl<'a> Runner<'a> {
             early_shards: &[],
             usage: Vec::new(),
             lock: None,
+            is_temporary: false,
             step: "",
             is_reading_inputs: false,
         }
@@ -129,25 +133,25 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    /// The stage as the folder holds it, or a new one if there is nothing to go on from.
-    fn prepare<S: Stage>(
-        &self,
-        name: &str,
-        key: &str,
-        stage: &S,
-        identity: Value,
-    ) -> Result<Saved<S>> {
-        let stage_dir = self.folder.stage_dir(key);
-        let check = if self.is_reached(key) { Check::Quick } else { self.check };
-        match Saved::find(stage, &stage_dir, check, self.progress)? {
-            Some(saved) if self.planner.accepts(stage, &saved) => return Ok(saved),
-            Some(_) => {
+    /// The stage's key, and the stage as the folder holds it or, failing that, a new one.
+    fn prepare<S: Stage>(&self, name: &str, stage: &S) -> Result<(String, Saved<S>)> {
+        let identity = record::identity(stage)?;
+        let check = |key: &str| if self.is_reached(key) { Check::Quick } else { self.check };
+        let (key, found) =
+            self.planner.find((stage, &identity), &self.folder, check, self.progress)?;
+        match found {
+            Found::Usable(saved) => return Ok((key, saved)),
+            Found::TooLarge => {
                 self.progress.note(format!("restarting {name}: its saved plan needs more memory"))
             }
-            None => self.explain::<S>(name, &identity)?,
+            Found::Weaker => {
+                self.progress.note(format!("redoing {name}: more memory allows a better result"))
+            }
+            Found::Nothing => self.explain::<S>(name, &identity)?,
         }
+        let stage_dir = self.folder.stage_dir(&key);
         let saved = Saved::fresh(stage, self.planner.plan(stage)?);
-        self.folder.discard(key)?;
+        self.folder.discard(&key)?;
         fs::create_dir_all(&stage_dir.folder).at(&stage_dir.folder)?;
         let manifest = StageManifest {
             name: name.into(),
@@ -157,9 +161,13 @@ impl<'a> Runner<'a> {
             tasks: saved.tasks.len(),
             work: saved.work(0..saved.tasks.len()),
         };
-        record::write(&stage_dir.manifest_path(), &manifest)?;
-        file::sync_path(&self.folder.stages())?;
-        Ok(saved)
+        if self.is_temporary {
+            file::write_disposable(&stage_dir.manifest_path(), &record::with_hash(&manifest)?)?;
+        } else {
+            record::write(&stage_dir.manifest_path(), &manifest)?;
+            file::sync_path(&self.folder.stages())?;
+        }
+        Ok((key, saved))
     }
 
     /// Removes the files that no task will read again.
@@ -204,10 +212,11 @@ impl<'a> Runner<'a> {
     ) -> Result<()> {
         let Some(workers) = self.workers.filter(|_| S::DISTRIBUTED) else {
             let inputs = self.is_reading_inputs.then_some(&self.manifest.input_files);
+            let rules = CommitRules { inputs, is_temporary: self.is_temporary };
             let task = (&saved.tasks[..], pending[0]);
             let memory = self.budget.working();
             let receipt =
-                stage_dir.run_reading(inputs, (stage, &saved.plan), task, memory, self.progress)?;
+                stage_dir.run_under(rules, (stage, &saved.plan), task, memory, self.progress)?;
             saved.accept(receipt);
             return Ok(());
         };
@@ -275,11 +284,9 @@ impl<'a> Runner<'a> {
 impl Driver for Runner<'_> {
     fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output> {
         self.progress.check()?;
-        let identity = record::identity(&stage)?;
-        let key = saved::key::<S>(&identity);
+        let (key, mut saved) = self.prepare(name, &stage)?;
         let stage_dir = self.folder.stage_dir(&key);
         let is_repeat = self.is_reached(&key);
-        let mut saved = self.prepare(name, &key, &stage, identity)?;
         self.reach(name, &key)?;
         let reused = saved.schedule().pending().is_empty();
         let earlier = file::read_json(&stage_dir.usage_path())?.unwrap_or_default();

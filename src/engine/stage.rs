@@ -29,6 +29,12 @@ pub trait Stage: Serialize + Sync {
 
     /// Fits the work into `limits`, or refuses with the budget that would do.
     fn plan(&self, limits: Limits) -> Result<Self::Plan>;
+    /// Whether `plan` gave up quality for want of memory that `roomier` has. The stage is then
+    /// redone, even if it was finished.
+    fn is_weaker(&self, _plan: &Self::Plan, _roomier: &Self::Plan) -> bool {
+        false
+    }
+
     /// What the plan takes.
     fn cost(&self, plan: &Self::Plan) -> Cost;
     /// The tasks, each after those whose files it reads.

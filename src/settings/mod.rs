@@ -46,6 +46,10 @@ pub struct Settings {
     /// What the run may use.
     #[command(flatten, next_help_heading = "Resources")]
     pub resources: Resources,
+    /// Drop the pipeline's value of a setting, such as directed; may be repeated
+    #[arg(long, value_name = "SETTING", help_heading = "Method")]
+    #[serde(skip)]
+    pub unset: Vec<String>,
     /// The names of the settings that came from flags, and not from a pipeline.
     #[arg(skip)]
     #[serde(skip)]
@@ -133,6 +137,13 @@ impl Settings {
         }
         let mut merged = sections(&self)?;
         let unset = sections(&Self::default())?;
+        for name in &flags.unset {
+            let holder = unset.iter().find(|(_, values)| values.get(name).is_some());
+            let unknown =
+                || Error::invalid(format!("`unset` takes the name of a setting, not {name:?}"));
+            let (section, values) = holder.ok_or_else(unknown)?;
+            merged[section][name] = values[name].clone();
+        }
         for (section, values) in sections(flags)? {
             for (name, value) in values.as_object().into_iter().flatten() {
                 if *value != unset[&section][name] {
