@@ -157,8 +157,15 @@ impl<'a> Steps<'a> {
         driver.step("content");
         let features = table.features();
         let width = self.method.content_dimensions(features.profile.rows);
-        content::embed(driver, &features, &table.keys(), kind, Some(width), self.method.seed)
-            .map(Some)
+        content::embed(
+            driver,
+            &features,
+            table.counts.keys.words,
+            kind,
+            Some(width),
+            self.method.seed,
+        )
+        .map(Some)
     }
 
     /// The vectors of both kinds.

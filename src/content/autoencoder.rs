@@ -68,7 +68,7 @@ impl Source<'_> {
     /// and the codes say little. Each is the log-odds of its column's mean target.
     fn output(&self, ctx: &TaskContext) -> Result<Output> {
         let Autoencoder { input, seed, .. } = self.stage;
-        if input.scheme.is_signed() {
+        if input.is_signed() {
             return Ok(Output::Linear);
         }
         let sample = Sample::new(input, OFFSET_ROWS, *seed);
@@ -190,7 +190,7 @@ impl Autoencoder {
         state: &mut State,
         ctx: &TaskContext,
     ) -> Result<()> {
-        let (reader, weighting) = (self.input.features.open()?, self.input.weighting.value()?);
+        let (reader, weighting) = (self.input.features.open()?, self.input.weighting()?);
         let source = Source { stage: self, reader, weighting };
         let (output, mut gradient) = (source.output(ctx)?, Array2::zeros(weights.dim()));
         let step = |message| {

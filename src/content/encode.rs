@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::encoder::Encoder;
 use super::weigh::Weighted;
-use super::weighting::Weighting;
 use crate::budget::{self, THREAD_SCRATCH};
 use crate::data::matrix::{Matrix, tile_rows};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
@@ -90,7 +89,7 @@ impl Stage for Encode {
     }
 
     fn run(&self, &stripes: &usize, index: usize, ctx: &TaskContext) -> Result<()> {
-        let weighting: Weighting = self.input.weighting.value()?;
+        let weighting = self.input.weighting()?;
         let (reader, encoder) = (self.input.features.open()?, Encoder::load(&self.encoder)?);
         let encode = |rows: Range<usize>| {
             let weighted = weighting.apply(&reader.rows(rows.clone())?);

@@ -1,7 +1,8 @@
-//! Turns each node's features into a short dense vector, in three stages: weigh the columns, fit
-//! an encoder on a stream of batches, and encode every row.
+//! Turns each node's features into a short dense vector, in four stages: find the channels,
+//! weigh each, fit an encoder on a stream of batches, and encode every row.
 
 mod autoencoder;
+mod channels;
 mod encode;
 mod encoder;
 mod hashing;
@@ -22,16 +23,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::autoencoder::Autoencoder;
+use self::channels::{Channel, FindChannels};
 use self::encode::CELL_BYTES;
 pub use self::encode::Encode;
 use self::encoder::Encoder;
 use self::pca::Pca;
-use self::weigh::{Weigh, Weighted};
-use self::weighting::Scheme;
+use self::weigh::{Scaled, Weigh, Weighted};
 pub use self::weighting::Weighting;
 use crate::data::features::Features;
 use crate::data::matrix::Matrix;
-use crate::data::strings::Strings;
 use crate::engine::stage::Driver;
 use crate::error::{Error, Result};
 use crate::math::sparse::SparseRows;
@@ -54,8 +54,8 @@ pub struct Embedded {
     pub features: Features,
     /// A row for each row of the features; exactly zero where that is empty.
     pub vectors: Matrix,
-    /// A [`Weighting`].
-    pub weighting: FileRef,
+    /// How each channel is weighted.
+    pub weighting: Vec<Scaled>,
     /// The number of columns after weighting.
     pub columns: usize,
     /// The map from weighted rows to vectors.
@@ -76,15 +76,37 @@ pub struct Summary {
 }
 
 impl Embedded {
+    /// The content of a run folder of format 1, which weighted all columns as one channel.
+    pub fn of_format_1(old: &serde_json::Value) -> Result<Self> {
+        let features = Features::deserialize(&old["features"]).map_err(Error::failed)?;
+        let channel = Channel::whole(&features.profile);
+        let mut new = old.clone();
+        new["weighting"] = serde_json::json!([{"channel": channel, "slots": old["columns"], "scaling": old["weighting"]}]);
+        Self::deserialize(new).map_err(Error::failed)
+    }
+
     /// Loads the weighting.
     pub fn weighting(&self) -> Result<Weighting> {
-        self.weighting.value()
+        self.weighted().weighting()
     }
 
     fn weighted(&self) -> Weighted {
-        let (features, weighting) = (self.features.clone(), self.weighting.clone());
-        let scheme = Scheme::of(&features.profile);
-        Weighted { features, weighting, scheme, columns: self.columns }
+        Weighted {
+            features: self.features.clone(),
+            channels: self.weighting.clone(),
+            columns: self.columns,
+        }
+    }
+
+    /// Encodes other `features`, whose columns are numbered as its own, with nothing refitted.
+    pub fn encode_rows(&self, driver: &mut impl Driver, features: &Features) -> Result<Self> {
+        let other = Self { features: features.clone(), ..self.clone() };
+        let stage = Encode {
+            input: other.weighted(),
+            encoder: self.encoder.clone(),
+            width: self.vectors.width,
+        };
+        Ok(Self { vectors: driver.stage("encode content", stage)?, ..other })
     }
 
     /// The cells of an average weighted row that is not empty.
@@ -118,12 +140,12 @@ fn default_width(rows: usize) -> usize {
     }
 }
 
-/// Makes a vector of `width` columns for each row of `features`. PCA gives no more columns than
-/// it is given.
+/// Makes a vector of `width` columns for each row of `features`, whose first columns are so many
+/// `words`. PCA gives no more columns than it is given.
 pub fn embed(
     driver: &mut impl Driver,
     features: &Features,
-    _names: &Strings,
+    words: usize,
     method: Method,
     width: Option<usize>,
     seed: u64,
@@ -140,7 +162,9 @@ pub fn embed(
             ("PCA", width, Pca::footprint(width))
         }
     };
-    let weigh = Weigh { features: features.clone(), footprint, seed };
+    let channels =
+        driver.stage("find channels", FindChannels { features: features.clone(), words })?;
+    let weigh = Weigh { features: features.clone(), channels, footprint, seed };
     let weighted = driver.stage("weigh content", weigh)?;
     let input = weighted.clone();
     let fitted = match method {
@@ -149,14 +173,14 @@ pub fn embed(
     };
     let encode = Encode { input: weighted.clone(), encoder: fitted.encoder.clone(), width };
     let summary = Summary {
-        method: format!("{}, then {name} to {width} columns", weighted.scheme.name()),
-        hashed_columns: hashing::hashed_columns(profile.columns, weighted.columns),
+        method: format!("{}, then {name} to {width} columns", weighted.describe()),
+        hashed_columns: weighted.hashed_columns(),
         losses: fitted.losses,
     };
     Ok(Embedded {
         vectors: driver.stage("encode content", encode)?,
         features: weighted.features,
-        weighting: weighted.weighting,
+        weighting: weighted.channels,
         columns: weighted.columns,
         encoder: fitted.encoder,
         summary,

@@ -9,7 +9,6 @@ use super::sample::Sample;
 use super::segments::{self, Fitted, Segments};
 use super::subspace::{Moments, PROJECTED_ROWS};
 use super::weigh::{Footprint, Weighted};
-use super::weighting::Weighting;
 use crate::budget;
 use crate::engine::stage::{Cost, Files, Limits, Stage, Task, TaskContext};
 use crate::error::Result;
@@ -131,7 +130,7 @@ impl Pca {
         mut add: impl FnMut(&SparseRows),
     ) -> Result<()> {
         let (sample, reader) = (self.sample(), self.input.features.open()?);
-        let weighting: Weighting = self.input.weighting.value()?;
+        let weighting = self.input.weighting()?;
         let read = |emit: Emit<SparseRows>| {
             let chunk = |step: &usize| sample.read(&reader, &weighting, 0, step % sample.chunks);
             steps.iter().try_for_each(|step| emit(chunk(step)?))

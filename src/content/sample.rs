@@ -62,13 +62,22 @@ impl Sample {
         shuffle: usize,
         chunk: usize,
     ) -> Result<SparseRows> {
-        let order = Permutation::new(self.all_batches, &[self.seed, shuffle as u64]);
-        let nodes = part(self.batches, self.chunks, chunk).flat_map(|position| {
-            let first = order.at(position) * self.batch_rows;
-            (first..first + self.batch_rows).filter_map(|node| u32::try_from(node).ok())
-        });
-        let mut rows = weighting.apply(&reader.select(nodes)?);
+        let mut rows = weighting.apply(&self.read_raw(reader, shuffle, chunk)?);
         drop_empty_rows(&mut rows);
         Ok(rows)
+    }
+
+    /// The rows of that chunk, as they were given.
+    pub fn read_raw(
+        &self,
+        reader: &FeaturesReader,
+        shuffle: usize,
+        chunk: usize,
+    ) -> Result<SparseRows> {
+        let order = Permutation::new(self.all_batches, &[self.seed, shuffle as u64]);
+        reader.select(part(self.batches, self.chunks, chunk).flat_map(|position| {
+            let first = order.at(position) * self.batch_rows;
+            (first..first + self.batch_rows).filter_map(|node| u32::try_from(node).ok())
+        }))
     }
 }

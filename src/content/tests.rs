@@ -64,7 +64,7 @@ fn run(
     width: usize,
 ) -> (Embedded, Array2<f32>) {
     let features = driver.features(rows, columns);
-    let embedded = embed(driver, &features, &<_>::default(), method, Some(width), 1).unwrap();
+    let embedded = embed(driver, &features, 0, method, Some(width), 1).unwrap();
     let vectors = embedded.vectors.open().unwrap().rows(0..rows.rows()).unwrap();
     (embedded, vectors)
 }
@@ -105,7 +105,10 @@ fn dense_values_get_scikit_learns_standardised_components() {
     let values = array![[2020., -1., 0.], [2021., 0.5, 3.], [2025., 2., 1.], [2019., 0., 7.]];
     let mut driver = TestDriver::new(24 * MIB);
     let (embedded, vectors) = run(&mut driver, &sparse(&values), 3, Method::Pca, 8);
-    assert_eq!(embedded.summary.method, "standardised columns, then PCA to 3 columns");
+    assert_eq!(
+        embedded.summary.method,
+        "standardised columns of dense features, then PCA to 3 columns"
+    );
     assert_close(
         &(vectors * 3f32.sqrt()),
         &array![
@@ -151,6 +154,40 @@ fn vectors_keep_the_topics_and_later_rows_get_the_same() {
                 "{losses:?}"
             );
         }
+    }
+}
+
+/// `rows`, each followed by these further cells.
+fn beside(rows: &SparseRows, first: u32, more: impl Fn(usize) -> Vec<f32>) -> SparseRows {
+    let mut joined = SparseRows::default();
+    for index in 0..rows.rows() {
+        let (columns, values) = rows.row(index);
+        columns.iter().zip(values).for_each(|(&column, &value)| joined.push(column, value));
+        (first..).zip(more(index)).for_each(|(column, value)| joined.push(column, value));
+        joined.end_row();
+    }
+    joined
+}
+
+#[test]
+fn dense_columns_beside_words_or_counts_leave_their_weighting_alone() {
+    let counts = documents(600, 1500);
+    let noise = |index: usize| Random::new(&[index as u64]).within(50.0);
+    let signed = beside(&counts, 1500, |index| vec![noise(index), noise(index + 600)]);
+    let year = beside(&counts, 1500, |index| vec![(2000.0 + noise(index)).round()]);
+    for (rows, columns, words) in [(&signed, 1502, 1500), (&signed, 1502, 0), (&year, 1501, 0)] {
+        let mut driver = TestDriver::new(24 * MIB);
+        let features = driver.features(rows, columns);
+        let embedded = embed(&mut driver, &features, words, Method::Pca, Some(16), 1).unwrap();
+        let method = &embedded.summary.method;
+        assert!(
+            method.starts_with("TF-IDF of ") && method.contains("of dense features"),
+            "{method}"
+        );
+        let vectors = embedded.vectors.open().unwrap().rows(0..600).unwrap();
+        assert!(topic_accuracy(&vectors) > 0.95);
+        let again = embedded.encode_rows(&mut driver, &features).unwrap().vectors;
+        assert_eq!(again.open().unwrap().rows(0..600).unwrap(), vectors);
     }
 }
 
@@ -213,10 +250,9 @@ fn a_forecast_reads_no_file() {
     (profile.columns, profile.batch_rows, profile.largest_batch) = (1_000_000, 256, 6000);
     let forecast = |memory| Forecast(Limits { memory, task_seconds: 45.0, spread: 1 });
     for method in [Method::Pca, Method::Autoencoder] {
-        let embedded =
-            embed(&mut forecast(24 * MIB), &features, &<_>::default(), method, None, 1).unwrap();
+        let embedded = embed(&mut forecast(24 * MIB), &features, 0, method, None, 1).unwrap();
         assert_eq!(embedded.vectors.width, 64);
-        let refused = embed(&mut forecast(4 * MIB), &features, &<_>::default(), method, None, 1);
+        let refused = embed(&mut forecast(4 * MIB), &features, 0, method, None, 1);
         assert!(matches!(refused, Err(Error::Memory { .. })));
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::channels::Channel;
 use super::hashing::FeatureHasher;
 use crate::data::features::Profile;
 use crate::math::sparse::SparseRows;
@@ -26,9 +27,16 @@ impl Scheme {
     pub fn of(profile: &Profile) -> Self {
         if 3 * profile.cells >= profile.filled_rows * profile.columns {
             Self::Standardised
-        } else if profile.least < 0.0 {
+        } else {
+            Self::of_sparse(profile.least, profile.fractional)
+        }
+    }
+
+    /// The scheme for sparse values of which this is the `least`.
+    pub fn of_sparse(least: f32, fractional: bool) -> Self {
+        if least < 0.0 {
             Self::Scaled
-        } else if profile.fractional {
+        } else if fractional {
             Self::Damped
         } else {
             Self::TfIdf
@@ -52,9 +60,35 @@ impl Scheme {
     }
 }
 
-/// Turns raw rows into the rows that models read, whose length is one, or one on average.
+/// Turns raw rows into the rows that models read, whose length is about one at most.
+pub struct Weighting(pub(super) Vec<(Channel, Scaling)>);
+
+impl Weighting {
+    /// The weighted form of `raw`: the channels side by side, with ascending columns.
+    pub fn apply(&self, raw: &SparseRows) -> SparseRows {
+        if let [(_, only)] = &self.0[..] {
+            return only.apply(raw);
+        }
+        let parts = self.0.iter().map(|(channel, scaling)| scaling.apply(&channel.select(raw)));
+        let parts: Vec<_> = parts.collect();
+        let mut joined = SparseRows::default();
+        for index in 0..raw.rows() {
+            let mut first = 0;
+            for ((channel, scaling), part) in self.0.iter().zip(&parts) {
+                let (slots, values) = part.row(index);
+                joined.columns.extend(slots.iter().map(|slot| first + slot));
+                joined.values.extend(values.iter().map(|value| value * channel.weight));
+                first += scaling.scales.len() as u32;
+            }
+            joined.end_row();
+        }
+        joined
+    }
+}
+
+/// Brings one channel's rows to a length of one, or one on average.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Weighting {
+pub struct Scaling {
     pub(super) scheme: Scheme,
     pub(super) hasher: FeatureHasher,
     /// The factor of each slot.
@@ -63,7 +97,7 @@ pub struct Weighting {
     pub(super) means: Vec<f32>,
 }
 
-impl Weighting {
+impl Scaling {
     /// An upper bound on the size of one from `columns` to `slots`, in memory or on disk.
     pub(super) fn bytes(columns: usize, slots: usize) -> usize {
         FeatureHasher::bytes(columns) + 8 * slots + 32

@@ -60,8 +60,7 @@ impl Recipe {
             driver.undirected(self.nodes, &Vec::from_iter(edges.filter(|edge| edge.0 != edge.1)));
         let content = self.telling.map(|_| {
             let features = driver.features(&self.words(0..self.nodes), 10 * (self.classes + 4));
-            content::embed(&mut driver, &features, &<_>::default(), Method::Pca, Some(24), 1)
-                .unwrap()
+            content::embed(&mut driver, &features, 0, Method::Pca, Some(24), 1).unwrap()
         });
         let structure = Some(driver.matrix(&(blobs(self.nodes, 8, 1, 99.0).0)));
         let truth: Vec<_> =
