@@ -1,77 +1,93 @@
-"""Turns keywords into flags, and calls a command."""
+"""Calls a command with keywords."""
 
 from __future__ import annotations
 
-import glob
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from djcane import _cluster, _native
+from djcane import _cluster, _keywords, _native
+from djcane._keywords import TABLES, PathLike
+from djcane._paths import is_in_memory
 
 if TYPE_CHECKING:
+    import pyarrow as pa
     from distributed import Client
 
-PathLike = str | os.PathLike[str]
 
-_TABLES = ("edges", "features", "text", "labels", "split", "years", "orders", "ids")
-
-
-def _is_in_memory(value: object) -> bool:
-    """A list of texts may be labels or ids, unless each names a file."""
-    if isinstance(value, list | tuple):
-        return not all(_is_path(item) for item in value)
-    return not isinstance(value, str | os.PathLike | int | float | None)
+@dataclass
+class Called:
+    result: Any
+    """What the command prints as JSON."""
+    ids: pa.Array | None
+    """The ids of the inputs that were in memory, in their order and type."""
 
 
-def _is_path(item: object) -> bool:
-    is_file_name = isinstance(item, str) and ("." in item or os.sep in item)
-    return isinstance(item, os.PathLike) or (is_file_name and _matches_a_file(str(item)))
+@dataclass
+class Earlier:
+    """What new inputs must know of the run that they join."""
+
+    settings: Mapping[str, Any]
+    """How it read its files."""
+    next_id: Callable[[], int]
 
 
-def _matches_a_file(pattern: str) -> bool:
-    return os.path.exists(pattern) or bool(glob.glob(pattern))
+@contextmanager
+def reworded_errors(files: Mapping[Path, str] | None = None) -> Iterator[None]:
+    """Makes the library's errors name keywords."""
+    try:
+        yield
+    except (ValueError, OSError, RuntimeError) as error:
+        error.args = (_keywords.reword(str(error), files),)
+        raise
 
 
-def _flags(options: dict[str, Any]) -> Iterator[str]:
-    for name, value in options.items():
-        flag = "-k" if name == "k" else "--" + name.replace("_", "-")
-        for item in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(item, bool) and name == "header":
-                yield f"{flag}={str(item).lower()}"
-            elif item is True:
-                yield flag
-            elif item is not None and item is not False:
-                yield f"{flag}={os.fspath(item) if isinstance(item, os.PathLike) else item}"
+@contextmanager
+def temporary_folder(scratch: PathLike | None) -> Iterator[Path]:
+    if scratch is not None:
+        os.makedirs(scratch, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="djcane-", dir=scratch) as folder:
+        yield Path(folder).resolve()
 
 
 def call(
     command: str,
     positional: Sequence[PathLike],
-    options: dict[str, Any],
+    settings: Mapping[str, Any],
     *,
     progress: bool = False,
     client: Client | None = None,
-) -> Any:
-    """Runs a command and returns its result. Tables in memory reach it as temporary files."""
+    earlier: Earlier | None = None,
+) -> Called:
+    """Runs a command. Tables in memory reach it as temporary files."""
 
     def connect(address: str) -> _cluster.Workers:
         return _cluster.connect(address) if client is None else _cluster.Workers(client)
 
-    scratch = options.get("scratch")
-    if scratch is not None:
-        os.makedirs(scratch, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="djcane-", dir=scratch) as folder:
-        options = dict(options)
-        held = {name: options[name] for name in _TABLES if _is_in_memory(options.get(name))}
-        if held:
-            from djcane import _tables
+    _keywords.check_names(settings, _keywords.commands()[command])
+    settings = {name: value for name, value in settings.items() if value is not None}
+    if client is not None:
+        settings["scheduler"] = "the client"
+    ids = None
+    files: dict[Path, str] = {}
+    with temporary_folder(settings.get("scratch")) as folder:
+        if any(is_in_memory(name, settings.get(name)) for name in TABLES):
+            from djcane import _inputs
 
-            options |= _tables.write_all(held, Path(folder))
-        if client is not None:
-            options["scheduler"] = "the client"
-        arguments = [command, *_flags(options), "--", *(os.fspath(item) for item in positional)]
-        return json.loads(_native.call(arguments, progress, connect) or "null")
+            known = {**earlier.settings, **settings} if earlier else settings
+            written = _inputs.write(known, folder, earlier.next_id if earlier else None)
+            settings |= written.settings
+            ids = written.ids
+            files = written.files
+        flags = _keywords.flags(command, settings)
+        arguments = [command, *flags, "--", *(os.fspath(item) for item in positional)]
+        reword = partial(_keywords.reword, files=files) if progress else None
+        with reworded_errors(files):
+            printed = _native.call(arguments, reword, connect)
+    return Called(json.loads(printed or "null"), ids)

@@ -1,5 +1,8 @@
 //! The Python package's way into djcane's commands.
 
+mod cluster;
+mod open_run;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,59 +12,15 @@ use std::{io, thread};
 
 use djcane::cli::{self, Terminal};
 use djcane::error::{Error, Result};
-use djcane::pipeline::Workers;
+use djcane::progress::Progress;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
+use self::cluster::Cluster;
+use self::open_run::OpenRun;
+
 /// How often the calling thread looks for Ctrl-C.
 const POLL: Duration = Duration::from_millis(50);
-
-/// A `djcane._cluster.Workers`.
-struct Cluster {
-    workers: Py<PyAny>,
-    count: usize,
-}
-
-fn cluster_failed(error: PyErr) -> Error {
-    Error::failed(format!("the cluster failed: {error}"))
-}
-
-impl Cluster {
-    fn connect(connect: &Py<PyAny>, address: &str) -> Result<Box<dyn Workers>> {
-        Python::attach(|py| {
-            let workers = connect.call1(py, (address,))?;
-            let count = workers.call_method0(py, "count")?.extract(py)?;
-            Ok(Box::new(Self { workers, count }) as Box<dyn Workers>)
-        })
-        .map_err(cluster_failed)
-    }
-}
-
-impl Workers for Cluster {
-    fn count(&self) -> usize {
-        self.count
-    }
-
-    fn run(
-        &self,
-        orders: &[PathBuf],
-        done: &(dyn Fn(&[usize]) -> Result<()> + Sync),
-    ) -> Result<()> {
-        Python::attach(|py| {
-            let reports = self.workers.bind(py).call_method1("run", (orders,));
-            for finished in
-                reports.and_then(|reports| reports.try_iter()).map_err(cluster_failed)?
-            {
-                done(
-                    &finished
-                        .and_then(|finished| finished.extract::<Vec<usize>>())
-                        .map_err(cluster_failed)?,
-                )?;
-            }
-            Ok(())
-        })
-    }
-}
 
 fn exception(error: Error) -> PyErr {
     match &error {
@@ -72,33 +31,50 @@ fn exception(error: Error) -> PyErr {
     }
 }
 
-/// Runs a command without the GIL, and returns its result as JSON.
+/// Runs `work`, and stops it on Ctrl-C. Python hears signals only on its main thread, so the work
+/// goes to another. The caller must not hold the GIL.
+fn interruptibly<T: Send>(
+    progress: Progress,
+    work: impl FnOnce(Progress) -> Result<T> + Send,
+) -> PyResult<T> {
+    let stop = progress.stop_flag();
+    let (working, ended) = mpsc::channel::<()>();
+    thread::scope(|scope| {
+        let worker = scope.spawn(|| {
+            let _until_return = working;
+            work(progress)
+        });
+        let mut signal = Ok(());
+        while signal.is_ok() && ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
+            signal = Python::attach(|py| py.check_signals());
+        }
+        stop.store(true, Relaxed);
+        let panicked = |_| PyRuntimeError::new_err("an internal error ended the command");
+        signal.and(worker.join().map_err(panicked))?.map_err(exception)
+    })
+}
+
+/// Progress on standard error, with each note as the Python function `reword` puts it.
+fn terminal(reword: Py<PyAny>) -> Terminal {
+    Terminal::open_with(move |note| {
+        let reworded = Python::attach(|py| reword.call1(py, (note,))?.extract::<String>(py));
+        reworded.unwrap_or_else(|_| note.to_owned())
+    })
+}
+
+/// Runs a command without the GIL, and returns its result as JSON. Without `reword` it is silent.
 #[pyfunction]
 fn call(
     py: Python,
     arguments: Vec<OsString>,
-    show_progress: bool,
+    reword: Option<Py<PyAny>>,
     connect: Py<PyAny>,
 ) -> PyResult<String> {
     py.detach(|| {
-        let terminal = show_progress.then(Terminal::open);
+        let terminal = reword.map(terminal);
         let progress = terminal.as_ref().map(Terminal::progress).unwrap_or_default();
-        let (stop, (working, ended)) = (progress.stop_flag(), mpsc::channel::<()>());
-        // Python hears signals only on its main thread, so the work goes to another.
-        thread::scope(|scope| {
-            let work = scope.spawn(|| {
-                let _until_return = working;
-                cli::call(arguments, progress, Some(&|address| Cluster::connect(&connect, address)))
-            });
-            let mut signal = Ok(());
-            while signal.is_ok() && ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
-                signal = Python::attach(|py| py.check_signals());
-            }
-            stop.store(true, Relaxed);
-            let result = work
-                .join()
-                .map_err(|_| PyRuntimeError::new_err("an internal error ended the command"));
-            signal.and(result)?.map_err(exception)
+        interruptibly(progress, |progress| {
+            cli::call(arguments, progress, Some(&|address| Cluster::connect(&connect, address)))
         })
     })
 }
@@ -110,9 +86,24 @@ fn command_line(py: Python, arguments: Vec<OsString>, connect: Py<PyAny>) -> u8 
     py.detach(|| cli::main(arguments, Some(&|address| Cluster::connect(&connect, address))))
 }
 
+/// See [`cli::keywords`].
+#[pyfunction]
+fn keywords() -> String {
+    cli::keywords()
+}
+
+/// See [`cli::manifest_path`].
+#[pyfunction]
+fn manifest_path(run: PathBuf) -> PyResult<PathBuf> {
+    cli::manifest_path(&run).map_err(exception)
+}
+
 #[pymodule]
 fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<OpenRun>()?;
     module.add_function(wrap_pyfunction!(call, module)?)?;
-    module.add_function(wrap_pyfunction!(command_line, module)?)
+    module.add_function(wrap_pyfunction!(command_line, module)?)?;
+    module.add_function(wrap_pyfunction!(keywords, module)?)?;
+    module.add_function(wrap_pyfunction!(manifest_path, module)?)
 }

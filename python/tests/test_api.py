@@ -42,8 +42,8 @@ def test_tables_and_graphs_give_the_bytes_of_the_command(data, tmp_path):
         },
     ):
         run = djcane.run(**inputs, progress=False)
-        assert np.array_equal(run.vectors, expected.vectors)
-        assert run.predictions == expected.predictions
+        assert by_id(run).equals(by_id(expected))
+        assert run.predictions.sort_by("node") == expected.predictions.sort_by("node")
 
 
 def test_matrices_join_by_position_or_by_ids():
@@ -52,11 +52,11 @@ def test_matrices_join_by_position_or_by_ids():
     features = np.random.default_rng(0).normal(labels[:, None], size=(80, 6)).astype(np.float32)
     for content in (features, sparse.coo_matrix(features), pd.DataFrame(features)):
         run = djcane.run(adjacency, features=content, labels=labels, train_ratio=0.5)
-        assert sorted(run.ids, key=int) == [str(node) for node in range(80)]
+        assert run.ids.tolist() == list(range(80))
         assert run.metrics["scores"]["test"]["micro_f1"] > 0.9
     names = [f"paper {node}" for node in range(80)]
     run = djcane.run(adjacency, features=features, labels=list(labels), ids=names)
-    assert sorted(run.ids) == sorted(names)
+    assert run.ids.tolist() == names
     assert run.predictions.to_pandas().set_index("node")["label"]["paper 79"] == "1"
 
 
@@ -67,8 +67,8 @@ def test_a_frame_s_ids_survive_sorting_and_slicing():
     run = djcane.run(graph, features=counts, labels=labels)
     shuffled = djcane.run(graph, features=counts.iloc[::-1], labels=labels.sample(frac=1))
     assert run.imported["features"] == 5
-    assert np.array_equal(shuffled.vectors, run.vectors)
-    assert shuffled.predictions == run.predictions
+    assert np.array_equal(shuffled.vectors[::-1], run.vectors)
+    assert shuffled.predictions.sort_by("node") == run.predictions
 
 
 def test_a_networkx_graph_keeps_its_weights_and_isolated_nodes():
@@ -122,7 +122,7 @@ def test_faults_are_ordinary_exceptions(data, tmp_path):
     (tmp_path / "edges.csv").write_text("source,target\na,b\nc\n")
     with pytest.raises(ValueError, match=r"edges\.csv:3"):
         djcane.run(tmp_path / "edges.csv")
-    with pytest.raises(ValueError, match="--num-walk"):
+    with pytest.raises(ValueError, match="did you mean 'num_walks'"):
         djcane.run(data, num_walk=3)
     with pytest.raises(ValueError, match="no run"):
         djcane.open(tmp_path)
