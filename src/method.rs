@@ -13,6 +13,7 @@ use crate::classify::{self, Embeddings};
 use crate::content::{self, Embedded};
 use crate::data::csr::Graph;
 use crate::data::labels::Labels;
+use crate::data::matrix::Matrix;
 use crate::engine::cluster::WorkerStage;
 use crate::engine::stage::{Driver, Within};
 use crate::error::{Error, Result};
@@ -26,6 +27,7 @@ use crate::settings::{Resolved, Settings};
 use crate::structure::skipgram::Skipgram;
 use crate::structure::walk::attributes::AttributeGraph;
 use crate::structure::walk::corpus::Corpus;
+use crate::structure::walk::tokens::CountTokens;
 use crate::structure::walk::{Bias, Walks};
 
 const EDGE_WALKS: &str = "walks";
@@ -79,25 +81,31 @@ impl<'a> Steps<'a> {
             .map(Some)
     }
 
-    fn walk(
-        &self,
-        driver: &mut impl Driver,
-        name: &str,
-        graph: Graph,
-        nodes: usize,
-        bias: Bias,
-    ) -> Result<Corpus> {
-        let method = self.method;
-        let stage = Walks {
+    /// Uniform walks from every node of `graph`, for a stage of that `name`.
+    fn walk_stage(&self, name: &str, graph: &Graph) -> Walks {
+        Walks {
             prefix: name.replace(' ', "-"),
-            num_walks: method.num_walks(graph.shape),
-            graph,
-            nodes,
-            bias,
-            walk_length: method.walk_length,
-            seed: method.seed,
-        };
-        driver.stage(name, stage)
+            graph: graph.clone(),
+            nodes: graph.shape.nodes,
+            bias: Bias::Uniform,
+            num_walks: self.method.num_walks(graph.shape),
+            walk_length: self.method.walk_length,
+            seed: self.method.seed,
+        }
+    }
+
+    fn bias(&self, train: Option<&Labels>, directed: bool) -> Bias {
+        let Resolved { walk, p, q, guidance, .. } = self.method;
+        match (walk, train) {
+            (Walk::Node2vec, _) => Bias::SecondOrder { p, q, directed },
+            (Walk::Guided, Some(labels)) => Bias::Guided { guidance, labels: labels.clone() },
+            _ => Bias::Uniform,
+        }
+    }
+
+    /// The graph as walks follow it and with every edge both ways, if they cross its edges.
+    fn walked_graphs(&self) -> Option<&(Graph, Graph)> {
+        self.graphs.as_ref().filter(|_| self.method.walk != Walk::Gat2vecBip)
     }
 
     /// The walks, unless there is nothing to walk on. Only some kinds read `train`.
@@ -107,28 +115,17 @@ impl<'a> Steps<'a> {
         train: Option<&Labels>,
     ) -> Result<Option<Corpus>> {
         driver.step("walks");
-        let method = self.method;
-        let kind = method.walk;
+        let kind = self.method.walk;
         let labels = train.filter(|_| kind.reads_labels()).cloned();
         if kind.reads_labels() && labels.is_none() {
             return Err(Error::invalid(NEEDS_LABELS));
         }
-        let bias = match (kind, &labels) {
-            (Walk::Node2vec, _) => Bias::SecondOrder {
-                p: method.p,
-                q: method.q,
-                directed: self.settings.inputs.directed,
-            },
-            (Walk::Guided, Some(labels)) => {
-                Bias::Guided { guidance: method.guidance, labels: labels.clone() }
-            }
-            _ => Bias::Uniform,
-        };
-        let graph = self.graphs.as_ref().filter(|_| kind != Walk::Gat2vecBip);
-        let mut walk = |(graph, _): &(Graph, Graph)| {
-            self.walk(driver, EDGE_WALKS, graph.clone(), graph.shape.nodes, bias.clone())
-        };
-        let structural = graph.map(&mut walk).transpose()?;
+        let mut structural = None;
+        if let Some((graph, _)) = self.walked_graphs() {
+            let bias = self.bias(train, self.settings.inputs.directed);
+            let stage = Walks { bias, ..self.walk_stage(EDGE_WALKS, graph) };
+            structural = Some(driver.stage(EDGE_WALKS, stage)?);
+        }
         if !kind.crosses_attributes() {
             return Ok(structural);
         }
@@ -141,13 +138,55 @@ impl<'a> Steps<'a> {
             (_, Some(_)) => self.tables.ids.count(),
         };
         let graph = driver.stage("attribute graph", AttributeGraph { nodes, features, labels })?;
-        let attributed = self.walk(driver, ATTRIBUTE_WALKS, graph, nodes, Bias::Uniform)?;
+        let stage = Walks { nodes, ..self.walk_stage(ATTRIBUTE_WALKS, &graph) };
+        let attributed = driver.stage(ATTRIBUTE_WALKS, stage)?;
         Ok(Some(structural.unwrap_or_default().and(attributed)))
     }
 
     /// How the content becomes vectors, if there is any and it does.
     pub fn content_method(&self) -> Option<content::Method> {
         self.tables.content().and(self.method.content)
+    }
+
+    /// Skip-gram's vectors. In a citation graph, directed walks meet a dead end within a few steps,
+    /// which tells little about a node. The steps that they lost are walked in either direction.
+    fn structure(
+        &self,
+        driver: &mut impl Driver,
+        corpus: &Corpus,
+        train: Option<&Labels>,
+    ) -> Result<Matrix> {
+        driver.step("structure");
+        let mut corpus = corpus.clone();
+        let mut tokens = corpus.tokens();
+        if let Some((_, both_ways)) = self.walked_graphs().filter(|_| self.settings.inputs.directed)
+        {
+            tokens = driver.stage("measure walks", CountTokens { corpus: corpus.clone() })?;
+            let lost = (corpus.tokens() - tokens) as f64;
+            let num_walks =
+                (lost / (both_ways.shape.nodes * corpus.length) as f64).round() as usize;
+            if num_walks > 0 {
+                let name = "walks in both directions";
+                let bias = self.bias(train, false);
+                let more = driver
+                    .stage(name, Walks { num_walks, bias, ..self.walk_stage(name, both_ways) })?;
+                tokens += more.tokens();
+                corpus = corpus.and(more);
+            }
+        }
+        let Resolved { dimensions, window_size, negatives, epochs, partitions, seed, .. } =
+            self.method;
+        let stage = Skipgram {
+            corpus,
+            tokens,
+            dimensions,
+            window_size,
+            negatives,
+            epochs,
+            partitions,
+            seed,
+        };
+        driver.stage("Skip-gram", stage)
     }
 
     fn content(&self, driver: &mut impl Driver) -> Result<Option<Embedded>> {
@@ -169,20 +208,13 @@ impl<'a> Steps<'a> {
     }
 
     /// The vectors of both kinds.
-    pub fn embed(&self, driver: &mut impl Driver, corpus: Option<&Corpus>) -> Result<Embeddings> {
-        let method = self.method;
-        driver.step("structure");
-        let skipgram = |corpus: &Corpus| Skipgram {
-            corpus: corpus.clone(),
-            dimensions: method.dimensions,
-            window_size: method.window_size,
-            negatives: method.negatives,
-            epochs: method.epochs,
-            partitions: method.partitions,
-            seed: method.seed,
-        };
-        let structure =
-            corpus.map(|corpus| driver.stage("Skip-gram", skipgram(corpus))).transpose()?;
+    pub fn embed(
+        &self,
+        driver: &mut impl Driver,
+        corpus: Option<&Corpus>,
+        train: Option<&Labels>,
+    ) -> Result<Embeddings> {
+        let structure = corpus.map(|corpus| self.structure(driver, corpus, train)).transpose()?;
         let content = self.content(driver)?;
         if structure.is_none() && content.is_none() {
             return Err(Error::invalid(
@@ -200,7 +232,7 @@ impl<'a> Steps<'a> {
         train: Option<&Labels>,
     ) -> Result<Embeddings> {
         let corpus = self.walks(driver, train)?;
-        self.embed(driver, corpus.as_ref())
+        self.embed(driver, corpus.as_ref(), train)
     }
 
     pub fn fit(

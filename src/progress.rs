@@ -16,16 +16,20 @@ pub enum Event<'a> {
     Note(&'a str),
 }
 
-/// Users' text with the characters that steer a terminal spelled out: controls, line separators,
-/// and those that reorder text.
+/// Whether a character can steer a terminal: a control, a line separator, or one that reorders text.
+pub(crate) fn steers(letter: char) -> bool {
+    letter.is_control()
+        || matches!(
+            letter,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+        )
+}
+
+/// Users' text with the characters that [steer](steers) a terminal spelled out.
 pub(crate) fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for letter in text.chars() {
-        let reorders = matches!(
-            letter,
-            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
-        );
-        if letter.is_control() || reorders {
+        if steers(letter) {
             safe.extend(letter.escape_default());
         } else {
             safe.push(letter);

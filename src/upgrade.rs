@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::classify::Classified;
+use crate::content::Embedded;
 use crate::data::predictions::Predictions;
 use crate::engine::folder::RunFolder;
 use crate::engine::manifest::RunManifest;
@@ -50,6 +51,10 @@ fn convert_format_1(outcome: &mut Value) -> Result<()> {
         "multi-label": outcome["model"]["train"]["multi_label"] == true,
     });
     outcome["embeddings"] = outcome["evidence"].take();
+    let content = &mut outcome["embeddings"]["content"];
+    if !content.is_null() {
+        *content = to_json(&Embedded::of_format_1(content)?)?;
+    }
     if let Some(classified) = outcome.pointer_mut("/model/classified") {
         let predictions = Predictions {
             matrix: parse(&classified["probabilities"])?,

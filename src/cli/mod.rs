@@ -43,6 +43,7 @@ struct Context<'a> {
 impl Context<'_> {
     fn write(&self, text: &str) -> Result<()> {
         let mut output = self.output.lock().expect("no holder panics");
+        let text = text::escaped(text);
         let written = output.write_all(text.as_bytes()).and_then(|()| output.flush());
         written.map_err(|source| Error::Io { path: "standard output".into(), source })
     }

@@ -1,5 +1,6 @@
 //! Results as people read them.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
@@ -11,11 +12,25 @@ use crate::commands::{
     Trials,
 };
 pub(crate) use crate::progress::printable;
+use crate::progress::steers;
 
 /// A result that can be shown without `--json`.
 pub trait Text {
     /// Whole lines.
     fn text(&self) -> String;
+}
+
+/// Output with what could still steer a terminal written as in JSON, where it keeps its meaning.
+pub fn escaped(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |letter: char| letter != '\n' && letter != '\t' && steers(letter);
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let spell = |letter| match is_unsafe(letter) {
+        true => format!("\\u{:04x}", u32::from(letter)),
+        false => letter.into(),
+    };
+    text.chars().map(spell).collect()
 }
 
 /// Whole lines that are safe to print.

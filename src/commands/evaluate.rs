@@ -170,7 +170,7 @@ fn trial(driver: &mut impl Driver, steps: &Steps, split: &Rule, part: Part) -> R
     let roles = steps.deal(driver, split.clone())?.unwrap_or_default();
     let needs_walks = part != Part::Content || steps.content_method().is_none();
     let corpus = if needs_walks { steps.walks(driver, Some(&roles.train))? } else { None };
-    let embeddings = part.of(&steps.embed(driver, corpus.as_ref())?)?;
+    let embeddings = part.of(&steps.embed(driver, corpus.as_ref(), Some(&roles.train))?)?;
     let driver = &mut Within(part.name(), driver);
     steps.fit(driver, &embeddings, &roles.train)?.score(driver, "test", &roles.test)
 }

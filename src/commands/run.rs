@@ -77,7 +77,8 @@ impl Outputs {
             return Ok(self);
         }
         let roles = self.roles.take();
-        let corpus = steps.walks(driver, roles.as_ref().map(|roles| &roles.train))?;
+        let train = roles.as_ref().map(|roles| &roles.train);
+        let corpus = steps.walks(driver, train)?;
         let shards = corpus.iter().flat_map(|corpus| &corpus.shards);
         self.files
             .extend(shards.map(|shard| (format!("{WALKS}{}", shard.name), shard.file.clone())));
@@ -85,7 +86,7 @@ impl Outputs {
         if until == Until::Walk {
             return Ok(Self { outcome: Some(outcome), ..self });
         }
-        let embeddings = steps.embed(driver, corpus.as_ref())?;
+        let embeddings = steps.embed(driver, corpus.as_ref(), train)?;
         self.write(driver, steps, Columns::Vector(embeddings.concatenated()))?;
         if let Some(roles) = roles.filter(|_| until == Until::Run) {
             let fitted = outcome.model.insert(steps.fit(driver, &embeddings, &roles.train)?);

@@ -33,6 +33,15 @@ pub struct Resources {
     pub checkpoint_seconds: Option<f64>,
 }
 
+/// The address space that glibc reserves for the heap of each thread, with its stack.
+const THREAD_RESERVE: u64 = 66 * MIB as u64;
+
+/// The limit of `ulimit -v` or `-d`. It also counts what is reserved and never touched, so only
+/// part of it is there to use.
+fn reservable() -> Option<u64> {
+    [Resource::Data, Resource::As].into_iter().filter_map(|limit| getrlimit(limit).current).min()
+}
+
 /// The least of the machine's memory, the container's limit and the scheduler's.
 fn usable_memory() -> Result<u64> {
     let unknown = |error| {
@@ -50,8 +59,7 @@ fn usable_memory() -> Result<u64> {
     let limits = [
         container.map(|limits| limits.total_memory),
         slurm.map(|mebibytes| mebibytes * MIB as u64),
-        getrlimit(Resource::Data).current,
-        getrlimit(Resource::As).current,
+        reservable().map(|bytes| bytes / 2),
     ];
     Ok(limits.into_iter().flatten().fold(system.total_memory(), u64::min))
 }
@@ -82,7 +90,8 @@ impl Resources {
 
     pub(crate) fn thread_count(&self, budget: Budget) -> usize {
         let asked = self.threads.or_else(|| std::thread::available_parallelism().ok());
-        asked.map_or(1, NonZero::get).min(budget.most_threads())
+        let reservable = reservable().map_or(u64::MAX, |bytes| (bytes / 4 / THREAD_RESERVE).max(1));
+        asked.map_or(1, NonZero::get).min(budget.most_threads()).min(reservable as usize)
     }
 
     /// What is in force under `budget`.

@@ -4,11 +4,10 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
-use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 
-use crate::support::{DJCANE, Sandbox, stderr};
+use crate::support::{Sandbox, stderr, stop};
 
 const RUN: &str = "run data --train-ratio 0.5";
 /// A run with a long Skip-gram of many tasks.
@@ -21,35 +20,14 @@ fn finished() -> Sandbox {
     sandbox
 }
 
-fn stage_folder(sandbox: &Sandbox, run: &str, family: &str) -> Option<PathBuf> {
-    let stages = format!("{run}/djcane-state/stages");
-    sandbox
-        .names(&stages)
-        .iter()
-        .find(|key| key.starts_with(family))
-        .map(|key| sandbox.path(&stages).join(key))
+fn stage_folder(sandbox: &Sandbox, run: &str, stage: &str) -> PathBuf {
+    sandbox.find(&format!("{run}/djcane-state/stages/{stage}.*")).unwrap()
 }
 
 /// Starts `command`, and freezes it once Skip-gram has finished task number `task`.
 fn frozen_in_skipgram(sandbox: &Sandbox, command: &str, task: usize) -> Child {
-    frozen_at(sandbox, command, "skip-gram", &format!("task-{task}.json"))
-}
-
-/// Starts `command`, and freezes it once the stage of that `family` has the `file`.
-fn frozen_at(sandbox: &Sandbox, command: &str, family: &str, file: &str) -> Child {
-    let mut child = sandbox.spawn(&format!("{command} --out run"));
-    while !stage_folder(sandbox, "run", family).is_some_and(|stage| stage.join(file).exists()) {
-        assert!(child.try_wait().unwrap().is_none());
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    kill_process(Pid::from_child(&child), Signal::STOP).unwrap();
-    child
-}
-
-fn stop(mut child: Child, signal: Signal) -> Option<i32> {
-    kill_process(Pid::from_child(&child), signal).unwrap();
-    kill_process(Pid::from_child(&child), Signal::CONT).unwrap();
-    child.wait().unwrap().code()
+    let receipt = format!("run/djcane-state/stages/skipgram.*/task-{task}.json");
+    sandbox.frozen_at(&format!("{command} --out run"), &receipt)
 }
 
 fn redone(sandbox: &Sandbox, command: &str) -> Vec<String> {
@@ -173,13 +151,15 @@ fn a_killed_import_goes_on_from_its_checkpoint_in_a_moved_folder_without_its_scr
     sandbox.ok("generate --nodes 200000 --edges 2000000 --features 0 --labelled 0 --out data");
     let job = "walk --edges data/edges.csv --num-walks 1 --checkpoint-seconds 0.01 --scratch fast";
     sandbox.ok(&format!("{job} --out whole"));
-    stop(frozen_at(&sandbox, job, "import-edges", "journal"), Signal::KILL);
+    stop(
+        sandbox.frozen_at(&format!("{job} --out run"), "run/djcane-state/stages/*/journal"),
+        Signal::KILL,
+    );
     fs::rename(sandbox.path("run"), sandbox.path("moved")).unwrap();
     fs::remove_dir_all(sandbox.path("fast")).unwrap();
     assert!(sandbox.notes(&format!("{job} --out moved")).contains("from the last checkpoint"));
     assert_eq!(sandbox.hashes("moved"), sandbox.hashes("whole"));
-    let files =
-        |run| sandbox.names(stage_folder(&sandbox, run, "import").unwrap().to_str().unwrap());
+    let files = |run| sandbox.names(stage_folder(&sandbox, run, "import").to_str().unwrap());
     assert!(files("moved") == files("whole") && !files("moved").contains(&"journal".into()));
 }
 
@@ -187,7 +167,7 @@ fn a_killed_import_goes_on_from_its_checkpoint_in_a_moved_folder_without_its_scr
 fn a_finished_result_stays_whole_until_its_replacement_is() {
     let sandbox = finished();
     let before = sandbox.hashes("run");
-    fs::remove_dir_all(stage_folder(&sandbox, "run", "skip-gram").unwrap()).unwrap();
+    fs::remove_dir_all(stage_folder(&sandbox, "run", "skipgram")).unwrap();
     stop(frozen_in_skipgram(&sandbox, LONG, 1), Signal::KILL);
     assert_eq!(sandbox.hashes("run"), before);
 }
@@ -197,12 +177,7 @@ fn a_full_disk_is_an_error_and_the_run_resumes_once_there_is_room() {
     let sandbox = finished();
     // The shell's limit on file sizes stands in for the disk, and stops a different stage each time.
     for blocks in [0, 4, 64, 300, 800] {
-        let script = format!("ulimit -f {blocks}; exec \"$0\" {RUN} --out tight");
-        let output = Command::new("sh")
-            .args(["-c", &script, DJCANE])
-            .current_dir(sandbox.path(""))
-            .output()
-            .unwrap();
+        let output = sandbox.limited(&format!("-f {blocks}"), &format!("{RUN} --out tight"));
         assert_eq!(output.status.code(), Some(1), "{}", stderr(&output));
         assert!(stderr(&output).contains("make room on the disk"), "{}", stderr(&output));
     }
@@ -242,8 +217,7 @@ fn a_damaged_shard_is_rebuilt_alone_and_a_damaged_model_is_never_used() {
     let sandbox = finished();
     sandbox.write("run/walks/walks-00000.parquet", "cut");
     assert_eq!(redone(&sandbox, &format!("{RUN} --out run")), ["walks"]);
-    fs::write(stage_folder(&sandbox, "run", "skip-gram").unwrap().join("vectors-0.f32"), "cut")
-        .unwrap();
+    fs::write(stage_folder(&sandbox, "run", "skipgram").join("vectors-0.f32"), "cut").unwrap();
     assert!(sandbox.fails(1, "predict run data --output new.csv").contains("damaged"));
 }
 
@@ -267,8 +241,8 @@ fn other_people_s_files_are_left_alone() {
 #[test]
 fn a_folder_of_a_newer_format_is_refused() {
     let sandbox = finished();
-    let ledger = "run/djcane-state/run.json";
-    sandbox.write(ledger, sandbox.text(ledger).replacen("\"format\": 1", "\"format\": 99", 1));
+    let manifest = "run/djcane-state/run.json";
+    sandbox.write(manifest, sandbox.text(manifest).replacen("\"format\": 2", "\"format\": 99", 1));
     assert!(sandbox.fails(2, &format!("{RUN} --out run")).contains("newer version"));
 }
 
@@ -319,4 +293,38 @@ fn walks_follow_the_nodes_and_older_results_are_marked() {
     sandbox.ok("import --edges other.csv --out run");
     assert_eq!(sandbox.names("run/walks"), [""; 0]);
     assert_eq!(sandbox.result("status run")["outdated"][0], "run");
+}
+
+#[test]
+fn the_folder_alone_resumes_a_run_from_anywhere_and_records_how_it_went() {
+    let sandbox = Sandbox::with_graph(1000);
+    let command = format!("{LONG} --seed 5 --content-dimensions 8").replace("embed", "run");
+    sandbox.ok(&format!("{command} --out whole"));
+    stop(frozen_in_skipgram(&sandbox, &command, 2), Signal::KILL);
+
+    let status = sandbox.result("status run");
+    let steps = status["steps"].as_array().unwrap();
+    let names: Vec<_> = steps.iter().map(|step| &step["name"]).collect();
+    assert_eq!(names, ["import", "walks", "structure", "content", "classifier", "report"]);
+    assert_eq!([&steps[1]["share_done"], &steps[3]["share_done"]], [1.0, 0.0]);
+    for partly in [&status["share_done"], &steps[2]["share_done"]] {
+        assert!((0.001..0.999).contains(&partly.as_f64().unwrap()), "{status}");
+    }
+    assert!(status["seconds_left"].as_f64().unwrap() > 0.0);
+    let text = String::from_utf8(sandbox.ok("status run").stdout).unwrap();
+    assert!(text.lines().next().unwrap().contains("% done, about"), "{text}");
+
+    let mut resume = sandbox.command("run --out ../run");
+    let resumed = resume.current_dir(sandbox.path("data")).output().unwrap();
+    assert!(stderr(&resumed).contains("continuing Skip-gram"), "{}", stderr(&resumed));
+    assert_eq!(sandbox.hashes("run"), sandbox.hashes("whole"));
+
+    let status = sandbox.result("status run");
+    assert_eq!(status["release"], env!("CARGO_PKG_VERSION"));
+    let method = &status["settings"]["method"];
+    assert_eq!([&method["seed"], &method["walk-length"]], [5, 40]);
+    let log = sandbox.text(status["log"].as_str().unwrap());
+    assert_eq!(log.matches(" UTC  Skip-gram: started").count(), 2, "{log}");
+    assert!(log.ends_with("djcane run: finished\n"), "{log}");
+    assert!(sandbox.fails(2, "run --out elsewhere").contains("nothing to embed"));
 }

@@ -243,3 +243,14 @@ fn many_negatives_do_not_make_training_diverge() {
         assert!(score.as_f64().unwrap() > 0.7, "{score}");
     }
 }
+
+#[test]
+fn a_pipeline_s_setting_can_be_unset() {
+    let sandbox = Sandbox::with_graph(100);
+    sandbox.write("my.toml", "[inputs]\ndirected = true\n");
+    let import = "import data --pipeline my.toml --out run";
+    let dead_ends =
+        |flags| sandbox.result(&format!("{import} {flags}"))["import"]["dead_end_share"].take();
+    assert!(dead_ends("").is_number() && dead_ends("--unset directed").is_null());
+    assert!(sandbox.fails(2, &format!("{import} --unset direct")).contains("--unset"));
+}

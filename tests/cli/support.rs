@@ -11,6 +11,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Float32Type;
 use arrow_select::concat::concat_batches;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -25,6 +26,13 @@ pub struct Sandbox(TempDir);
 
 pub fn stderr(output: &Output) -> String {
     String::from_utf8_lossy(&output.stderr).into()
+}
+
+/// Sends `signal` to a [frozen](Sandbox::frozen_at) child, and gives its exit code.
+pub fn stop(mut child: Child, signal: Signal) -> Option<i32> {
+    kill_process(Pid::from_child(&child), signal).unwrap();
+    kill_process(Pid::from_child(&child), Signal::CONT).unwrap();
+    child.wait().unwrap().code()
 }
 
 impl Sandbox {
@@ -65,6 +73,32 @@ impl Sandbox {
 
     pub fn spawn(&self, arguments: &str) -> Child {
         self.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+    }
+
+    /// The first path that matches a glob.
+    pub fn find(&self, pattern: &str) -> Option<PathBuf> {
+        glob::glob(&self.path(pattern).to_string_lossy()).unwrap().flatten().next()
+    }
+
+    /// Starts a command, and freezes it once a file matches `pattern`.
+    pub fn frozen_at(&self, arguments: &str, pattern: &str) -> Child {
+        let mut child = self.spawn(arguments);
+        while self.find(pattern).is_none() {
+            assert!(child.try_wait().unwrap().is_none(), "djcane {arguments} ended too soon");
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        kill_process(Pid::from_child(&child), Signal::STOP).unwrap();
+        child
+    }
+
+    /// Runs a command under a limit of the shell's, such as `-f 4`.
+    pub fn limited(&self, limit: &str, arguments: &str) -> Output {
+        let script = format!("ulimit {limit}; exec \"$0\" {arguments}");
+        Command::new("sh")
+            .args(["-c", &script, DJCANE])
+            .current_dir(self.path(""))
+            .output()
+            .unwrap()
     }
 
     /// Runs a command that must succeed.

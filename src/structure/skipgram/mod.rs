@@ -38,6 +38,8 @@ fn noise(counts: impl Iterator<Item = u32>) -> Option<Alias> {
 pub struct Skipgram {
     /// The walks.
     pub corpus: Corpus,
+    /// Their nodes end to end, which set the learning rate and the starting values.
+    pub tokens: usize,
     /// The width of a vector.
     pub dimensions: usize,
     /// The farthest that a context lies from its centre, up to [`MOST_WINDOW`]. Each step shrinks
@@ -92,13 +94,13 @@ impl Skipgram {
     }
 
     fn pairs(&self) -> usize {
-        ((self.corpus.tokens() * self.epochs) as f64 * self.pairs_per_token()) as usize
+        ((self.tokens * self.epochs) as f64 * self.pairs_per_token()) as usize
     }
 
     /// The tokens to train, scaled to 128 dimensions and a window of 10.
     fn effort(&self) -> f64 {
         let size = (self.pairs_per_token() + 12.0) / 22.0 * (self.width() + 64) as f64 / 192.0;
-        (self.corpus.tokens() * self.epochs) as f64 * size
+        (self.tokens * self.epochs) as f64 * size
     }
 
     /// `pairs` over the pairs that a node has.

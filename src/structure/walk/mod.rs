@@ -6,6 +6,7 @@ mod guide;
 mod shard;
 #[cfg(test)]
 mod tests;
+pub mod tokens;
 mod walker;
 
 use std::ops::Range;
