@@ -12,20 +12,19 @@ from numpy.typing import NDArray
 TEXT = pa.string()
 
 
-def _plain_type(kind: pa.DataType) -> pa.DataType:
+def _plain_type(kind: pa.DataType, keeps_categories: bool) -> pa.DataType:
     if pa.types.is_dictionary(kind):
-        return _plain_type(kind.value_type)
+        values = _plain_type(kind.value_type, keeps_categories)
+        return pa.dictionary(pa.int64(), values) if keeps_categories else values
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(_plain_type(kind.value_type))
+        return pa.large_list(_plain_type(kind.value_type, keeps_categories))
     return pa.large_string() if kind == pa.string_view() else kind
 
 
 def plain(column: Any) -> Any:
     """An Arrow column without the categories and views that Parquet and the kernels refuse."""
-    kind = column.type
-    if pa.types.is_dictionary(kind):
-        column = column.cast(pa.dictionary(pa.int64(), _plain_type(kind.value_type)))
-    return column.cast(_plain_type(kind))
+    # Arrow can't decode categories that are views, as those of Polars are.
+    return column.cast(_plain_type(column.type, True)).cast(_plain_type(column.type, False))
 
 
 def id_array(ids: Any) -> pa.Array:

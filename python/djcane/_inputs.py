@@ -45,6 +45,8 @@ class _Inputs:
     tables: dict[str, NodeTable] = field(default_factory=dict)
     matrices: dict[str, Any] = field(default_factory=dict)
     graph_nodes: pa.Array | None = None
+    has_label_rows: bool = True
+    """False for a dictionary of labels, whose order means nothing."""
 
     def unnamed(self) -> dict[str, int]:
         """The number of rows of each input that has no ids."""
@@ -54,7 +56,7 @@ class _Inputs:
     def orders(self) -> Iterator[tuple[str, pa.Array]]:
         """The ids of each input that lists its nodes once."""
         named = {name: rows.ids for name, rows in self.tables.items()} | {"edges": self.graph_nodes}
-        for name in _ORDERING:
+        for name in _ORDERING if self.has_label_rows else _ORDERING[:-1]:
             if (ids := named.get(name)) is not None and is_distinct(ids):
                 yield name, ids
 
@@ -72,7 +74,8 @@ def _as_matrix(name: str, value: Any) -> Any:
     if is_from(value, "scipy"):
         return value.tocsr()
     is_array = getattr(value, "ndim", None) == 2 and not _tables.is_frame(value)
-    if name not in ("features", "labels") or not is_array:
+    is_adjacency = name == "edges" and is_array and value.shape[0] == value.shape[1] > 3
+    if not is_adjacency and not (is_array and name in ("features", "labels", "orders")):
         return None
     matrix = np.asarray(value)
     return matrix.astype(np.float32) if name == "features" and matrix.dtype == object else matrix
@@ -89,7 +92,7 @@ def _ids_of_its_frame(series: Any, inputs: _Inputs, settings: Mapping[str, Any])
 
 
 def _read(settings: Mapping[str, Any]) -> _Inputs:
-    inputs = _Inputs()
+    inputs = _Inputs(has_label_rows=not isinstance(settings.get("labels"), Mapping))
     edges = settings.get("edges")
     graph = edges if is_from(edges, "networkx") and hasattr(edges, "degree") else None
     names = [name for name in TABLES if name != "ids" and settings.get(name) is not None]
@@ -205,6 +208,9 @@ def write(settings: Mapping[str, Any], folder: Path, next_id: Callable[[], int] 
 
     For nodes that join a run, `next_id` gives the number of the first row without an id.
     """
+    frame: Any = settings.get("edges")
+    if _tables.is_adjacency_frame(frame):
+        settings = {**settings, "ids": frame.index, "edges": frame.to_numpy()}
     inputs = _read(settings)
     unnamed = inputs.unnamed()
     row_ids = _row_ids(inputs, settings.get("ids"), next_id)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import glob
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,6 +39,12 @@ def attribute_names(graph: Any, value: object) -> list[str]:
     if not names or not all(isinstance(name, str) for name in names):
         return []
     known = {key for _, attributes in graph.nodes(data=True) for key in attributes}
+    if (
+        isinstance(value, str)
+        and value not in known
+        and not (os.path.exists(value) or glob.glob(value))
+    ):
+        raise ValueError(f"{value!r} is neither a file nor an attribute of the graph's nodes")
     # Short texts in row order may happen to spell an attribute.
     if known.isdisjoint(names) or (len(names) == len(graph) and not known.issuperset(names)):
         return []

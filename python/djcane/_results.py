@@ -116,6 +116,11 @@ class Results:
 
         return self._matrix(self.description["width"], read)
 
+    def embeddings(self) -> pa.Table:
+        kind = pa.list_(pa.field("item", pa.float32(), nullable=False), self.vectors.shape[1])
+        vectors = pa.FixedSizeListArray.from_arrays(self.vectors.ravel(), type=kind)
+        return pa.table({"node": self.id_column, "vector": vectors})
+
     @cached_property
     def _class_order(self) -> list[int]:
         """The stored class of each column. Numbers sort as numbers, so 10 follows 9."""

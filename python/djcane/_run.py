@@ -140,7 +140,7 @@ class Run:
     @property
     def embeddings(self) -> pa.Table:
         """`node` and `vector`."""
-        return self._table("embeddings.parquet")
+        return self._read(lambda results: results.embeddings())
 
     @property
     def predictions(self) -> pa.Table:
@@ -207,7 +207,7 @@ class Run:
         _keywords.check_names(settings, keywords)
         search = {**settings, "k": k}
         ids = _texts(nodes)
-        if all(keywords[name].group == "Search" for name in search):
+        if nodes is not None and all(keywords[name].group == "Search" for name in search):
             flags = list(_keywords.flags("similar", search))
             return self._read(lambda results: results.similar(ids, flags))
         rows = call("similar", [self.path, *ids], search).result

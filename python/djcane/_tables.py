@@ -41,6 +41,12 @@ def is_frame(value: object) -> bool:
     return hasattr(type(value), "columns") or hasattr(type(value), "column_names")
 
 
+def is_adjacency_frame(value: Any) -> bool:
+    """Whether `value` is a pandas frame with a row and a column for each node."""
+    is_pandas = is_from(value, "pandas") and value.ndim == 2
+    return bool(is_pandas and len(value) > 3 and value.index.equals(value.columns))
+
+
 def column_names(settings: Mapping[str, Any], setting: str) -> list[str]:
     """The columns that a setting such as `text_column` gives by name, and not by number."""
     value = settings.get(setting)
@@ -125,6 +131,9 @@ def series_name(value: object) -> str | None:
 
 
 def value_array(name: str, values: Any) -> Any:
+    if isinstance(values, list) and values and isinstance(values[0], Mapping):
+        cells = [[(str(key), value) for key, value in row.items()] for row in values]
+        return pa.array(cells, pa.map_(pa.string(), pa.float64()))
     if is_from(values, "polars"):
         values = values.to_arrow()
     elif not isinstance(values, pa.Array | pa.ChunkedArray):
@@ -173,20 +182,28 @@ def distinct_ids(nodes: Any) -> pa.Array:
     return ids
 
 
+def _edge_columns(settings: Mapping[str, Any]) -> list[str]:
+    usual = ("source", "target", "weight")
+    return [(*column_names(settings, f"{name}_column"), name)[0] for name in usual]
+
+
 def pair_table(columns: list[Any], settings: Mapping[str, Any]) -> pa.Table:
     """Edges from their sources, their targets and perhaps their weights."""
     if len(columns) not in (2, 3):
         raise ValueError("'edges' need a source, a target and perhaps a weight")
-    names = [
-        (*column_names(settings, f"{it}_column"), it)[0] for it in ("source", "target", "weight")
-    ]
-    return pa.table([*map(id_array, columns[:2]), *columns[2:]], names=names[: len(columns)])
+    names = _edge_columns(settings)[: len(columns)]
+    return pa.table([*map(id_array, columns[:2]), *columns[2:]], names=names)
 
 
 def edge_table(edges: Any, settings: Mapping[str, Any]) -> pa.Table:
-    """A frame, rows of a source, a target and perhaps a weight, or sources above targets."""
+    """A frame, each node's neighbours, rows of pairs or triples, or sources above targets."""
     if is_frame(edges):
         return arrow_table(edges)
+    if isinstance(edges, dict):
+        sources = distinct_ids(edges)
+        targets = [[str(node) for node in ends] for ends in edges.values()]
+        columns = [sources, pa.array(targets, pa.list_(pa.string()))]
+        return pa.table(columns, names=_edge_columns(settings)[:2])
     if hasattr(edges, "__array__"):
         edges = np.asarray(edges)
         if edges.shape == (2, 3):

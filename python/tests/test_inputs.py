@@ -159,6 +159,23 @@ def test_networkx_attributes_are_inputs():
         djcane.run(graph, features=["x", "titel"])
 
 
+@pytest.mark.parametrize(
+    "form", [nx.to_numpy_array, nx.to_pandas_adjacency, nx.to_dict_of_lists, nx.to_pandas_edgelist]
+)
+def test_every_form_of_a_graph_gives_the_same_vectors(form):
+    graph = nx.cycle_graph(30)
+    expected = djcane.embed(graph, dimensions=4, progress=False)
+    run = djcane.embed(form(graph), dimensions=4, progress=False)
+    assert run.ids.tolist() == list(range(30))
+    assert np.array_equal(run.vectors, expected.vectors)
+
+
+def test_features_may_be_dictionaries_of_counts():
+    counts = {node: dict.fromkeys(text.split(), 2) for node, text in enumerate(TEXTS)}
+    run = djcane.run(features=counts, labels=Y, classifier="logistic", progress=False)
+    assert (run.imported["features"], accuracy(run)) == (9, 1)
+
+
 def test_an_undirected_graph_goes_both_ways_when_directions_are_kept():
     assert djcane.import_(nx.path_graph(4), directed=True).imported["edges"] == 6
 
