@@ -14,7 +14,6 @@ mod walks;
 use std::path::{Path, PathBuf};
 
 use self::file::OutputFile;
-pub use self::lines::TextFormat;
 use self::node_table::{LabelColumns, NodeTable};
 use self::rows::Rows;
 pub use self::table::{TableFormat, TableWriter};
@@ -122,7 +121,13 @@ fn write_predictions(
 ) -> Result<()> {
     let labels = run.predictions.as_ref().ok_or_else(|| Error::invalid(NO_PREDICTIONS))?;
     let labels = LabelColumns::new(labels, &run.class_names, run.top)?;
-    let table = NodeTable { ids: &run.ids, nodes: None, labels: Some(labels), vectors: None };
+    let table = NodeTable {
+        ids: &run.ids,
+        selection: None,
+        labels: Some(labels),
+        vectors: None,
+        held_bytes: 0,
+    };
     table.write(output, working, progress)
 }
 

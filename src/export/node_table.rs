@@ -80,13 +80,19 @@ impl<'a> LabelColumns<'a> {
         names: &'a [String],
         top: Option<usize>,
     ) -> Result<Self> {
+        Self::check_top(predictions, names.len(), top)?;
+        Ok(Self { predictions, names, top })
+    }
+
+    /// Refuses a `top` of more of the `classes` than a node keeps.
+    pub fn check_top(predictions: &Predictions, classes: usize, top: Option<usize>) -> Result<()> {
         let kept = predictions.kept();
-        if top.is_some_and(|top| top == 0 || top.min(names.len()) > kept) {
+        if top.is_some_and(|top| top == 0 || top.min(classes) > kept) {
             return Err(Error::invalid(format!(
                 "`top` must be from 1 to {kept}: a run keeps that many classes for each node"
             )));
         }
-        Ok(Self { predictions, names, top })
+        Ok(())
     }
 
     fn most_rows(&self) -> usize {
@@ -111,13 +117,22 @@ impl<'a> LabelColumns<'a> {
     }
 }
 
+/// Some nodes, ascending, and the row that each has in the predictions and the vectors.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    pub nodes: &'a [u32],
+    pub rows: &'a [u32],
+}
+
 /// A row for each node, or for each of its labels.
 pub struct NodeTable<'a> {
     pub ids: &'a Ids,
-    /// The nodes to list, ascending; all of them if this is absent.
-    pub nodes: Option<&'a [u32]>,
+    /// The nodes to list; all of them if this is absent.
+    pub selection: Option<Selection<'a>>,
     pub labels: Option<LabelColumns<'a>>,
     pub vectors: Option<Parts>,
+    /// The memory that the caller holds meanwhile.
+    pub held_bytes: usize,
 }
 
 impl NodeTable<'_> {
@@ -144,34 +159,36 @@ impl NodeTable<'_> {
     ) -> Result<()> {
         let step = (BATCH_BYTES / self.node_bytes()).max(1);
         let batch_bytes = BATCH_COPIES * step * self.node_bytes();
-        require("writing the table", TableWriter::MEMORY + batch_bytes, working)?;
+        let fixed = self.held_bytes + TableWriter::MEMORY;
+        require("writing the table", fixed + batch_bytes, working)?;
         let schema = self.schema();
         let ids = self.ids.open()?;
         let rankings = self.labels.map(|labels| labels.predictions.open()).transpose()?;
         let vectors = self.vectors.as_ref().map(Parts::open).transpose()?;
         let batch = |places: Range<usize>| {
             progress.advance(places.len() as u64)?;
-            let nodes = match self.nodes {
-                Some(nodes) => nodes[places].to_vec(),
-                None => (places.start as u32..places.end as u32).collect(),
+            let all = Vec::from_iter(places.start as u32..places.end as u32);
+            let (nodes, rows) = match self.selection {
+                Some(Selection { nodes, rows }) => (&nodes[places.clone()], &rows[places]),
+                None => (&all[..], &all[..]),
             };
             let (positions, labels) = match self.labels.zip(rankings.as_ref()) {
                 Some((labels, rankings)) => {
-                    let (positions, columns) = labels.of(&rankings.select(&nodes)?);
+                    let (positions, columns) = labels.of(&rankings.select(rows)?);
                     (positions, columns.to_vec())
                 }
                 None => ((0..nodes.len()).collect(), Vec::new()),
             };
-            let ids = id_column(&ids, &nodes)?;
+            let ids = id_column(&ids, nodes)?;
             let ids = StringArray::from_iter_values(positions.iter().map(|&at| ids.value(at)));
             let mut columns = [vec![Arc::new(ids) as ArrayRef], labels].concat();
             if let Some(vectors) = &vectors {
-                columns.push(vector_column(vectors.select(&nodes)?.select(Axis(0), &positions)));
+                columns.push(vector_column(vectors.select(rows)?.select(Axis(0), &positions)));
             }
             RecordBatch::try_new(schema.clone(), columns).map_err(Error::failed)
         };
-        let count = self.nodes.map_or(self.ids.count(), <[u32]>::len);
-        map_few_in_order(0..count, step, (working - TableWriter::MEMORY) / batch_bytes, batch, take)
+        let count = self.selection.map_or(self.ids.count(), |selection| selection.nodes.len());
+        map_few_in_order(0..count, step, (working - fixed) / batch_bytes, batch, take)
     }
 
     /// Writes it to `output`, in the format that the name asks for.

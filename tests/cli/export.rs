@@ -9,8 +9,8 @@ fn exports_hold_what_the_run_published() {
     let sandbox = Sandbox::with_graph(400);
     sandbox.ok("run data --classifier logistic --out run");
     let export = |format: &str| {
-        sandbox.ok(&format!("export run --format {format} --output out.txt --threads 3"));
-        sandbox.text("out.txt")
+        sandbox.ok(&format!("export run --format {format} --output out.csv --threads 3"));
+        sandbox.text("out.csv")
     };
     let vector = |line: &str| {
         let (id, values) = line.split_once(' ').unwrap();
@@ -23,6 +23,9 @@ fn exports_hold_what_the_run_published() {
     let predictions = export("predictions");
     let labels = predictions.lines().skip(1).map(|line| line.split(',').nth(1).unwrap());
     assert!(labels.eq(sandbox.strings("run/predictions.parquet", "label")));
+
+    let top = export("predictions --top 3");
+    assert!(top.lines().skip(1).step_by(3).eq(predictions.lines().skip(1)));
 
     let (edges, walks) = (sandbox.text("data/edges.csv"), export("walks"));
     let edges = edges.lines().filter_map(|edge| edge.split_once(','));
@@ -43,8 +46,8 @@ fn a_refused_export_changes_nothing() {
     for (flags, words) in [
         ("word2vec --output kept.txt", "\"Ada Lovelace\""),
         ("walks --output kept.txt", "\"Ada Lovelace\""),
-        ("predictions --output kept.txt", "no predictions"),
-        ("csv --output run/embeddings.parquet", "a file of the run"),
+        ("predictions --output new.csv", "no predictions"),
+        ("csv --output run/embeddings.parquet", "a file of a run"),
         ("csv --output run", "not a plain file"),
     ] {
         assert!(

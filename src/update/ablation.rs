@@ -1,0 +1,226 @@
+//! Asks the classifier about one node many times, each time with something left out.
+//!
+//! Every variant is a copy of the node's neighbourhood. No edge joins two copies, so one pass of the
+//! classifier over all of them answers for each.
+
+use serde::Serialize;
+
+use super::content::{declare_features, write_features, written_features};
+use super::extended::Extended;
+use super::graph::Layers;
+use super::labels::{declare_labels, renumber, save_labels, written_labels};
+use super::neighbourhood::FindNeighbourhood;
+use super::node_set::{NodeSet, Union};
+use super::single_task::SingleTask;
+use crate::classify::{self, Embeddings};
+use crate::data::csr::{Graph, GraphWriter, Shape};
+use crate::data::features::Profile;
+use crate::data::labels::{Labelled, Labels};
+use crate::data::matrix::Matrix;
+use crate::data::predictions::Rankings;
+use crate::engine::stage::{Driver, Files, Retention, Task, TaskContext, Within};
+use crate::error::Result;
+use crate::math::dense::row;
+use crate::outcome::{Model, Outcome};
+
+/// About the most nodes and feature values of all copies together.
+const MOST_NODES: usize = 20_000;
+const MOST_CELLS: usize = 4_000_000;
+/// The fewest nodes that a copy is allowed, however many copies there are.
+const FEWEST_NODES: usize = 32;
+
+const GRAPH: &str = "graph";
+const STRUCTURE: &str = "structure.f32";
+
+/// What the node keeps in one copy. It never keeps its own label.
+#[derive(Clone, Copy, Serialize)]
+pub struct Variant {
+    pub content: bool,
+    pub structure: bool,
+    pub neighbours: bool,
+    /// A column of its content that is left out.
+    pub without_column: Option<u32>,
+}
+
+impl Variant {
+    pub const WHOLE: Self =
+        Self { content: true, structure: true, neighbours: true, without_column: None };
+}
+
+/// What `model` says of `node` in each of the `variants`.
+pub fn predict_variants(
+    driver: &mut impl Driver,
+    run: &Outcome,
+    model: &Model,
+    node: u32,
+    variants: &[Variant],
+) -> Result<Rankings> {
+    let whole = Extended::of(run);
+    let profile = run.embeddings.content.as_ref().map(|content| content.features.profile);
+    let row_cells = profile.map_or(1, |profile| profile.cells / profile.filled_rows.max(1));
+    let limit = (MOST_NODES.min(MOST_CELLS / row_cells.max(1)) / variants.len()).max(FEWEST_NODES);
+    let ranges = Vec::from([node as usize..node as usize + 1]);
+    let seeds =
+        driver.stage("node", Union { universe: whole.universe, sets: Vec::new(), ranges })?;
+    let search = FindNeighbourhood { layers: whole.layers(), seeds, limit };
+    let nodes = driver.stage("neighbourhood", search)?.nodes;
+    let position = nodes.index()?.position(node).expect("a seed is in its neighbourhood");
+
+    let stage = CopyNeighbourhood {
+        embeddings: whole.select(&mut Within("neighbourhood", driver), &nodes)?,
+        train: model.train.clone(),
+        nodes: nodes.clone(),
+        position,
+        variants: variants.to_vec(),
+    };
+    let (mut copies, train) = driver.stage("copies", stage)?;
+    if let Some(content) = &mut copies.content {
+        *content = content.encode_rows(driver, &content.features)?;
+    }
+    let classified = classify::apply(driver, &model.classified, &copies, &train)?;
+    let rows = (0..variants.len()).map(|copy| (copy * nodes.count) as u32 + position);
+    classified.predictions.open()?.select(&Vec::from_iter(rows))
+}
+
+/// The stage that writes the copies, but for their content vectors.
+#[derive(Serialize)]
+struct CopyNeighbourhood {
+    /// Those of the `nodes`.
+    embeddings: Embeddings,
+    /// Those of the whole graph.
+    train: Labels,
+    nodes: NodeSet,
+    /// Which of the `nodes` is explained.
+    position: u32,
+    variants: Vec<Variant>,
+}
+
+impl CopyNeighbourhood {
+    fn rows(&self) -> usize {
+        self.nodes.count * self.variants.len()
+    }
+
+    /// Each row of the copies: its node in the neighbourhood, its copy's first row, and its variant.
+    fn each_row(&self) -> impl Iterator<Item = (u32, u32, Variant)> {
+        let count = self.nodes.count as u32;
+        let copies = (0..).step_by(count as usize).zip(self.variants.iter().copied());
+        copies.flat_map(move |(first, variant)| (0..count).map(move |node| (node, first, variant)))
+    }
+
+    fn shape(&self) -> Shape {
+        let shape = self.embeddings.graph.as_ref().map(|graph| graph.shape).unwrap_or_default();
+        Shape { nodes: self.rows(), arcs: shape.arcs * self.variants.len(), ..shape }
+    }
+
+    fn profile(&self) -> Profile {
+        let content = self.embeddings.content.as_ref();
+        content.map(|content| content.features.profile).unwrap_or_default()
+    }
+
+    fn width(&self) -> usize {
+        self.embeddings.structure.as_ref().map_or(0, |structure| structure.width)
+    }
+
+    fn layers(&self) -> Layers {
+        Layers(Vec::from_iter(self.embeddings.graph.clone()))
+    }
+
+    fn write_graph(&self, ctx: &TaskContext) -> Result<Shape> {
+        let mut layers = self.layers().open()?;
+        let mut graph = GraphWriter::create(ctx, GRAPH, self.shape().weighted)?;
+        for (node, first, variant) in self.each_row() {
+            for &(other, weight) in layers.row(node) {
+                if variant.neighbours || ![node, other].contains(&self.position) {
+                    graph.push(first + node, first + other, weight)?;
+                }
+            }
+        }
+        graph.finish(self.rows(), ctx)
+    }
+
+    fn write_structure(&self, ctx: &TaskContext) -> Result<()> {
+        let structure = self.embeddings.structure.clone().unwrap_or_default();
+        let vectors = structure.open()?.rows(0..self.nodes.count)?;
+        let zeros = vec![0.0; self.width()];
+        ctx.write(STRUCTURE, |file| {
+            self.each_row().try_for_each(|(node, _, variant)| {
+                let is_kept = variant.structure || node != self.position;
+                file.put(if is_kept { row(&vectors, node as usize) } else { &zeros })
+            })
+        })
+    }
+
+    fn write_content(&self, ctx: &TaskContext) -> Result<Profile> {
+        let Profile { columns, batch_rows, .. } = self.profile();
+        write_features(ctx, Profile { columns, batch_rows, ..Profile::default() }, |writer| {
+            let Some(content) = &self.embeddings.content else { return Ok(0) };
+            let rows = content.features.open()?.rows(0..self.nodes.count)?;
+            for (node, first, variant) in self.each_row() {
+                let (columns, values) = rows.row(node as usize);
+                for (&column, &value) in columns.iter().zip(values) {
+                    let is_kept = variant.content && variant.without_column != Some(column);
+                    if is_kept || node != self.position {
+                        writer.push(first + node, column, value)?;
+                    }
+                }
+            }
+            Ok(self.rows())
+        })
+    }
+
+    fn write_labels(&self, ctx: &TaskContext) -> Result<Labels> {
+        let index = self.nodes.index()?;
+        let mut train = self.train.load()?;
+        renumber(&mut train, |node| index.position(node).filter(|&at| at != self.position));
+        let firsts = (0..self.rows() as u32).step_by(self.nodes.count);
+        let nodes = firsts.flat_map(|first| train.nodes.iter().map(move |node| first + node));
+        let copies = Labelled {
+            nodes: nodes.collect(),
+            set_of: train.set_of.repeat(self.variants.len()),
+            ..train
+        };
+        save_labels(ctx, &copies, self.train.multi_label)
+    }
+}
+
+impl SingleTask for CopyNeighbourhood {
+    type Sizes = (Shape, Profile, Labels);
+    type Output = (Embeddings, Labels);
+    const NAME: &'static str = "copy-neighbourhood";
+
+    fn memory(&self) -> usize {
+        let content = 16 * self.profile().cells + 4 * self.profile().columns;
+        let structure = 4 * self.nodes.count * self.width();
+        let labels =
+            2 * self.train.bytes() + 16 * self.rows() + NodeSet::bytes(self.nodes.universe);
+        self.layers().memory().max(content).max(structure).max(labels)
+    }
+
+    fn task(&self) -> Task {
+        let Profile { columns, cells, .. } = self.profile();
+        let task = Graph::declare(Task::new(1), GRAPH, self.shape());
+        let task = declare_features(task, self.rows(), columns, cells * self.variants.len());
+        let task = declare_labels(task, self.train.bytes() + 8 * self.rows());
+        task.writes(STRUCTURE, Retention::Kept, 4 * self.rows() * self.width())
+    }
+
+    fn write(&self, ctx: &TaskContext) -> Result<Self::Sizes> {
+        self.write_structure(ctx)?;
+        Ok((self.write_graph(ctx)?, self.write_content(ctx)?, self.write_labels(ctx)?))
+    }
+
+    fn describe(&self, (shape, profile, train): Self::Sizes, files: &Files) -> Self::Output {
+        let mut copies = Embeddings { nodes: self.rows(), ..self.embeddings.clone() };
+        if let Some(graph) = &mut copies.graph {
+            *graph = Graph::new(files, GRAPH, shape);
+        }
+        if let Some(structure) = &mut copies.structure {
+            let stripe = (files.get(STRUCTURE), 0..self.rows());
+            *structure = Matrix::of_stripes(self.width(), [stripe].into_iter());
+        }
+        if let Some(content) = &mut copies.content {
+            content.features = written_features(profile, files);
+        }
+        (copies, written_labels(train, files))
+    }
+}
