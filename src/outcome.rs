@@ -7,9 +7,10 @@ use crate::data::csr::Graph;
 use crate::data::ids::{Ids, Titles};
 use crate::data::labels::Labels;
 use crate::data::strings::Strings;
+use crate::import::tables::Tables;
 use crate::import::{CellTable, Imported, Kind};
 use crate::input::{Content, Inputs};
-use crate::method::Steps;
+use crate::settings::Settings;
 use crate::settings::method::Method;
 use crate::structure::walk::corpus::Corpus;
 
@@ -38,6 +39,9 @@ pub struct Outcome {
     /// What updates have changed since the run.
     #[serde(default)]
     pub updates: Updates,
+    /// Whether `pack` left out the content vectors, which the encoder can make again.
+    #[serde(default)]
+    pub is_packed: bool,
 }
 
 /// What keeps the run's test labels from training when an update gives them again.
@@ -61,8 +65,7 @@ pub struct Updates {
 
 impl Outcome {
     /// What the imported tables and their walks give.
-    pub fn new(steps: &Steps, corpus: Option<Corpus>) -> Self {
-        let tables = steps.tables;
+    pub fn new(settings: &Settings, tables: &Tables, corpus: Option<Corpus>) -> Self {
         let nodes = tables.ids.count();
         Self {
             ids: tables.ids.clone(),
@@ -74,13 +77,14 @@ impl Outcome {
             model: None,
             citations: tables.edges().map(Imported::citations),
             years: tables.get(Kind::Years).map(Imported::table),
-            inputs: steps.settings.inputs.clone(),
-            method: steps.settings.method.clone(),
+            inputs: settings.inputs.clone(),
+            method: settings.method.clone(),
             held_out: HeldOut {
                 labels: Vec::from_iter(tables.labels().map(Imported::table)),
-                from_year: steps.settings.split.test_from_year,
+                from_year: settings.split.test_from_year,
             },
             updates: Updates::default(),
+            is_packed: false,
         }
     }
 

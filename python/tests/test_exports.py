@@ -74,7 +74,7 @@ def test_pandas_loads_the_tables(run: Path, tmp_path: Path) -> None:
     assert list(table.index) == ids
     assert np.array_equal(table.to_numpy(np.float32), vectors)
 
-    expected = pd.read_parquet(run / "predictions.parquet")
+    expected = pd.read_parquet(run / "predictions.parquet").drop(columns="given_label")
     predictions = read_table(export(run, "predictions", tmp_path / "p.csv"))
     pd.testing.assert_frame_equal(predictions, expected, check_dtype=False)
 

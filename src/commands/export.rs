@@ -28,13 +28,15 @@ impl Finished {
             self.require_vectors()?;
         }
         self.check_output(output, &[])?;
-        self.resources.run(|budget| {
-            let (run, working) = (&self.outcome, budget.working());
+        let is_of_vectors = !matches!(format, Format::Predictions | Format::Walks);
+        let finished = if is_of_vectors { self.unpacked()? } else { self.clone() };
+        self.work(|budget| {
+            let run = &finished.outcome;
+            let working = budget.working();
             let has_labels = matches!(format, Format::Predictions | Format::Projector);
-            let (model, vectors) =
-                (run.model.as_ref().filter(|_| has_labels), run.embeddings.concatenated());
+            let model = run.model.as_ref().filter(|_| has_labels);
+            let vectors = run.embeddings.concatenated();
             let walks = run.corpus.clone().filter(|_| format == Format::Walks);
-            let is_of_vectors = !matches!(format, Format::Predictions | Format::Walks);
             let labels = model.map(Model::label_files);
             self.verify(&(
                 &run.ids,

@@ -82,7 +82,7 @@ impl Outputs {
         let shards = corpus.iter().flat_map(|corpus| &corpus.shards);
         self.files
             .extend(shards.map(|shard| (format!("{WALKS}{}", shard.name), shard.file.clone())));
-        let mut outcome = Outcome::new(steps, corpus.clone());
+        let mut outcome = Outcome::new(steps.settings, steps.tables, corpus.clone());
         if until == Until::Walk {
             return Ok(Self { outcome: Some(outcome), ..self });
         }

@@ -225,6 +225,7 @@ fn fold_in(runner: &mut Runner, request: &Request) -> Result<(Outcome, Updated)>
     }
 
     run.embeddings = extended.select(runner, &NodeSet::all(universe))?;
+    run.is_packed = false;
     run.citations = extended.citations(runner, citations.as_ref())?;
     if !batches.titles.is_empty() {
         let tables = old.titles.iter().chain(&batches.titles).cloned().collect();
@@ -268,8 +269,10 @@ impl Finished {
                 let request = Request { run, folders, flags: inputs };
                 let (run, updated) = fold_in(&mut session.runner, &request)?;
                 // Even if nothing is new, a killed update may have left the tables unpublished.
-                let tables = write_tables(&mut session.runner, &run)?;
-                session.commit(&run, &tables)?;
+                if updated.changed || (run.updates.count > 0 && !run.is_packed) {
+                    let tables = write_tables(&mut session.runner, &run)?;
+                    session.commit(&run, &tables)?;
+                }
                 Ok(updated)
             })
         })

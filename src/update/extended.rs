@@ -82,7 +82,7 @@ impl<'a> Extended<'a> {
             let base = NamedFeatures { features: embedded.features.clone(), names };
             let stage = AddContent { base, batches: batches.content.clone(), universe };
             let added = extended.content.insert(driver.stage("new content", stage)?);
-            if added.changed.count > 0 {
+            if added.changed.count > 0 && !run.is_packed {
                 let vectors = embedded.encode_rows(driver, &added.features)?.vectors;
                 extended.content_vectors = Some(Patch::of(added.changed.clone(), vectors));
             }
@@ -155,6 +155,9 @@ impl<'a> Extended<'a> {
             let base = embedded.features.clone();
             selected.features =
                 driver.stage("features", SelectFeatures { base, changed, nodes: nodes.clone() })?;
+        }
+        if self.run.is_packed {
+            return selected.encode_rows(driver, &selected.features);
         }
         let patch = self.content_vectors.as_ref();
         selected.vectors = select_rows(driver, "content vectors", &embedded.vectors, patch, nodes)?;
