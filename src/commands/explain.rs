@@ -9,7 +9,7 @@ use super::finished::Finished;
 use crate::budget::require;
 use crate::data::labels::Labelled;
 use crate::data::predictions::{Candidate, Rankings};
-use crate::engine::stage::Driver;
+use crate::engine::stage::{Driver, Within};
 use crate::error::{Error, Result};
 use crate::export::NO_PREDICTIONS;
 use crate::outcome::{Model, Outcome};
@@ -30,7 +30,7 @@ pub struct Explanation {
     pub node: String,
     /// The start of its text.
     pub title: Option<String>,
-    /// Its training labels. The rest of the explanation does without them.
+    /// Its training labels.
     pub given_labels: Vec<String>,
     /// Its likeliest classes, as in predictions.parquet.
     pub classes: Vec<LikelyClass>,
@@ -264,7 +264,7 @@ impl Finished {
             let explainer = Explainer { run, model, train: model.train.load()?, node };
             finished.with_scratch_runner(budget, |runner| {
                 runner.planner.now.memory -= held;
-                explainer.explain(runner, id)
+                explainer.explain(&mut Within("explain", runner), id)
             })
         })
     }

@@ -12,8 +12,7 @@ use super::finished::Finished;
 use crate::budget::require;
 use crate::classify::Embeddings;
 use crate::data::matrix::tile_rows;
-use crate::engine::runner::Runner;
-use crate::engine::stage::Driver;
+use crate::engine::stage::{Driver, Within};
 use crate::error::{Error, Result};
 use crate::export::node_table::{self, LabelColumns, NodeTable, Selection};
 use crate::export::{NO_PREDICTIONS, TableFormat};
@@ -80,13 +79,40 @@ fn count_zero_vectors(embeddings: &Embeddings, rows: &[u32]) -> Result<usize> {
     })
 }
 
-/// The scores of `model` on the labels that the batches have for the `given` of its `nodes`.
-fn score(driver: &mut impl Driver, model: &Model, stage: SelectTruth) -> Result<Option<Scores>> {
-    if stage.batches.is_empty() {
-        return Ok(None);
+/// What the run says of the nodes around those that the batches give.
+struct Applied {
+    given: NodeSet,
+    /// The nodes that `embeddings` and the model's predictions have rows for.
+    nodes: NodeSet,
+    embeddings: Embeddings,
+    model: Option<Model>,
+    scores: Option<Scores>,
+}
+
+impl Applied {
+    fn new(driver: &mut impl Driver, request: &Request, batches: &Batches) -> Result<Self> {
+        let extended = Extended::new(driver, request.run, batches)?;
+        let given = given_nodes(driver, &extended, batches, request.settings()?.keep_cited)?;
+        if given.count == 0 {
+            return Err(Error::invalid(NOTHING_TO_PREDICT));
+        }
+        let Some(fitted) = &request.run.model else {
+            let embeddings = extended.select(driver, &given)?;
+            return Ok(Self { nodes: given.clone(), given, embeddings, model: None, scores: None });
+        };
+        let nodes = extended.around(driver, &given)?.nodes;
+        let embeddings = extended.select(driver, &nodes)?;
+        let model = fitted.apply(driver, &nodes, &embeddings, &fitted.train)?;
+        let stage = SelectTruth {
+            train: fitted.train.clone(),
+            batches: batches.labels.clone(),
+            scored: given.clone(),
+            nodes: nodes.clone(),
+        };
+        let truth = driver.stage("labels to score", stage)?;
+        let scores = (truth.count > 0).then(|| model.score(driver, "new nodes", &truth));
+        Ok(Self { scores: scores.transpose()?, given, nodes, embeddings, model: Some(model) })
     }
-    let truth = driver.stage("labels to score", stage)?;
-    (truth.count > 0).then(|| model.score(driver, "new nodes", &truth)).transpose()
 }
 
 impl Finished {
@@ -129,83 +155,59 @@ impl Finished {
                 &run.citations,
                 &run.model,
             ))?;
-            let request = Request { run, folders, flags: inputs };
+            let request = Request { run, folders, flags: inputs, name: "predict" };
+            let approve =
+                |files: &[PathBuf]| output.map_or(Ok(()), |to| self.check_output(to, files));
             finished.with_scratch_runner(budget, |runner| {
-                finished.predict_in(runner, &request, output, top)
+                let batches = request.import(runner, &TABLES, approve)?;
+                let applied = Applied::new(&mut Within(request.name, runner), &request, &batches)?;
+                if applied.scores.is_none() && !batches.labels.is_empty() {
+                    self.progress
+                        .note("nothing was scored: no listed node has a label that did not train");
+                }
+                self.write_predicted(applied, batches, output, top, budget.working())
             })
         })
     }
 
-    fn predict_in(
+    fn write_predicted(
         &self,
-        runner: &mut Runner,
-        request: &Request,
+        Applied { given, nodes, embeddings, model, scores }: Applied,
+        batches: Batches,
         output: Option<&Path>,
         top: Option<usize>,
+        working: usize,
     ) -> Result<Predicted> {
-        let run = request.run;
-        let approve = |files: &[PathBuf]| output.map_or(Ok(()), |to| self.check_output(to, files));
-        let batches = request.import(runner, &TABLES, approve)?;
-        let extended = Extended::new(runner, run, &batches)?;
-        let given = given_nodes(runner, &extended, &batches, request.settings()?.keep_cited)?;
-        if given.count == 0 {
-            return Err(Error::invalid(NOTHING_TO_PREDICT));
-        }
-
-        let nodes = match run.model {
-            Some(_) => extended.around(runner, &given)?.nodes,
-            None => given.clone(),
-        };
-        let embeddings = extended.select(runner, &nodes)?;
-        let mut applied = None;
-        let mut scores = None;
-        if let Some(model) = &run.model {
-            let applied = applied.insert(model.apply(runner, &nodes, &embeddings, &model.train)?);
-            let truth = SelectTruth {
-                train: model.train.clone(),
-                batches: batches.labels.clone(),
-                scored: given.clone(),
-                nodes: nodes.clone(),
-            };
-            scores = score(runner, applied, truth)?;
-        }
-        if scores.is_none() && !batches.labels.is_empty() {
-            self.progress
-                .note("the labels were not scored: no predicted node has one that did not train");
-        }
-
-        let held = 8 * given.count + 2 * NodeSet::bytes(nodes.universe);
-        let labels_bytes = applied.as_ref().map_or(0, |model| model.train.bytes());
-        require("predicting this many nodes", held + labels_bytes, runner.budget.working())?;
+        let held_bytes = 8 * given.count + 2 * NodeSet::bytes(nodes.universe);
+        let labels_bytes = model.as_ref().map_or(0, |model| model.train.bytes());
+        require("predicting this many nodes", held_bytes + labels_bytes, working)?;
         let index = nodes.index()?;
         let listed = Vec::from_iter(given.mask()?.iter());
         let rows = Vec::from_iter(listed.iter().filter_map(|&node| index.position(node)));
-        let names =
-            applied.as_ref().map(|model| model.train.load()).transpose()?.unwrap_or_default().names;
-        let predictions = applied.as_ref().map(|model| &model.classified.predictions);
-        let is_text = output
-            .map(TableFormat::of)
-            .transpose()?
-            .is_some_and(|format| format != TableFormat::Parquet);
+        let train = model.as_ref().map(|model| model.train.load()).transpose()?;
+        let names = train.map(|train| train.names).unwrap_or_default();
+        let predictions = model.as_ref().map(|model| &model.classified.predictions);
+        let format = output.map_or(Ok(TableFormat::Parquet), TableFormat::of)?;
+        let has_vectors = format == TableFormat::Parquet || predictions.is_none();
         let table = NodeTable {
             ids: &batches.ids,
             selection: Some(Selection { nodes: &listed, rows: &rows }),
             labels: predictions.map(|all| LabelColumns::new(all, &names, top)).transpose()?,
-            vectors: (!is_text || predictions.is_none()).then(|| embeddings.concatenated()),
-            held_bytes: held,
+            vectors: has_vectors.then(|| embeddings.concatenated()),
+            held_bytes,
         };
         let nodes_without_evidence = count_zero_vectors(&embeddings, &rows)?;
         let mut parts = Vec::new();
         match output {
-            Some(output) => table.write(output, runner.budget.working(), &self.progress)?,
-            None => table.stream(runner.budget.working(), &self.progress, |part| {
+            Some(output) => table.write(output, working, &self.progress)?,
+            None => table.stream(working, &self.progress, |part| {
                 parts.push(part);
                 Ok(())
             })?,
         }
         Ok(Predicted {
             nodes: given.count,
-            known_nodes: listed.partition_point(|&node| (node as usize) < run.ids.count()),
+            known_nodes: listed.partition_point(|&node| (node as usize) < self.outcome.ids.count()),
             nodes_without_evidence,
             scores,
             table: concat_batches(&table.schema(), &parts).map_err(Error::failed)?,

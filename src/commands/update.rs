@@ -10,7 +10,6 @@ use super::finished::Finished;
 use crate::classify;
 use crate::data::labels::Labels;
 use crate::engine::publish::Public;
-use crate::engine::runner::Runner;
 use crate::engine::stage::{Driver, Within};
 use crate::error::{Error, Result};
 use crate::export::tables::{Columns, OutputTable};
@@ -177,27 +176,30 @@ fn update_model(
 }
 
 /// The run with the batches in it.
-fn fold_in(runner: &mut Runner, request: &Request) -> Result<(Outcome, Updated)> {
+fn fold_in(
+    driver: &mut impl Driver,
+    request: &Request,
+    batches: Batches,
+) -> Result<(Outcome, Updated)> {
     let old = request.run;
-    let batches = request.import(runner, &TABLES, |_| Ok(()))?;
     if batches.readings.is_empty() {
         return Err(Error::invalid(
             "there is nothing to add: give a folder, `edges`, `features`, `text` or `labels`",
         ));
     }
     let universe = batches.ids.count();
-    let extended = Extended::new(runner, old, &batches)?;
-    let citations = extended.add_citations(runner, &batches)?.filter(|_| old.citations.is_some());
+    let extended = Extended::new(driver, old, &batches)?;
+    let citations = extended.add_citations(driver, &batches)?.filter(|_| old.citations.is_some());
     let mut run = Outcome { ids: batches.ids.clone(), ..old.clone() };
     let mut new_years = 0;
     if !batches.years.is_empty() {
         let stage =
             MergeYears { base: old.years.clone(), batches: batches.years.clone(), universe };
         let years;
-        (years, new_years) = runner.stage("years", stage)?;
+        (years, new_years) = driver.stage("years", stage)?;
         run.years = Some(years);
     }
-    let labels = add_labels(runner, &run, &batches, request.settings()?.multi_label)?;
+    let labels = add_labels(driver, &run, &batches, request.is_multi_label())?;
     let label_changes = labels.as_ref().map(|added| added.changes).unwrap_or_default();
     let unknown_content = extended.content.as_ref().map_or(0.0, |added| added.unknown_share);
 
@@ -205,7 +207,7 @@ fn fold_in(runner: &mut Runner, request: &Request) -> Result<(Outcome, Updated)>
     sets.extend(extended.edges.iter().map(|added| added.relinked.clone()));
     sets.extend(labels.iter().map(|added| added.changed.clone()));
     let ranges = Vec::from([old.ids.count()..universe]);
-    let changed = runner.stage("changed nodes", Union { universe, sets, ranges })?;
+    let changed = driver.stage("changed nodes", Union { universe, sets, ranges })?;
     let new_citations = citations.as_ref().map_or(0, |added| added.graph.shape.arcs);
     let mut updated = Updated {
         changed: changed.count + new_citations + new_years > 0,
@@ -224,17 +226,17 @@ fn fold_in(runner: &mut Runner, request: &Request) -> Result<(Outcome, Updated)>
         return Ok((old.clone(), updated));
     }
 
-    run.embeddings = extended.select(runner, &NodeSet::all(universe))?;
+    run.embeddings = extended.select(driver, &NodeSet::all(universe))?;
     run.is_packed = false;
-    run.citations = extended.citations(runner, citations.as_ref())?;
+    run.citations = extended.citations(driver, citations.as_ref())?;
     if !batches.titles.is_empty() {
         let tables = old.titles.iter().chain(&batches.titles).cloned().collect();
-        run.titles = Some(runner.stage("titles", MergeTitles { tables, universe })?);
+        run.titles = Some(driver.stage("titles", MergeTitles { tables, universe })?);
     }
     if label_changes.held_out > 0 {
         run.held_out.labels.extend(batches.label_tables);
     }
-    updated.refitted = update_model(runner, &mut run, labels, &changed)?;
+    updated.refitted = update_model(driver, &mut run, labels, &changed)?;
     run.updates.count += 1;
     run.updates.nodes += updated.new_nodes;
     run.updates.edges += updated.new_edges;
@@ -266,11 +268,14 @@ impl Finished {
             let run = &finished.outcome;
             finished.verify(&Outcome { corpus: None, ..run.clone() })?;
             finished.with_session(Command::Update, budget, |session| {
-                let request = Request { run, folders, flags: inputs };
-                let (run, updated) = fold_in(&mut session.runner, &request)?;
+                let name = &format!("update {}", run.updates.count + 1);
+                let request = Request { run, folders, flags: inputs, name };
+                let batches = request.import(&mut session.runner, &TABLES, |_| Ok(()))?;
+                let driver = &mut Within(name, &mut session.runner);
+                let (run, updated) = fold_in(driver, &request, batches)?;
                 // Even if nothing is new, a killed update may have left the tables unpublished.
                 if updated.changed || (run.updates.count > 0 && !run.is_packed) {
-                    let tables = write_tables(&mut session.runner, &run)?;
+                    let tables = write_tables(driver, &run)?;
                     session.commit(&run, &tables)?;
                 }
                 Ok(updated)

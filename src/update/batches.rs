@@ -47,6 +47,8 @@ pub struct Request<'a> {
     pub run: &'a Outcome,
     pub folders: &'a [PathBuf],
     pub flags: &'a Inputs,
+    /// What goes before the names of its stages.
+    pub name: &'a str,
 }
 
 /// Whether a file is named like `part-0001`: a piece of one table, and not a version of it.
@@ -81,8 +83,13 @@ impl Request<'_> {
         let of = |inputs| Settings { inputs: reading_settings(inputs), ..Settings::default() };
         let mut inputs = of(&self.run.inputs).overridden_by(&of(self.flags))?.inputs;
         inputs.folder_content = self.run.content;
-        inputs.multi_label |= self.run.model.as_ref().is_some_and(|model| model.train.multi_label);
         Ok(inputs)
+    }
+
+    /// Whether a node may have several labels.
+    pub fn is_multi_label(&self) -> bool {
+        let was = self.run.model.as_ref().is_some_and(|model| model.train.multi_label);
+        was || self.run.inputs.multi_label || self.flags.multi_label
     }
 
     /// The batches, oldest first. Each file of content is one, since it replaces what an earlier
@@ -135,7 +142,7 @@ impl Request<'_> {
                     "the rows of a matrix need ids to be told from the run's nodes: give `ids`";
                 return Err(Error::in_file(&source.dataset.files(table)[0], message));
             }
-            let name = format!("batch {number}");
+            let name = format!("{}, batch {number}", self.name);
             for &kind in kinds.iter().filter(|&&kind| source.has(kind)) {
                 if let Some(note) = self.unused(kind) {
                     runner.progress.note(note);
@@ -148,7 +155,7 @@ impl Request<'_> {
                         InputTable::find(&source, kind, &mut runner.manifest, runner.progress)?;
                     table.import(&mut Within(&name, runner), Some(&source), batches.ids.clone())
                 })?;
-                batches.add(&mut Within(&name, runner), kind, imported, inputs.multi_label)?;
+                batches.add(&mut Within(&name, runner), kind, imported, self.is_multi_label())?;
             }
         }
         for Reading { file, notices, .. } in &batches.readings {

@@ -135,11 +135,13 @@ impl SingleTask for AddEdges {
         let mut added = GraphWriter::create(ctx, GRAPH, weighted)?;
         let mut new_sources = NodeMask::new(self.universe);
         let mut relinked = NodeMask::new(self.universe);
+        let mut reaches_run = false;
         for node in 0..self.universe as u32 {
             let given = batches.row(node);
             if given.is_empty() {
                 continue;
             }
+            reaches_run |= (node.min(given[0].0) as usize) < self.known;
             let held = base.row(node);
             for &(target, weight) in given {
                 // A stored weight is a difference of running totals, and so may be rounded.
@@ -157,6 +159,9 @@ impl SingleTask for AddEdges {
             ctx.progress.advance(given.len() as u64)?;
         }
         let shape = added.finish(self.universe, ctx)?;
+        if shape.arcs > 0 && !reaches_run {
+            ctx.progress.note("no new edge reaches a node of the run: are the ids spelled alike?");
+        }
         Ok((shape, new_sources.save(ctx, NEW_SOURCES)?, relinked.save(ctx, RELINKED)?))
     }
 

@@ -132,16 +132,14 @@ fn a_small_batch_on_a_large_run_needs_only_its_neighbourhood() {
         "run old --num-walks 1 --dimensions 16 --content-dimensions 16 --train-ratio 0.1 --out run",
     );
     let before = labels_in(&sandbox, "run/predictions.parquet");
-    assert!(
-        sandbox
-            .notes(&format!("predict run {UNLABELLED} --output new.parquet"))
-            .contains("neighbourhood")
-    );
+    sandbox.ok(&format!("predict run {UNLABELLED} --output new.parquet"));
     let predicted = labels_in(&sandbox, "new.parquet");
     assert!(agreement(&predicted, &truth) > agreement(&before, &truth) - 0.04);
 
     let peak = sandbox.peak(&format!("update run {UNLABELLED} --memory 64MiB"));
     assert!(peak < 64 << 20, "{peak}");
+    let stages = sandbox.names("run/djcane-state/stages");
+    assert!(stages.iter().any(|stage| stage.starts_with("find-neighbourhood")));
     let after = labels_in(&sandbox, "run/predictions.parquet");
     assert!(after.len() == 30_000 && agreement(&predicted, &after) > 0.99);
     assert!(agreement(&before, &after) > 0.98);
