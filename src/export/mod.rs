@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use self::file::OutputFile;
 use self::node_table::{LabelColumns, NodeTable};
-use self::rows::Rows;
+use self::rows::NodeRecords;
 pub use self::table::{TableFormat, TableWriter};
 use crate::data::ids::{Ids, Titles};
 use crate::data::parts::Parts;
@@ -86,7 +86,7 @@ pub fn write(
         _ => run.ids.count() * (1 + usize::from(side_path.is_some())),
     };
     progress.start("export", work as u64);
-    let rows = Rows { run, working, progress };
+    let rows = NodeRecords { run, working, progress };
     let files = |fill: &dyn Fn(Put, Put) -> Result<()>| {
         let mut file = OutputFile::create(output)?;
         let mut side = side_path.as_deref().map(Fresh::create).transpose()?;

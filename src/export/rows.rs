@@ -16,13 +16,13 @@ const NUMBER_BYTES: usize = 32;
 const TITLE_BYTES: usize = 256;
 const TILE_BYTES: usize = MIB / 2;
 
-pub struct Rows<'a> {
+pub struct NodeRecords<'a> {
     pub run: &'a Exportable,
     pub working: usize,
     pub progress: &'a Progress,
 }
 
-impl Rows<'_> {
+impl NodeRecords<'_> {
     /// Writes `header`, then what `spell` makes of each run of nodes and their ids. It may hold
     /// `node_bytes` for each node.
     fn stream(
@@ -32,7 +32,8 @@ impl Rows<'_> {
         put: Put,
         spell: impl Fn(Range<usize>, &[String], &mut Vec<u8>) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (ids, nodes) = (self.run.ids.open()?, self.run.ids.count());
+        let ids = self.run.ids.open()?;
+        let nodes = self.run.ids.count();
         let node_bytes = node_bytes + 64 + 4 * self.run.ids.bytes().div_ceil(nodes.max(1));
         let step = (TILE_BYTES / node_bytes).max(1);
         // As many tiles wait to be written as are being made.
@@ -40,7 +41,8 @@ impl Rows<'_> {
         require("the export", MIB + tile_pair, self.working)?;
         let tile = |nodes: Range<usize>| {
             self.progress.advance(nodes.len() as u64)?;
-            let (mut own_ids, mut text) = (Vec::with_capacity(nodes.len()), Vec::new());
+            let mut own_ids = Vec::with_capacity(nodes.len());
+            let mut text = Vec::new();
             ids.visit(nodes.clone(), |id| own_ids.push(id.to_owned()))?;
             spell(nodes, &own_ids, &mut text).map(|()| text)
         };

@@ -84,7 +84,8 @@ impl OutputTable {
 
     /// Groups grow with the table, so that neither one group nor the footer takes much memory.
     fn group_nodes(&self) -> usize {
-        let (nodes, bytes) = (self.ids.count(), self.node_bytes().0);
+        let nodes = self.ids.count();
+        let bytes = self.node_bytes().0;
         (nodes * bytes * GROUP_RECORD / GROUP_COPIES).isqrt().max(MIB).div_ceil(bytes)
     }
 
@@ -131,7 +132,8 @@ impl Stage for OutputTable {
     }
 
     fn cost(&self, (): &()) -> Cost {
-        let (nodes, bytes) = (self.ids.count(), self.node_bytes().0);
+        let nodes = self.ids.count();
+        let bytes = self.node_bytes().0;
         Cost {
             memory: self.fixed_memory() + self.group_memory(),
             elastic: (GROUP_COPIES * nodes * bytes)

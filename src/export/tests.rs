@@ -54,7 +54,8 @@ fn text_formats_are_spelled_exactly() {
         text(Format::Projector, &run),
         ["0.1\t-2.0\n1e-9\t3.5\n", "node\ttitle\tlabel\n007\tTwo lines\t=x, y,z\n@b\t\ty,z\n"]
     );
-    (run.titles, run.predictions) = (None, None);
+    run.titles = None;
+    run.predictions = None;
     assert_eq!(text(Format::Projector, &run)[1], "007\n@b\n");
     assert!(exported(Format::Predictions, &run, 4 * MIB).unwrap_err().is_bad_input());
 }
@@ -92,7 +93,8 @@ fn an_id_that_a_format_would_split_is_named() {
 
 #[test]
 fn only_the_named_file_is_replaced() {
-    let (mut driver, folder) = (TestDriver::new(MIB), tempfile::tempdir().unwrap());
+    let mut driver = TestDriver::new(MIB);
+    let folder = tempfile::tempdir().unwrap();
     let run = run(&mut driver, ["a", "b"]);
     let [output, side] = ["v.npy", "v.ids.txt"].map(|name| folder.path().join(name));
     let export = |to: &Path| write(Format::Npy, &run, to, 4 * MIB, &Progress::default());
@@ -114,12 +116,14 @@ fn walks_are_the_same_whether_or_not_the_ids_fit() {
     const NODES: u32 = 200_000;
     let mut driver = TestDriver::new(64 * MIB);
     let ring: Vec<_> = (0..NODES).map(|node| (node, (node + 1) % NODES, 1.0)).collect();
-    let (graph, nodes) = (driver.directed(NODES as usize, &ring), NODES as usize);
+    let graph = driver.directed(NODES as usize, &ring);
+    let nodes = NODES as usize;
     let bias = Bias::Uniform;
     let walks =
         Walks { prefix: "w".into(), graph, nodes, bias, num_walks: 1, walk_length: 2, seed: 0 };
     let ids: Vec<_> = (0..NODES).map(|node| format!("{node:020}")).collect();
-    let (ids, walks) = (Ids(vec![driver.strings(&ids)]), driver.stage("walks", walks).ok());
+    let ids = Ids(vec![driver.strings(&ids)]);
+    let walks = driver.stage("walks", walks).ok();
     let run = Exportable { ids, walks, ..run(&mut driver, ["a", "b"]) };
     let text = exported(Format::Walks, &run, 64 * MIB).unwrap();
     assert!(text == exported(Format::Walks, &run, 8 * MIB).unwrap());

@@ -12,14 +12,14 @@ use crate::progress::Progress;
 use crate::structure::walk::corpus::{Corpus, CorpusReader, GROUP_TOKENS};
 
 /// The ids of some nodes.
-struct Spelling {
+struct IdLookup {
     /// The nodes, ascending; every node if this is absent.
     nodes: Option<Vec<u32>>,
     text: String,
     ends: Vec<usize>,
 }
 
-impl Spelling {
+impl IdLookup {
     /// Reads the ids of `nodes`, or of all that `corpus` may visit.
     fn read(
         ids: &Ids,
@@ -29,7 +29,8 @@ impl Spelling {
     ) -> Result<Self> {
         let count = nodes.as_ref().map_or(ids.count(), Vec::len);
         let mut text = String::with_capacity(if nodes.is_none() { ids.bytes() } else { 0 });
-        let (reader, mut ends) = (ids.open()?, Vec::with_capacity(count + 1));
+        let reader = ids.open()?;
+        let mut ends = Vec::with_capacity(count + 1);
         ends.push(0);
         for run in pieces(0..corpus.nodes, 4096) {
             progress.check()?;
@@ -75,24 +76,27 @@ pub fn write(
 ) -> Result<()> {
     let id_bytes = ids.bytes().div_ceil(ids.count().max(1));
     let group_tokens = GROUP_TOKENS.min(corpus.tokens()).max(1);
-    // A group as text, once being made and once waiting; and its share of a batch's spelling.
-    let (lines, spelled) = (group_tokens * (2 * id_bytes + 10), group_tokens * (2 * id_bytes + 12));
-    let (fixed, all_ids) = (MIB + corpus.index_bytes(), ids.bytes() + 8 * ids.count());
+    // A group as text, once being made and once waiting; and its share of a batch's ids.
+    let lines = group_tokens * (2 * id_bytes + 10);
+    let spelled = group_tokens * (2 * id_bytes + 12);
+    let fixed = MIB + corpus.index_bytes();
+    let all_ids = ids.bytes() + 8 * ids.count();
     require("exporting walks", fixed + lines + spelled.min(all_ids), working)?;
     let at_once = ((working - fixed) / 4 / lines).max(1);
     let room = working - fixed - at_once * lines;
-    let (reader, holds_all) = (corpus.open()?, all_ids <= room);
+    let reader = corpus.open()?;
+    let holds_all = all_ids <= room;
     for batch in
         pieces(0..corpus.groups(), if holds_all { corpus.groups() } else { room / spelled })
     {
         let nodes = (!holds_all).then(|| visited(&reader, batch.clone())).transpose()?;
-        let spelling = Spelling::read(ids, corpus, nodes, progress)?;
+        let lookup = IdLookup::read(ids, corpus, nodes, progress)?;
         let spell = |groups: Range<usize>| {
             progress.advance(1)?;
             let mut text = Vec::with_capacity(group_tokens * (id_bytes + 1));
             for walk in reader.group(groups.start)?.walks() {
                 for (place, &node) in walk.iter().enumerate() {
-                    text.extend_from_slice(spelling.id(node));
+                    text.extend_from_slice(lookup.id(node));
                     text.push(if place + 1 < walk.len() { b' ' } else { b'\n' });
                 }
             }

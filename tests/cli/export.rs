@@ -27,7 +27,8 @@ fn exports_hold_what_the_run_published() {
     let top = export("predictions --top 3");
     assert!(top.lines().skip(1).step_by(3).eq(predictions.lines().skip(1)));
 
-    let (edges, walks) = (sandbox.text("data/edges.csv"), export("walks"));
+    let edges = sandbox.text("data/edges.csv");
+    let walks = export("walks");
     let edges = edges.lines().filter_map(|edge| edge.split_once(','));
     let arcs: BTreeSet<_> = edges.flat_map(|(a, b)| [(a, b), (b, a)]).collect();
     assert_eq!(walks.lines().count() % 400, 0);
@@ -42,7 +43,8 @@ fn a_refused_export_changes_nothing() {
     sandbox.write("edges.csv", "source,target\nAda Lovelace,b\nb,c\n");
     sandbox.ok("embed --edges edges.csv --out run");
     sandbox.write("kept.txt", "mine");
-    let (names, hashes) = (sandbox.names("."), sandbox.hashes("run"));
+    let names = sandbox.names(".");
+    let hashes = sandbox.hashes("run");
     for (flags, words) in [
         ("word2vec --output kept.txt", "\"Ada Lovelace\""),
         ("walks --output kept.txt", "\"Ada Lovelace\""),

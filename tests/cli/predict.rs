@@ -73,7 +73,8 @@ fn a_folder_gives_the_kinds_of_content_that_the_run_read() {
     let sandbox = Sandbox::with_graph(300);
     let titles = sandbox.text("data/labels.csv").replacen("label", "text", 1);
     sandbox.write("data/text.csv", titles);
-    let (features, text) = ("--features data/features.csv", "--text data/text.csv");
+    let features = "--features data/features.csv";
+    let text = "--text data/text.csv";
     for content in [features, text, &format!("{features} {text}")] {
         sandbox.ok(&format!("run {content} --labels data/labels.csv --out run"));
         sandbox.ok(&format!("predict run {content} --edges data/edges.csv --output flags.csv"));
@@ -111,8 +112,8 @@ fn a_known_node_with_its_old_content_keeps_its_vector() {
     let sandbox = Sandbox::with_graph(300);
     sandbox.ok("embed data --out run");
     sandbox.ok("predict run --features data/features.csv --output again.parquet");
-    let (old, again) =
-        (sandbox.vectors("run/embeddings.parquet"), sandbox.vectors("again.parquet"));
+    let old = sandbox.vectors("run/embeddings.parquet");
+    let again = sandbox.vectors("again.parquet");
     assert!(old.keys().eq(again.keys()));
     assert!(
         old.values()
