@@ -1,4 +1,4 @@
-"""Kills runs at random moments, and makes each step of their commits fail.
+"""Kills runs and updates at random moments, and makes each step of their commits fail.
 
 Every run must then finish with the bytes of one that was left alone.
 """
@@ -15,6 +15,7 @@ import sys
 import time
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import harness
 
@@ -50,34 +51,83 @@ def stage_of(run: Path) -> str:
     return next((stage["name"] for stage in unfinished), "first or last moments")
 
 
-def kill_at_random(work: Path, kills: int, nodes: int, seed: int) -> None:
-    data, run, chance, hit = work / "data", work / "run", random.Random(seed), Counter[str]()
+def survives(job: list[Any], chance: random.Random, longest: float) -> bool:
+    """Runs a command on a random number of threads, and kills it within `longest` seconds."""
+    command = [harness.binary(), *job, f"--threads={chance.randint(1, 3)}", "--quiet"]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    try:
+        expect(process.wait(chance.uniform(0, longest)) == 0, f"{command} failed")
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+        return False
+    return True
+
+
+def shows_only(run: Path, *versions: dict[str, str]) -> bool:
+    """Whether each public file is that of one of the versions."""
+    return all(any(file in each.items() for each in versions) for file in hashes(run).items())
+
+
+def generate(data: Path, nodes: int) -> None:
     graph = ["--nodes", nodes, "--edges", 5 * nodes, "--features=300", "--labelled=0.05"]
     harness.djcane("generate", *graph, "--out", data)
+
+
+def kill_at_random(work: Path, kills: int, nodes: int, seed: int) -> None:
+    data = work / "data"
+    run = work / "run"
+    chance = random.Random(seed)
+    hit = Counter[str]()
+    generate(data, nodes)
     for done, method in enumerate(METHODS, 1):
         job = ["run", data, "--train-ratio=0.5", "--checkpoint-seconds=0.02", *method]
         seconds = harness.djcane(*job, "--out", work / "whole").seconds
         whole, longest = hashes(work / "whole"), FIRST_LIFE
         while hit.total() < kills * done / len(METHODS):
-            threads = f"--threads={chance.randint(1, 3)}"
-            command = [harness.binary(), *job, threads, "--quiet", "--out", run]
-            process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-            try:
-                expect(process.wait(chance.uniform(0, longest)) == 0, f"{command} failed")
-                expect(hashes(run) == whole, f"{command} gave other bytes")
+            if survives([*job, "--out", run], chance, longest):
+                expect(hashes(run) == whole, f"{job} gave other bytes")
                 shutil.rmtree(run)
                 longest = FIRST_LIFE
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+            else:
                 hit[stage_of(run)] += 1
                 longest = min(2 * longest, seconds / 3)
-                expect(hashes(run).items() <= whole.items(), f"{command} showed a partial file")
+                expect(shows_only(run, whole), f"{job} showed a partial file")
         harness.djcane(*job, "--out", run)
         expect(hashes(run) == whole, f"{job} gave other bytes")
         shutil.rmtree(run)
         shutil.rmtree(work / "whole")
     print(f"{hit.total()} kills, and the same bytes every time:", dict(hit.most_common()))
+
+
+def kill_updates(work: Path, kills: int, nodes: int, seed: int) -> None:
+    """An update brings the last rows of each table, with enough labels to fit again."""
+    old = work / "before"
+    run = work / "updated"
+    chance = random.Random(seed)
+    generate(work / "growing", nodes)
+    for table, share in {"edges.csv": 0.9, "features.csv": 0.9, "labels.csv": 0.8}.items():
+        header, *rows = (work / "growing" / table).read_text().splitlines(keepends=True)
+        cut = int(share * len(rows))
+        for part, kept in (("first", rows[:cut]), ("later", rows[cut:])):
+            (work / part).mkdir(exist_ok=True)
+            (work / part / table).write_text(header + "".join(kept))
+    harness.djcane("run", work / "first", "--memory=64MiB", "--num-walks=2", "--out", old)
+    job = ["update", run, work / "later", "--memory=64MiB", "--checkpoint-seconds=0.02"]
+    shutil.copytree(old, run)
+    seconds = harness.djcane(*job).seconds
+    whole = hashes(run)
+    hits = 0
+    while hits < kills:
+        shutil.rmtree(run)
+        shutil.copytree(old, run)
+        longest = FIRST_LIFE
+        while not survives(job, chance, longest):
+            hits += 1
+            longest = min(2 * longest, 2 * seconds)
+            expect(shows_only(run, hashes(old), whole), f"{job} showed a partial file")
+        expect(hashes(run) == whole, f"{job} gave other bytes")
+    print(f"{hits} kills of an update, and the same bytes every time")
 
 
 def fail_each_commit_step(work: Path) -> None:
@@ -106,11 +156,7 @@ def fail_each_commit_step(work: Path) -> None:
                 break
             place, broken = f"{fault} at {call} number {step}", broken + 1
             expect(ended.returncode in (0, 1, -9), f"{place}: {ended.stderr.decode()}")
-            shown = hashes(run).items()
-            expect(
-                all(file in before.items() or file in whole.items() for file in shown),
-                f"{place} showed a partial file",
-            )
+            expect(shows_only(run, before, whole), f"{place} showed a partial file")
             harness.djcane(*job, "--out", run)
             expect(hashes(run) == whole, f"{place} gave other bytes")
     expect(broken > 0, "strace broke no system call")
@@ -126,6 +172,7 @@ def main() -> None:
     started = time.monotonic()
     with harness.workspace() as work:
         kill_at_random(work, arguments.kills, arguments.nodes, arguments.seed)
+        kill_updates(work, arguments.kills // 4, arguments.nodes, arguments.seed)
         fail_each_commit_step(work)
     print(f"in {time.monotonic() - started:.0f} s")
 

@@ -78,7 +78,7 @@ impl Screen {
         self.0.lock().expect("no holder panics")
     }
 
-    fn hear(&self, event: Event) {
+    fn show_event(&self, event: Event) {
         let mut stage = self.stage();
         match event {
             Event::Started(name) => {
@@ -122,8 +122,8 @@ impl Terminal {
         let (close, closed) = bounded(0);
         let listener = screen.clone();
         let progress = Progress::new(move |event| match event {
-            Event::Note(note) => listener.hear(Event::Note(&reword(note))),
-            other => listener.hear(other),
+            Event::Note(note) => listener.show_event(Event::Note(&reword(note))),
+            other => listener.show_event(other),
         });
         let watched = progress.clone();
         let ticker = thread::spawn(move || {

@@ -17,6 +17,7 @@ pub(crate) mod predict;
 pub(crate) mod recommend;
 mod recorded;
 mod refit;
+mod results;
 pub(crate) mod run;
 #[doc(hidden)]
 pub mod schemas;
@@ -29,20 +30,30 @@ pub(crate) mod update;
 
 pub use self::cluster::{Round, order_resources, run_order};
 pub use self::evaluate::{Evaluation, Part, Protocol, Spread, Trials};
+pub use self::explain::{
+    Explanation, LabelCount, LabelledNeighbour, LikelyClass, SourceEffect, TermEffect,
+};
 pub use self::finished::Finished;
 pub use self::job::Job;
+pub use self::pack::Packed;
 pub use self::plan::Sizes;
 pub use self::predict::Predicted;
+pub use self::results::Prediction;
 pub use self::run::RunSummary;
 pub use self::similar::{Near, Node, Queries, Similar};
 pub use self::status::{StageStatus, State, Status, StepStatus, status};
+pub use self::update::{Drift, Updated};
+pub use crate::classify::Classifier;
 pub use crate::engine::cluster::{Workers, ready_orders};
 pub use crate::engine::forecast::{Forecast, StageForecast};
+pub use crate::engine::usage::StageUsage;
 pub use crate::export::Format;
 pub use crate::import::summary::ImportSummary;
-pub use crate::input::Inputs;
+pub use crate::input::{Inputs, Reading};
+pub use crate::link::LinkScores;
 pub use crate::report::metrics::{Metrics, Scores};
 pub use crate::settings::method::{Content, Method, Walk};
 pub use crate::settings::resources::Resources;
 pub use crate::settings::{PIPELINES, Settings, Split, Until};
-pub use crate::similar::Search;
+pub use crate::similar::{By, Search};
+pub use crate::structure::walk::Guidance;

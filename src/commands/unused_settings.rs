@@ -11,7 +11,7 @@ use crate::input::Table;
 use crate::settings::Until;
 
 /// Flags that apply only to some tables.
-struct Group {
+struct SettingGroup {
     /// The first step that uses them.
     from: Until,
     /// Any one of these will do.
@@ -20,7 +20,7 @@ struct Group {
     tuning: &'static [&'static str],
 }
 
-const EDGES: Group = Group {
+const EDGES: SettingGroup = SettingGroup {
     from: Until::Import,
     needs: &[Table::Edges],
     choosing: &[],
@@ -34,28 +34,36 @@ const EDGES: Group = Group {
         "weight-column",
     ],
 };
-const TEXT: Group =
-    Group { from: Until::Import, needs: &[Table::Text], choosing: &[], tuning: &["text-column"] };
-const LABELS: Group = Group {
+const TEXT: SettingGroup = SettingGroup {
+    from: Until::Import,
+    needs: &[Table::Text],
+    choosing: &[],
+    tuning: &["text-column"],
+};
+const LABELS: SettingGroup = SettingGroup {
     from: Until::Import,
     needs: &[Table::Labels],
     choosing: &[],
     tuning: &["multi-label", "split", "test-from-year"],
 };
-const STRUCTURE: Group = Group {
+const STRUCTURE: SettingGroup = SettingGroup {
     from: Until::Walk,
     needs: &[Table::Edges],
     choosing: &["walk", "p", "q"],
     tuning: &["num-walks", "walk-length", "window-size", "dimensions", "epochs", "negatives"],
 };
-const CONTENT: Group = Group {
+const CONTENT: SettingGroup = SettingGroup {
     from: Until::Embed,
     needs: &[Table::Features, Table::Text],
     choosing: &["content"],
     tuning: &["content-dimensions"],
 };
-const CLASSIFIER: Group =
-    Group { from: Until::Run, needs: &[Table::Labels], choosing: &["classifier"], tuning: &[] };
+const CLASSIFIER: SettingGroup = SettingGroup {
+    from: Until::Run,
+    needs: &[Table::Labels],
+    choosing: &["classifier"],
+    tuning: &[],
+};
 
 impl Job<'_> {
     /// Refuses or notes the flags of the steps up to `until` that `source` has no table for.
@@ -66,7 +74,7 @@ impl Job<'_> {
             .chain((!method.walk.crosses_attributes()).then_some(STRUCTURE))
             .chain(method.content.map(|_| CONTENT));
         let is_given = |flag: &&&str| self.settings.flags.contains(**flag);
-        for Group { from, needs, choosing, tuning } in groups {
+        for SettingGroup { from, needs, choosing, tuning } in groups {
             if until < from || needs.iter().any(|&table| source.dataset.has(table)) {
                 continue;
             }

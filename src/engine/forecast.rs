@@ -10,7 +10,7 @@ use super::folder::RunFolder;
 use super::manifest::PlannedStage;
 use super::planner::{Found, Planner};
 use super::record;
-use super::saved::Saved;
+use super::saved::SavedStage;
 use super::schedule::disk_use;
 use super::stage::{Driver, Files, Limits, Stage, Task};
 use crate::budget::Budget;
@@ -121,7 +121,7 @@ impl Driver for Forecaster<'_> {
         let stage_dir = self.folder.stage_dir(&key);
         let saved = match found {
             Found::Usable(saved) => saved,
-            _ => Saved::fresh(&stage, self.planner.plan(&stage)?),
+            _ => SavedStage::fresh(&stage, self.planner.plan(&stage)?),
         };
         let pending = saved.schedule().pending();
         let cost = stage.cost(&saved.plan);

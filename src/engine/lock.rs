@@ -164,7 +164,8 @@ mod tests {
     #[test]
     fn a_second_writer_waits_for_the_first() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, progress) = (folder.path().join("lock"), Progress::default());
+        let path = folder.path().join("lock");
+        let progress = Progress::default();
         let first = Lock::take(&path, &progress).unwrap();
         assert_eq!(Owner::of(&path), Some(Owner::this_process()));
         assert!(Lock::take(&path, &progress).is_err());
@@ -175,7 +176,8 @@ mod tests {
     #[test]
     fn another_host_blocks_only_while_its_heart_beats() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, progress) = (folder.path().join("lock"), Progress::default());
+        let path = folder.path().join("lock");
+        let progress = Progress::default();
         file::write_json(&path, &Owner { host: "elsewhere".into(), process: 7 }).unwrap();
         let refusal = Lock::take(&path, &progress).err().unwrap().to_string();
         assert!(refusal.contains("process 7 on elsewhere"));

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::folder::RunFolder;
-use super::saved::{self, Saved};
+use super::saved::{self, SavedStage};
 use super::stage::{Limits, Stage};
 use crate::error::Result;
 use crate::progress::Progress;
@@ -12,7 +12,7 @@ use crate::storage::file::Check;
 /// What a run folder holds of a stage.
 pub enum Found<S: Stage> {
     /// It is finished, or can go on here.
-    Usable(Saved<S>),
+    Usable(SavedStage<S>),
     /// It is unfinished, with a plan that no longer fits.
     TooLarge,
     /// It gave up quality for memory that there now is.
@@ -53,7 +53,7 @@ impl Planner {
             |key: &String| key.strip_prefix(&first)?.strip_prefix('-')?.parse::<u32>().ok();
         let latest = folder.keys().iter().filter_map(number).max();
         let key = latest.map_or(first.clone(), |latest| format!("{first}-{latest}"));
-        let Some(saved) = Saved::find(stage, &folder.stage_dir(&key), check(&key), progress)?
+        let Some(saved) = SavedStage::find(stage, &folder.stage_dir(&key), check(&key), progress)?
         else {
             return Ok((key, Found::Nothing));
         };

@@ -12,7 +12,7 @@ use super::manifest::{PlannedStage, RunManifest};
 use super::planner::{Found, Planner};
 use super::publish::{Public, Publisher, WALKS};
 use super::record;
-use super::saved::{self, Saved};
+use super::saved::{self, SavedStage};
 pub use super::stage::Within;
 use super::stage::{Driver, Limits, Retention, Stage};
 use super::stage_dir::{StageDir, StageManifest};
@@ -134,7 +134,7 @@ impl<'a> Runner<'a> {
     }
 
     /// The stage's key, and the stage as the folder holds it or, failing that, a new one.
-    fn prepare<S: Stage>(&self, name: &str, stage: &S) -> Result<(String, Saved<S>)> {
+    fn prepare<S: Stage>(&self, name: &str, stage: &S) -> Result<(String, SavedStage<S>)> {
         let identity = record::identity(stage)?;
         let check = |key: &str| if self.is_reached(key) { Check::Quick } else { self.check };
         let (key, found) =
@@ -150,7 +150,7 @@ impl<'a> Runner<'a> {
             Found::Nothing => self.explain::<S>(name, &identity)?,
         }
         let stage_dir = self.folder.stage_dir(&key);
-        let saved = Saved::fresh(stage, self.planner.plan(stage)?);
+        let saved = SavedStage::fresh(stage, self.planner.plan(stage)?);
         self.folder.discard(&key)?;
         fs::create_dir_all(&stage_dir.folder).at(&stage_dir.folder)?;
         let manifest = StageManifest {
@@ -171,7 +171,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Removes the files that no task will read again.
-    fn retire<S: Stage>(saved: &mut Saved<S>, stage_dir: &StageDir) -> Result<()> {
+    fn retire<S: Stage>(saved: &mut SavedStage<S>, stage_dir: &StageDir) -> Result<()> {
         let spare: Vec<_> = saved.schedule().retire().into_iter().cloned().collect();
         for output in spare {
             saved.whole.remove(&output.name);
@@ -183,7 +183,7 @@ impl<'a> Runner<'a> {
     fn show_shards<S: Stage>(
         &mut self,
         name: &str,
-        saved: &Saved<S>,
+        saved: &SavedStage<S>,
         stage_dir: &StageDir,
     ) -> Result<()> {
         if !self.early_shards.contains(&name) {
@@ -206,7 +206,7 @@ impl<'a> Runner<'a> {
     fn advance<S: Stage>(
         &self,
         stage: &S,
-        saved: &mut Saved<S>,
+        saved: &mut SavedStage<S>,
         stage_dir: &StageDir,
         pending: &[usize],
     ) -> Result<()> {
@@ -235,7 +235,7 @@ impl<'a> Runner<'a> {
     fn complete<S: Stage>(
         &mut self,
         stage: &S,
-        saved: &mut Saved<S>,
+        saved: &mut SavedStage<S>,
         stage_dir: &StageDir,
         usage: &mut StageUsage,
     ) -> Result<()> {

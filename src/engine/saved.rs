@@ -25,7 +25,7 @@ pub fn stage_name(key: &str) -> &str {
 }
 
 /// A stage's plan, and the files of it that exist and are whole.
-pub struct Saved<S: Stage> {
+pub struct SavedStage<S: Stage> {
     pub plan: S::Plan,
     pub tasks: Vec<Task>,
     /// The digest of each whole file.
@@ -34,7 +34,7 @@ pub struct Saved<S: Stage> {
     pub damaged: Vec<String>,
 }
 
-impl<S: Stage> Saved<S> {
+impl<S: Stage> SavedStage<S> {
     /// A stage that has not begun.
     pub fn fresh(stage: &S, plan: S::Plan) -> Self {
         Self { tasks: stage.tasks(&plan), plan, whole: BTreeMap::new(), damaged: Vec::new() }

@@ -35,7 +35,8 @@ impl<'a> Schedule<'a> {
 
     /// The tasks to run and the files that they read, if just the `usable` files exist.
     fn demand(&self, usable: impl Fn(&TaskOutput) -> bool) -> (Vec<usize>, HashSet<&'a str>) {
-        let (mut tasks, mut wanted) = (Vec::new(), HashSet::new());
+        let mut tasks = Vec::new();
+        let mut wanted = HashSet::new();
         for (index, task) in self.tasks.iter().enumerate().rev() {
             let is_missed = |output: &TaskOutput| {
                 (output.retention == Retention::Kept || wanted.contains(output.name.as_str()))
@@ -121,7 +122,8 @@ pub fn disk_use(tasks: &[Task]) -> DiskUse {
             *time = safe_at.max(*time);
         }
     }
-    let (mut used, mut scratch) = (DiskUse::default(), 0);
+    let mut used = DiskUse::default();
+    let mut scratch = 0;
     for (task, (checkpoints, disposable)) in tasks.iter().zip(freed) {
         for output in &task.outputs {
             *(if output.retention == Retention::Scratch {

@@ -41,7 +41,8 @@ impl TestDriver {
 
     /// A list of these texts.
     pub fn strings(&mut self, texts: &[impl AsRef<str>]) -> Strings {
-        let (mut all, mut offsets) = (String::new(), vec![0u64]);
+        let mut all = String::new();
+        let mut offsets = vec![0u64];
         for text in texts {
             all += text.as_ref();
             offsets.push(all.len() as u64);
@@ -63,17 +64,19 @@ impl Driver for TestDriver {
         fs::create_dir(&folder).unwrap();
         let stage_dir = StageDir { scratch: folder.join("scratch"), folder };
         let plan = stage.plan(self.limits)?;
-        let (tasks, mut files) = (stage.tasks(&plan), Files::default());
+        let tasks = stage.tasks(&plan);
+        let mut files = Files::default();
         for (index, task) in tasks.iter().enumerate() {
-            let (memory, progress) = (self.limits.memory, Progress::default());
+            let memory = self.limits.memory;
+            let progress = Progress::default();
             let receipt = stage_dir.run((&stage, &plan), (&tasks, index), memory, &progress)?;
             for output in task.outputs.iter().filter(|output| output.retention != Retention::Draft)
             {
                 let checksum = &receipt.files[&output.name];
                 assert!(checksum.bytes <= output.bytes as u64, "{} is too large", output.name);
                 if output.retention == Retention::Kept {
-                    let (path, digest) =
-                        (stage_dir.path(&output.name, Retention::Kept), checksum.digest.clone());
+                    let path = stage_dir.path(&output.name, Retention::Kept);
+                    let digest = checksum.digest.clone();
                     files.0.insert(output.name.clone(), FileRef { path, digest });
                 }
             }

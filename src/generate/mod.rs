@@ -1,22 +1,36 @@
-//! Synthetic citation graphs of any size, written as CSV files.
+//! Synthetic citation graphs of any size, written as CSV files or in OGB's layout.
 
+mod csv;
+mod graph_file;
 mod model;
+mod ogb;
 #[cfg(test)]
 mod tests;
 
 use std::fs;
 use std::path::Path;
+use std::time::Instant;
 
-use self::model::{Model, WORDS, push_word};
+use self::model::Model;
 use crate::error::{AtPath, Error, Result};
-use crate::parallel::map_in_order;
 use crate::progress::Progress;
+use crate::storage::file::folder_of;
 use crate::storage::fresh::Fresh;
 
 /// One paper's references must fit a thread's scratch.
 const MOST_EDGES_PER_NODE: usize = 5000;
-/// The lines that a thread writes at a time.
-const TILE_LINES: usize = 8192;
+/// The most dense features. One paper's must fit a thread's scratch too.
+const MOST_DENSE_FEATURES: usize = 1 << 16;
+
+/// The files that a graph is written as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Layout {
+    /// edges.csv, labels.csv, and words in features.csv
+    #[default]
+    Csv,
+    /// As ogbn-papers100M: NumPy archives with dense float16 features, and a split by year
+    Ogb,
+}
 
 /// What a synthetic citation graph is like.
 #[derive(Clone, Debug, clap::Args)]
@@ -31,7 +45,7 @@ pub struct Synthetic {
     /// The number of topics.
     #[arg(long, value_name = "N", default_value_t = Self::default().classes)]
     pub classes: usize,
-    /// The size of the vocabulary; 0 for no features.
+    /// The size of the vocabulary, or of the dense features; 0 for no features.
     #[arg(long, value_name = "N", default_value_t = Self::default().features)]
     pub features: usize,
     /// The share of papers whose topic is given.
@@ -43,21 +57,24 @@ pub struct Synthetic {
     /// Also write each paper's words as a title, in text.csv.
     #[arg(long)]
     pub titles: bool,
+    /// The files to write.
+    #[arg(long, value_enum, default_value_t)]
+    pub layout: Layout,
 }
 
 impl Default for Synthetic {
     fn default() -> Self {
-        let (nodes, edges, classes, features) = (5000, 25_000, 10, 1000);
-        Self { nodes, edges, classes, features, labelled: 0.2, seed: 0, titles: false }
+        Self {
+            nodes: 5000,
+            edges: 25_000,
+            classes: 10,
+            features: 1000,
+            labelled: 0.2,
+            seed: 0,
+            titles: false,
+            layout: Layout::Csv,
+        }
     }
-}
-
-/// One file of the graph.
-struct Table {
-    name: &'static str,
-    header: &'static str,
-    lines_per_node: usize,
-    push_lines: fn(&Model, usize, &mut Vec<u8>),
 }
 
 impl Synthetic {
@@ -76,94 +93,40 @@ impl Synthetic {
             "`labelled` must be a share from 0 to 1".into()
         } else if self.titles && self.features == 0 {
             "`titles` needs a vocabulary: set `features` above 0".into()
+        } else if self.layout == Layout::Ogb && (self.titles || self.features > MOST_DENSE_FEATURES)
+        {
+            format!("`layout` ogb has no `titles`, and {MOST_DENSE_FEATURES} `features` at most")
         } else {
             return Ok(());
         };
         Err(Error::Invalid(fault))
     }
 
-    fn tables(&self) -> Vec<Table> {
-        let table = |wanted: bool, name, header, lines_per_node, push_lines| {
-            wanted.then_some(Table { name, header, lines_per_node, push_lines })
-        };
-        let references = self.edges.div_ceil(self.nodes);
-        let tables = [
-            table(self.edges > 0, "edges.csv", "source,target\n", references, push_edges),
-            table(self.features > 0, "features.csv", "node,feature,value\n", WORDS, push_features),
-            table(self.labelled > 0.0, "labels.csv", "node,label,year\n", 1, push_label),
-            table(self.titles, "text.csv", "node,text\n", WORDS, push_title),
-        ];
-        tables.into_iter().flatten().collect()
-    }
-
-    /// Writes edges.csv, features.csv, labels.csv and perhaps text.csv into `folder`, leaving out
-    /// any that would be empty. It writes none if one of them exists with other content.
+    /// Writes the graph's files into `folder`, leaving out any that would be empty. It writes none
+    /// if one of them exists with other content.
     pub fn write(&self, folder: &Path, progress: &Progress) -> Result<()> {
         self.check()?;
-        fs::create_dir_all(folder).at(folder)?;
-        let (model, started) = (Model::new(self), std::time::Instant::now());
-        let begin = |table: Table| Ok((Fresh::create(&folder.join(table.name))?, table));
-        let mut files = self.tables().into_iter().map(begin).collect::<Result<Vec<_>>>()?;
+        let started = Instant::now();
+        let model = Model::new(self);
+        let mut files = Vec::new();
+        for graph_file in
+            if self.layout == Layout::Ogb { ogb::files(self) } else { csv::files(self) }
+        {
+            let path = folder.join(graph_file.name);
+            fs::create_dir_all(folder_of(&path)).at(folder)?;
+            files.push((Fresh::create(&path)?, graph_file));
+        }
         // Files that are in the way come first, so that a refusal is quick.
         files.sort_by_key(|(file, _)| matches!(file, Fresh::New(_)));
-        let lines: usize = files.iter().map(|(_, table)| table.lines_per_node).sum();
-        progress.start("generate", (lines * self.nodes) as u64);
-        for (file, table) in &mut files {
-            file.put(table.header.as_bytes())?;
-            let tile = |nodes: std::ops::Range<usize>| {
-                progress.advance((nodes.len() * table.lines_per_node) as u64)?;
-                let mut text = Vec::new();
-                nodes.for_each(|node| (table.push_lines)(&model, node, &mut text));
-                Ok(text)
-            };
-            map_in_order(0..self.nodes, TILE_LINES / table.lines_per_node, tile, |text| {
-                file.put(&text)
-            })?;
+        for (file, graph_file) in &mut files {
+            progress.start(
+                &format!("generate {}", graph_file.name),
+                (graph_file.passes * self.nodes) as u64,
+            );
+            (graph_file.write)(&model, file, progress)?;
         }
         Fresh::commit_all(files.into_iter().map(|(file, _)| file).collect())?;
         progress.finish("generate", started.elapsed().as_secs_f64());
         Ok(())
     }
-}
-
-fn push_number(text: &mut Vec<u8>, before: &str, number: usize, after: u8) {
-    text.extend_from_slice(before.as_bytes());
-    text.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-    text.push(after);
-}
-
-fn push_edges(model: &Model, node: usize, text: &mut Vec<u8>) {
-    let id = model.id(node);
-    for cited in model.references(node) {
-        push_number(text, "P", id, b',');
-        push_number(text, "P", model.id(cited), b'\n');
-    }
-}
-
-fn push_features(model: &Model, node: usize, text: &mut Vec<u8>) {
-    let (id, mut words) = (model.id(node), model.words(node));
-    words.sort_unstable();
-    for repeats in words.chunk_by(usize::eq) {
-        push_number(text, "P", id, b',');
-        push_word(text, repeats[0]);
-        push_number(text, ",", repeats.len(), b'\n');
-    }
-}
-
-fn push_label(model: &Model, node: usize, text: &mut Vec<u8>) {
-    if model.is_labelled(node) {
-        push_number(text, "P", model.id(node), b',');
-        push_number(text, "topic-", model.topic(node), b',');
-        push_number(text, "", model.year(node), b'\n');
-    }
-}
-
-fn push_title(model: &Model, node: usize, text: &mut Vec<u8>) {
-    push_number(text, "P", model.id(node), b',');
-    let start = text.len();
-    for (place, word) in model.words(node).into_iter().enumerate() {
-        push_word(text, word);
-        text.push(if place + 1 < WORDS { b' ' } else { b'\n' });
-    }
-    text[start].make_ascii_uppercase();
 }

@@ -28,19 +28,35 @@ enum Draw {
     Topic,
     Words,
     Vocabulary,
+    Dense,
 }
 
 pub struct Model<'a> {
-    graph: &'a Synthetic,
+    pub graph: &'a Synthetic,
     communities: usize,
     /// The first papers, which cite all older ones since there are so few.
     founders: usize,
     ids: Permutation,
     labelling: Permutation,
+    /// Modulo the nodes, these factors turn a paper into its row of a matrix, and back.
+    row_factors: [usize; 2],
 }
 
 fn pairs(count: usize) -> usize {
     count * count.saturating_sub(1) / 2
+}
+
+/// The number whose product with `factor` is one, by Euclid's algorithm.
+fn inverse(factor: usize, modulus: usize) -> Option<usize> {
+    let mut remainders = [modulus as i64, factor as i64];
+    let mut multiples = [0, 1];
+    while remainders[1] != 0 {
+        let quotient = remainders[0] / remainders[1];
+        for pair in [&mut remainders, &mut multiples] {
+            *pair = [pair[1], pair[0] - quotient * pair[1]];
+        }
+    }
+    (remainders[0] == 1).then(|| multiples[0].rem_euclid(modulus as i64) as usize)
 }
 
 /// A number below `count`. The density falls as the inverse root, as under preferential attachment.
@@ -71,6 +87,9 @@ impl<'a> Model<'a> {
             founders: (0..nodes).find(enough).unwrap_or(nodes),
             ids: Permutation::new(nodes, &[seed, Draw::Ids as u64]),
             labelling: Permutation::new(nodes, &[seed, Draw::Labelled as u64]),
+            row_factors: (nodes * 5 / 8..)
+                .find_map(|factor| Some([factor, inverse(factor, nodes)?]))
+                .expect("one more than the nodes has an inverse"),
         }
     }
 
@@ -83,6 +102,20 @@ impl<'a> Model<'a> {
         self.ids.at(node)
     }
 
+    /// A paper's row in a matrix. Neighbouring papers get distant rows.
+    pub fn row(&self, node: usize) -> usize {
+        node * self.row_factors[0] % self.graph.nodes
+    }
+
+    /// The paper in a [row](Self::row).
+    pub fn node_at(&self, row: usize) -> usize {
+        row * self.row_factors[1] % self.graph.nodes
+    }
+
+    pub fn mean_outdegree(&self) -> usize {
+        self.graph.edges.div_ceil(self.graph.nodes)
+    }
+
     pub fn is_labelled(&self, node: usize) -> bool {
         (self.labelling.at(node) as f64) < self.graph.labelled * self.graph.nodes as f64
     }
@@ -92,7 +125,8 @@ impl<'a> Model<'a> {
     }
 
     pub fn topic(&self, node: usize) -> usize {
-        let (mut random, classes) = (self.random(Draw::Topic, node, 0), self.graph.classes);
+        let mut random = self.random(Draw::Topic, node, 0);
+        let classes = self.graph.classes;
         if random.unit() < STRAYS { skewed(&mut random, classes) } else { node % classes }
     }
 
@@ -100,13 +134,14 @@ impl<'a> Model<'a> {
     /// within a pair, so the total is exact.
     fn outdegree(&self, node: usize) -> usize {
         let Some(place) = node.checked_sub(self.founders) else { return node };
-        let (edges, others) =
-            (self.graph.edges - pairs(self.founders), self.graph.nodes - self.founders);
+        let edges = self.graph.edges - pairs(self.founders);
+        let others = self.graph.nodes - self.founders;
         let even_share = |place| part(edges, others, place).len();
         if place ^ 1 >= others {
             return even_share(place);
         }
-        let (older, both) = (node - place % 2, even_share(place) + even_share(place ^ 1));
+        let older = node - place % 2;
+        let both = even_share(place) + even_share(place ^ 1);
         let least = both.saturating_sub(older).max(usize::from(both > 1)).min(both / 2);
         let first = least + self.random(Draw::Degree, older, 0).below(both - 2 * least + 1);
         if node == older { first } else { both - first }
@@ -139,10 +174,24 @@ impl<'a> Model<'a> {
         usual.chain((0..node).rev()).filter(move |&other| cited.insert(other)).take(count)
     }
 
+    /// A paper's dense features: noise, with a little of its topic's vector and its community's. The
+    /// likeliest wrong topic scores about `sqrt(2 ln topics)` deviations, and the true one is put
+    /// about as far out, so that the features alone tell about half of the topics.
+    pub fn dense_features(&self, node: usize) -> impl Iterator<Item = f32> {
+        let Synthetic { features, classes, .. } = *self.graph;
+        let signal = (2.0 * (classes as f32).ln() / features as f32).sqrt() * 0.8;
+        let mut topic = self.random(Draw::Dense, 0, self.topic(node));
+        let mut community = self.random(Draw::Dense, 1, node % self.communities);
+        let mut noise = self.random(Draw::Dense, 2, node);
+        (0..features)
+            .map(move |_| noise.within(1.0) + topic.within(signal) + community.within(signal))
+    }
+
     /// A paper's words: each is of its topic, its community or the language at large, all of which
     /// follow Zipf's law from a different place in the vocabulary.
     pub fn words(&self, node: usize) -> [usize; WORDS] {
-        let (mut random, size) = (self.random(Draw::Words, node, 0), self.graph.features);
+        let mut random = self.random(Draw::Words, node, 0);
+        let size = self.graph.features;
         let start = |kind, group| self.random(Draw::Vocabulary, kind, group).below(size);
         let starts = [start(0, self.topic(node)), start(1, node % self.communities)];
         let log_size = (size as f64 + 1.0).ln();

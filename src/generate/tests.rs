@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 
+use super::model::push_word;
 use super::*;
 
 fn small() -> Synthetic {
@@ -33,6 +34,7 @@ proptest! {
         let arcs = (0..nodes).flat_map(|node| model.references(node).map(move |to| (node, to)));
         let arcs: BTreeSet<_> = arcs.collect();
         prop_assert_eq!(arcs.len(), edges);
+        prop_assert!((0..nodes).all(|node| model.node_at(model.row(node)) == node));
         prop_assert!(arcs.iter().all(|(newer, older)| newer > older));
     }
 }
@@ -40,7 +42,9 @@ proptest! {
 #[test]
 fn citations_are_skewed_and_mostly_within_a_topic() {
     let graph = small();
-    let (model, mut cited, mut within) = (Model::new(&graph), vec![0; graph.nodes], 0);
+    let model = Model::new(&graph);
+    let mut cited = vec![0; graph.nodes];
+    let mut within = 0;
     for node in 0..graph.nodes {
         for other in model.references(node) {
             cited[other] += 1;

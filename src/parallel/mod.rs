@@ -19,7 +19,8 @@ pub type Emit<'a, T> = &'a mut dyn FnMut(T) -> Result<()>;
 
 /// Consecutive ranges of at most `step` items that cover `range`.
 pub fn pieces(range: Range<usize>, step: usize) -> impl Iterator<Item = Range<usize>> {
-    let (end, step) = (range.end, step.max(1));
+    let end = range.end;
+    let step = step.max(1);
     range.step_by(step).map(move |start| start..(start + step).min(end))
 }
 
@@ -128,7 +129,8 @@ mod tests {
     fn few_results_exist_at_once_and_the_first_error_in_order_ends_the_work() {
         use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
         on_threads(4, || {
-            let (begun, mut consumed) = (AtomicUsize::new(0), 0);
+            let begun = AtomicUsize::new(0);
+            let mut consumed = 0;
             let map = |piece: Range<usize>| {
                 begun.fetch_add(1, SeqCst);
                 if piece.start < 500 { Ok(()) } else { Err(Error::failed(piece.start)) }

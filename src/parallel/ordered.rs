@@ -27,12 +27,14 @@ pub fn map_few_in_order<T: Send>(
     map: impl Fn(Range<usize>) -> Result<T> + Sync,
     consume: impl FnMut(T) -> Result<()> + Send,
 ) -> Result<()> {
-    let (step, at_once) = (step.max(1), at_once.clamp(1, 2 * rayon::current_num_threads()));
-    let (waiting, consumer) = (VecDeque::new(), Some(consume));
-    let line = Line { unbegun: range, waiting, consumed: 0, mapping: 0, consumer, error: None };
-    let ordered = OrderedMap { map, step, at_once, line: Mutex::new(line) };
-    rayon::scope_fifo(|scope| ordered.begin_more(&mut ordered.line(), scope));
-    ordered.line().error.take().map_or(Ok(()), Err)
+    let step = step.max(1);
+    let at_once = at_once.clamp(1, 2 * rayon::current_num_threads());
+    let waiting = VecDeque::new();
+    let consumer = Some(consume);
+    let queue = Queue { unbegun: range, waiting, consumed: 0, mapping: 0, consumer, error: None };
+    let ordered = OrderedMap { map, step, at_once, queue: Mutex::new(queue) };
+    rayon::scope_fifo(|scope| ordered.begin_more(&mut ordered.queue(), scope));
+    ordered.queue().error.take().map_or(Ok(()), Err)
 }
 
 /// Maps pieces as tasks of the thread pool. The thread that finishes the next result in order
@@ -41,10 +43,10 @@ struct OrderedMap<T, M, C> {
     map: M,
     step: usize,
     at_once: usize,
-    line: Mutex<Line<T, C>>,
+    queue: Mutex<Queue<T, C>>,
 }
 
-struct Line<T, C> {
+struct Queue<T, C> {
     unbegun: Range<usize>,
     /// A place for each piece that is begun and not yet taken by the consumer.
     waiting: VecDeque<Option<Result<T>>>,
@@ -61,44 +63,46 @@ where
     M: Fn(Range<usize>) -> Result<T> + Sync,
     C: FnMut(T) -> Result<()> + Send,
 {
-    fn line(&self) -> MutexGuard<'_, Line<T, C>> {
-        self.line.lock().expect("no holder panics")
+    fn queue(&self) -> MutexGuard<'_, Queue<T, C>> {
+        self.queue.lock().expect("no holder panics")
     }
 
-    fn begin_more<'a>(&'a self, line: &mut Line<T, C>, scope: &ScopeFifo<'a>) {
-        let held = |line: &Line<T, C>| line.waiting.len() + usize::from(line.consumer.is_none());
-        while !line.unbegun.is_empty()
-            && line.error.is_none()
-            && line.mapping < self.at_once
-            && held(line) < 2 * self.at_once
+    fn begin_more<'a>(&'a self, queue: &mut Queue<T, C>, scope: &ScopeFifo<'a>) {
+        let held =
+            |queue: &Queue<T, C>| queue.waiting.len() + usize::from(queue.consumer.is_none());
+        while !queue.unbegun.is_empty()
+            && queue.error.is_none()
+            && queue.mapping < self.at_once
+            && held(queue) < 2 * self.at_once
         {
-            let start = line.unbegun.start;
-            line.unbegun.start += self.step.min(line.unbegun.len());
-            let (piece, number) = (start..line.unbegun.start, line.consumed + line.waiting.len());
-            line.waiting.push_back(None);
-            line.mapping += 1;
+            let start = queue.unbegun.start;
+            queue.unbegun.start += self.step.min(queue.unbegun.len());
+            let piece = start..queue.unbegun.start;
+            let number = queue.consumed + queue.waiting.len();
+            queue.waiting.push_back(None);
+            queue.mapping += 1;
             scope.spawn_fifo(move |scope| self.deliver(number, (self.map)(piece), scope));
         }
     }
 
     fn deliver<'a>(&'a self, number: usize, result: Result<T>, scope: &ScopeFifo<'a>) {
-        let mut line = self.line();
-        let place = number - line.consumed;
-        (line.waiting[place], line.mapping) = (Some(result), line.mapping - 1);
-        while let Some(Some(_)) = line.waiting.front()
-            && let Some(mut consume) = line.consumer.take()
+        let mut queue = self.queue();
+        let place = number - queue.consumed;
+        (queue.waiting[place], queue.mapping) = (Some(result), queue.mapping - 1);
+        while let Some(Some(_)) = queue.waiting.front()
+            && let Some(mut consume) = queue.consumer.take()
         {
-            let result = line.waiting.pop_front().flatten().expect("it was just seen");
-            line.consumed += 1;
-            self.begin_more(&mut line, scope);
-            drop(line);
+            let result = queue.waiting.pop_front().flatten().expect("it was just seen");
+            queue.consumed += 1;
+            self.begin_more(&mut queue, scope);
+            drop(queue);
             let consumed = result.and_then(&mut consume);
-            line = self.line();
+            queue = self.queue();
             match consumed {
-                Ok(()) => line.consumer = Some(consume),
-                Err(error) => line.error = Some(error),
+                Ok(()) => queue.consumer = Some(consume),
+                Err(error) => queue.error = Some(error),
             }
         }
-        self.begin_more(&mut line, scope);
+        self.begin_more(&mut queue, scope);
     }
 }

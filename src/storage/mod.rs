@@ -3,6 +3,7 @@
 pub mod file;
 pub mod fresh;
 pub mod mapped;
+pub mod npy;
 pub mod parquet;
 mod reader;
 pub mod sort;

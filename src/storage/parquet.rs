@@ -57,7 +57,8 @@ pub fn write(
     Groups { rows, step, at_once }: Groups,
     columns: impl Fn(Range<usize>) -> Result<Vec<ArrayRef>> + Sync,
 ) -> Result<()> {
-    let (path, schema) = (&file.path().to_owned(), Arc::new(schema));
+    let path = &file.path().to_owned();
+    let schema = Arc::new(schema);
     let (mut writer, factory) = begin(file, schema.clone(), properties)?;
     let encode = |columns: Vec<ArrayRef>| -> parquet::errors::Result<Vec<ArrowColumnChunk>> {
         // The group's number matters only to encryption.

@@ -113,7 +113,8 @@ impl<T: Pod> Cursor<'_, T> {
     fn refill(&mut self, count: usize) -> Result<()> {
         self.buffer.drain(..self.next);
         self.next = 0;
-        let (kept, fresh) = (self.buffer.len(), self.step.max(count).min(self.unread.len()));
+        let kept = self.buffer.len();
+        let fresh = self.step.max(count).min(self.unread.len());
         self.buffer.reserve_exact(fresh);
         self.buffer.resize(kept + fresh, T::zeroed());
         self.reader.read(self.unread.start, &mut self.buffer[kept..])?;

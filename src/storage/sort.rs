@@ -79,7 +79,8 @@ impl Sorter {
 
     /// A sorter that holds `memory` bytes, and spills the rest into `folder`.
     pub fn new(memory: usize, folder: &Path, progress: &Progress) -> Self {
-        let (folder, progress) = (folder.to_owned(), progress.clone());
+        let folder = folder.to_owned();
+        let progress = progress.clone();
         Self { cells: Vec::new(), memory, folder, spill: None, runs: Vec::new(), progress }
     }
 

@@ -46,7 +46,8 @@ fn start_writeback(file: &File, bytes: Range<u64>) {
     // SAFETY: the descriptor is open for the whole call, which reads none of our memory.
     #[cfg(target_os = "linux")]
     unsafe {
-        let (start, len) = (bytes.start as _, (bytes.end - bytes.start) as _);
+        let start = bytes.start as _;
+        let len = (bytes.end - bytes.start) as _;
         let descriptor = std::os::fd::AsRawFd::as_raw_fd(file);
         libc::sync_file_range(descriptor, start, len, libc::SYNC_FILE_RANGE_WRITE);
     }

@@ -29,9 +29,11 @@ fn every_part_and_ratio_is_scored_on_each_split() {
 #[test]
 fn a_fixed_order_scores_as_a_run_on_the_same_split() {
     let sandbox = Sandbox::with_graph(400);
-    let (mut orders, mut split) = ("node,order0,order1\n".to_owned(), "node,split\n".to_owned());
+    let mut orders = "node,order0,order1\n".to_owned();
+    let mut split = "node,split\n".to_owned();
     for (row, line) in sandbox.text("data/labels.csv").lines().skip(1).enumerate() {
-        let (node, rank) = (line.split(',').next().unwrap(), row * 7 % 400);
+        let node = line.split(',').next().unwrap();
+        let rank = row * 7 % 400;
         writeln!(orders, "{node},{row},{}", 3 * rank + 5).unwrap();
         writeln!(split, "{node},{}", if rank < 120 { "train" } else { "test" }).unwrap();
     }

@@ -7,7 +7,8 @@ use crate::support::Sandbox;
 
 /// A split of the synthetic graph, and its labels with those outside `train` made up.
 fn write_split_and_false_labels(sandbox: &Sandbox) {
-    let (mut split, mut labels) = ("node,split\n".to_owned(), "node,label\n".to_owned());
+    let mut split = "node,split\n".to_owned();
+    let mut labels = "node,label\n".to_owned();
     for (row, line) in sandbox.text("data/labels.csv").lines().skip(1).enumerate() {
         let cells: Vec<_> = line.split(',').collect();
         let part = ["train", "test", "train", "val", "test"][row % 5];
@@ -199,7 +200,8 @@ fn bad_settings_are_named_and_end_with_code_2() {
 #[test]
 fn a_flag_without_its_input_is_refused_or_noted_but_a_pipeline_suits_any_data() {
     let sandbox = Sandbox::with_graph(300);
-    let (edges, features) = ("--edges data/edges.csv", "--features data/features.csv");
+    let edges = "--edges data/edges.csv";
+    let features = "--features data/features.csv";
     for (input, flag, message) in [
         (edges, "--content pca", "--content needs --features or --text"),
         (edges, "--classifier svm", "--classifier needs --labels"),
@@ -253,4 +255,23 @@ fn a_pipeline_s_setting_can_be_unset() {
         |flags| sandbox.result(&format!("{import} {flags}"))["import"]["dead_end_share"].take();
     assert!(dead_ends("").is_number() && dead_ends("--unset directed").is_null());
     assert!(sandbox.fails(2, &format!("{import} --unset direct")).contains("--unset"));
+}
+
+#[test]
+fn a_generated_ogb_folder_is_read_whole_and_both_its_parts_tell_the_topics() {
+    let sandbox = Sandbox::new();
+    let generate =
+        "generate --nodes 3000 --edges 15000 --features 32 --labelled 0.5 --layout ogb --out data";
+    sandbox.ok(generate);
+    sandbox.ok(&format!("{generate} --threads 1"));
+    assert!(sandbox.fails(2, &format!("{generate} --seed 1")).contains("already exists"));
+    let result = sandbox.result("run data --classifier logistic --out run");
+    let counts = ["nodes", "edges", "features", "labelled_nodes", "classes"];
+    assert_eq!(counts.map(|name| &result["import"][name]), [3000, 15_000, 32, 1500, 10]);
+    assert!(result["metrics"]["scores"]["test"]["accuracy"].as_f64().unwrap() > 0.6);
+    let trials = sandbox.result(
+        "evaluate data --ratios 0.8 --repeats 1 --parts content --classifier logistic --out run",
+    );
+    let content_alone = trials["results"][0]["micro_f1"]["mean"].as_f64().unwrap();
+    assert!((0.25..0.75).contains(&content_alone), "{content_alone}");
 }

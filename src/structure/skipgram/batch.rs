@@ -38,14 +38,14 @@ pub struct Batch {
     /// For each token, how far back its lane had the same node; at most 255.
     pub repeats: Vec<u8>,
     /// What each spare row holds.
-    pub copies: Vec<Spare>,
+    pub copies: Vec<RowCopy>,
     /// The last copy of each node that has any.
     pub merges: Vec<u32>,
 }
 
 /// One lane's copy of a node's rows.
 #[derive(Clone, Copy, Default)]
-pub struct Spare {
+pub struct RowCopy {
     pub node: u32,
     /// The copy of the same node before this one, or [`NONE`].
     earlier: u32,
@@ -77,7 +77,8 @@ impl Batch {
                 places.extend_from_slice(walk);
                 places.len() - walk.len()..places.len()
             });
-            let (walks, end) = (walks.collect(), places.len());
+            let walks = walks.collect();
+            let end = places.len();
             places.extend((0..pool_size(end - first)).map(|_| noise.sample(&mut random)));
             Lane {
                 walks,
@@ -117,7 +118,9 @@ impl Batch {
 
     /// Gives each lane its copies of the nodes that another lane uses too.
     fn separate(&mut self) {
-        let (previous, len, nodes) = (self.previous_uses(), self.places.len(), self.nodes);
+        let previous = self.previous_uses();
+        let len = self.places.len();
+        let nodes = self.nodes;
         let distance = |(&previous, position): (&u32, u32)| match previous {
             NONE => u8::MAX,
             _ => (position - previous).min(255) as u8,
@@ -133,17 +136,22 @@ impl Batch {
             }
         }
         // Every place is written down as a copy and a merge, and counted only if it is one.
-        let (mut copies, mut merges) = (vec![Spare::default(); len], vec![0; len]);
-        let (mut copied, mut merged) = (0, 0);
+        let mut copies = vec![RowCopy::default(); len];
+        let mut merges = vec![0; len];
+        let mut copied = 0;
+        let mut merged = 0;
         for lane in &mut self.lanes {
-            let (Range { start, end }, first_copy) = (span(lane), copied);
+            let Range { start, end } = span(lane);
+            let first_copy = copied;
             for position in start..end {
-                let (node, previous) = (self.places[position], previous[position] as usize);
-                let (is_known, place_before) = (previous < len, self.places[previous.min(len - 1)]);
+                let node = self.places[position];
+                let previous = previous[position] as usize;
+                let is_known = previous < len;
+                let place_before = self.places[previous.min(len - 1)];
                 let is_repeat = is_known & (previous >= start);
                 let is_copy = !is_repeat & (is_known | is_used_later[position]);
                 let earlier = select(is_known, place_before.wrapping_sub(nodes as u32), NONE);
-                (copies[copied], merges[merged]) = (Spare { node, earlier }, copied as u32);
+                (copies[copied], merges[merged]) = (RowCopy { node, earlier }, copied as u32);
                 let own = select(is_copy, (nodes + copied) as u32, node);
                 self.places[position] = select(is_repeat, place_before, own);
                 copied += usize::from(is_copy);
@@ -170,36 +178,37 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded_cases(100))]
-        /// The trainer's `unsafe` rests on this.
-        #[test]
-        fn no_two_lanes_share_a_row(
-            walks in prop::collection::vec(prop::collection::vec(0u32..300, 2..20), 1..30),
-            lanes in 1usize..9,
-        ) {
-            let slices: Vec<&[u32]> = walks.iter().map(Vec::as_slice).collect();
-            let noise = Alias::new([1.0; 300].into_iter()).unwrap();
-            let batch = Batch::new(&slices, lanes, 300, &noise, Random::new(&[2]));
-            let node = |&place: &u32| if place < 300 { place } else { batch.copies[place as usize - 300].node };
-            let mut owners = HashMap::new();
-            for (index, lane) in batch.lanes.iter().enumerate() {
-                for place in &batch.places[lane.walks[0].start..lane.negatives.end] {
-                    prop_assert_eq!(*owners.entry(place).or_insert(index), index);
-                    prop_assert!(batch.copies.iter().all(|copy| copy.node != *place));
+            #![proptest_config(crate::seeded_cases(100))]
+            /// The trainer's `unsafe` rests on this.
+            #[test]
+            fn no_two_lanes_share_a_row(
+                walks in prop::collection::vec(prop::collection::vec(0u32..300, 2..20), 1..30),
+                lanes in 1usize..9,
+            ) {
+                let slices: Vec<&[u32]> = walks.iter().map(Vec::as_slice).collect();
+                let noise = Alias::new([1.0; 300].into_iter()).unwrap();
+                let batch = Batch::new(&slices, lanes, 300, &noise, Random::new(&[2]));
+                let node = |&place: &u32| if place < 300 { place } else { batch.copies[place as usize - 300].node };
+                let mut owners = HashMap::new();
+                for (index, lane) in batch.lanes.iter().enumerate() {
+                    for place in &batch.places[lane.walks[0].start..lane.negatives.end] {
+                        prop_assert_eq!(*owners.entry(place).or_insert(index), index);
+                        prop_assert!(batch.copies.iter().all(|copy| copy.node != *place));
+                    }
                 }
+                let mut merged = Vec::new();
+    let mut merged_nodes = HashSet::new();
+                for &last in &batch.merges {
+                    let node = batch.copies[last as usize].node;
+                    prop_assert!(merged_nodes.insert(node));
+                    prop_assert!(batch.copies_to(last).all(|copy| batch.copies[copy].node == node));
+                    merged.extend(batch.copies_to(last));
+                }
+                merged.sort_unstable();
+                prop_assert!(merged.into_iter().eq(0..batch.copies.len()));
+                let laid_out = batch.lanes.iter().flat_map(|lane| &lane.walks);
+                let restored = laid_out.map(|walk| batch.places[walk.clone()].iter().map(node).collect::<Vec<_>>());
+                prop_assert_eq!(restored.collect::<Vec<_>>(), walks);
             }
-            let (mut merged, mut merged_nodes) = (Vec::new(), HashSet::new());
-            for &last in &batch.merges {
-                let node = batch.copies[last as usize].node;
-                prop_assert!(merged_nodes.insert(node));
-                prop_assert!(batch.copies_to(last).all(|copy| batch.copies[copy].node == node));
-                merged.extend(batch.copies_to(last));
-            }
-            merged.sort_unstable();
-            prop_assert!(merged.into_iter().eq(0..batch.copies.len()));
-            let laid_out = batch.lanes.iter().flat_map(|lane| &lane.walks);
-            let restored = laid_out.map(|walk| batch.places[walk.clone()].iter().map(node).collect::<Vec<_>>());
-            prop_assert_eq!(restored.collect::<Vec<_>>(), walks);
         }
-    }
 }

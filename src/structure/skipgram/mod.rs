@@ -124,7 +124,7 @@ impl Skipgram {
     }
 
     /// A function that writes a node's starting values, the same for its centre and its context row.
-    fn starter(&self) -> impl Fn(usize, &mut [i16]) {
+    fn initialiser(&self) -> impl Fn(usize, &mut [i16]) {
         let limit =
             (kernel::ONE * self.start_length() * (3.0 / self.dimensions as f32).sqrt()) as i32;
         move |node, row| {
@@ -147,7 +147,8 @@ impl Skipgram {
     }
 
     fn count(&self, ctx: &TaskContext) -> Result<()> {
-        let (corpus, mut counts) = (self.corpus.open()?, vec![0u32; self.corpus.nodes]);
+        let corpus = self.corpus.open()?;
+        let mut counts = vec![0u32; self.corpus.nodes];
         parallel::map_in_order(
             0..self.corpus.groups(),
             1,

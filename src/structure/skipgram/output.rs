@@ -29,11 +29,13 @@ impl Centring {
         trained: Trained,
         ctx: &TaskContext,
     ) -> Result<Self> {
-        let (mut total, mut count) = (vec![0.0; dimensions], 0);
+        let mut total = vec![0.0; dimensions];
+        let mut count = 0;
         let tile = tile_rows(dimensions);
         let sum = |span: Range<usize>| {
             let nodes = span.start..span.end.min(span.start + tile);
-            let ((rows, counts), mut sum) = (trained(nodes)?, vec![0.0; dimensions]);
+            let (rows, counts) = trained(nodes)?;
+            let mut sum = vec![0.0; dimensions];
             let paired = rows.chunks_exact(dimensions).zip(counts).filter(|(_, count)| *count > 0);
             let count = paired.map(|(row, _)| add_scaled(&mut sum, 1.0, row)).count();
             Ok((sum, count))

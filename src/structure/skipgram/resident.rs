@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::batch::{Batch, most_places};
 use super::kernel::ONE;
 use super::output::Centring;
-use super::table::{self, Step};
+use super::table::{self, StepSettings};
 use super::window::Window;
 use super::{COUNTS, Skipgram, noise, vectors_name};
 use crate::budget::MIB;
@@ -88,9 +88,11 @@ impl Plan {
     }
 
     pub(super) fn run(&self, stage: &Skipgram, segment: usize, ctx: &TaskContext) -> Result<()> {
-        let (nodes, width) = (stage.corpus.nodes, stage.width());
+        let nodes = stage.corpus.nodes;
+        let width = stage.width();
         let mut table = Pages::<i16>::zeroed(2 * width * (nodes + self.spare_places(stage)))?;
-        let (tile, start_row) = (tile_rows(2 * width), stage.starter());
+        let tile = tile_rows(2 * width);
+        let initialise = stage.initialiser();
         let earlier = segment
             .checked_sub(1)
             .map(|segment| ctx.file(&checkpoint(segment)).open())
@@ -102,7 +104,7 @@ impl Plan {
                     return earlier.read(2 * width * tile * index, rows);
                 }
                 for (rows, node) in rows.chunks_exact_mut(2 * width).zip(tile * index..) {
-                    start_row(node, &mut rows[..width]);
+                    initialise(node, &mut rows[..width]);
                     rows.copy_within(..width, width);
                 }
                 Ok(())
@@ -166,8 +168,11 @@ impl Plan {
             for (index, batch) in batches.iter().enumerate() {
                 let done =
                     (visit as f64 + index as f64 / batches.len() as f64) / stage.visits() as f64;
-                let step =
-                    Step { window, negatives: stage.negatives as f32, rate: stage.rate(done) };
+                let step = StepSettings {
+                    window,
+                    negatives: stage.negatives as f32,
+                    rate: stage.rate(done),
+                };
                 table::train(table, stage.width(), batch, step);
             }
         };
@@ -182,7 +187,9 @@ impl Plan {
 
     /// The walks of each batch.
     fn cut(&self, walks: &[&[u32]]) -> Vec<Range<usize>> {
-        let (mut batches, mut first, mut tokens) = (Vec::new(), 0, 0);
+        let mut batches = Vec::new();
+        let mut first = 0;
+        let mut tokens = 0;
         for (index, walk) in walks.iter().enumerate() {
             if tokens > 0 && tokens + walk.len() > self.batch_tokens
                 || index - first >= self.lanes

@@ -22,7 +22,7 @@ const AHEAD: usize = 4;
 
 /// What a step does.
 #[derive(Clone, Copy)]
-pub struct Step<'a> {
+pub struct StepSettings<'a> {
     pub window: &'a Window,
     pub negatives: f32,
     pub rate: f32,
@@ -30,15 +30,15 @@ pub struct Step<'a> {
 
 /// For each node its centre row, then its context row; then the spare rows.
 #[derive(Clone, Copy)]
-struct Rows {
+struct TableRows {
     first: *mut i16,
     width: usize,
 }
 
 // SAFETY: threads reach only the rows that a `Batch` gives to their lane or their merge.
-unsafe impl Sync for Rows {}
+unsafe impl Sync for TableRows {}
 
-impl Rows {
+impl TableRows {
     #[inline(always)]
     fn centre(&self, place: u32) -> *mut i16 {
         self.first.wrapping_add(2 * place as usize * self.width)
@@ -51,17 +51,17 @@ impl Rows {
 }
 
 /// Trains `batch` on a table with a pair of rows of `width` for each node, followed by spare rows.
-pub fn train(table: &mut [i16], width: usize, batch: &Batch, step: Step) {
+pub fn train(table: &mut [i16], width: usize, batch: &Batch, step: StepSettings) {
     let nodes = batch.nodes;
     assert!(width.is_multiple_of(ROW_STEP));
     assert!(2 * width * (nodes + batch.copies.len()) <= table.len());
-    let rows = &Rows { first: table.as_mut_ptr(), width };
+    let rows = &TableRows { first: table.as_mut_ptr(), width };
     batch.lanes.par_iter().with_max_len(1).for_each(|lane| {
         // SAFETY: every place is in the table. No other lane has this one's places, and no lane
         // writes the rows that copies are made from.
         vectorised!(simd => unsafe {
             match width {
-                USUAL_WIDTH => train_lane(simd, Rows { width: USUAL_WIDTH, ..*rows }, batch, lane, step),
+                USUAL_WIDTH => train_lane(simd, TableRows { width: USUAL_WIDTH, ..*rows }, batch, lane, step),
                 _ => train_lane(simd, *rows, batch, lane, step),
             }
         })
@@ -115,12 +115,13 @@ fn merge<'a>(row: &mut [i16], copies: impl Iterator<Item = &'a [i16]>, sums: &mu
 #[inline(always)]
 fn gather_contexts(
     block: &mut Block,
-    rows: Rows,
+    rows: TableRows,
     (places, repeats): (&[u32], &[u8]),
     pairs: impl Iterator<Item = u64>,
     slot_of: &mut [u8; 256],
 ) -> u64 {
-    let (mut totals, mut len) = (0, NEGATIVES as u8);
+    let mut totals = 0;
+    let mut len = NEGATIVES as u8;
     for (((&place, &back), pairs), offset) in places.iter().zip(repeats).zip(pairs).zip(0u8..) {
         let (earlier, is_new) = offset.overflowing_sub(back);
         let slot = select(is_new, len, slot_of[usize::from(earlier)]);
@@ -139,7 +140,13 @@ fn gather_contexts(
 /// The lane's places must be in the table, and no other thread may use them. The rows' width
 /// must be a multiple of [`ROW_STEP`].
 #[inline(always)]
-unsafe fn train_lane<S: Simd>(simd: S, rows: Rows, batch: &Batch, lane: &Lane, step: Step) {
+unsafe fn train_lane<S: Simd>(
+    simd: S,
+    rows: TableRows,
+    batch: &Batch,
+    lane: &Lane,
+    step: StepSettings,
+) {
     for copy in lane.copies.clone() {
         let ends = |copy: usize| {
             [batch.copies[copy].node, (batch.nodes + copy) as u32].map(|place| rows.centre(place))
@@ -153,16 +160,19 @@ unsafe fn train_lane<S: Simd>(simd: S, rows: Rows, batch: &Batch, lane: &Lane, s
         // SAFETY: the caller's promise.
         unsafe { to.copy_from_nonoverlapping(from, 2 * rows.width) };
     }
-    let (places, mut random) = (&batch.places, lane.random.clone());
-    let (tokens, pool) =
-        (lane.walks[0].start..lane.negatives.start, &places[lane.negatives.clone()]);
-    let (mut block, mut slot_of) = (Block::new(rows.context(pool[0])), [0; 256]);
+    let places = &batch.places;
+    let mut random = lane.random.clone();
+    let tokens = lane.walks[0].start..lane.negatives.start;
+    let pool = &places[lane.negatives.clone()];
+    let mut block = Block::new(rows.context(pool[0]));
+    let mut slot_of = [0; 256];
     let rates = Rates { pair: step.rate, negative: step.rate * step.negatives / NEGATIVES as f32 };
-    let (mut next_token, mut next_negative) = (tokens.start, 0);
+    let mut next_token = tokens.start;
+    let mut next_negative = 0;
     for walk in &lane.walks {
         for first in walk.clone().step_by(CENTRES) {
-            let (centres, reach) =
-                (first..walk.end.min(first + CENTRES), 1 + random.below(step.window.size()));
+            let centres = first..walk.end.min(first + CENTRES);
+            let reach = 1 + random.below(step.window.size());
             for c in 0..CENTRES {
                 block.centres[c] = rows.centre(places[(first + c).min(centres.end - 1)]);
             }
@@ -175,7 +185,8 @@ unsafe fn train_lane<S: Simd>(simd: S, rows: Rows, batch: &Batch, lane: &Lane, s
             // The negatives come from a window that slides along the pool, so they stay cached.
             let window = 2 * NEGATIVES;
             let start = (pool.len() - window + 1) * (first - tokens.start) / tokens.len();
-            let (choice, offered) = (random.bits(), &pool[start..start + window]);
+            let choice = random.bits();
+            let offered = &pool[start..start + window];
             for k in 0..NEGATIVES {
                 block.targets[k] = rows.context(offered[2 * k + (choice >> k & 1) as usize]);
                 block.counts[k] = pairs;

@@ -94,7 +94,8 @@ impl Stage for AttributeGraph {
 
     fn cost(&self, (): &()) -> Cost {
         let arcs = self.expected().arcs;
-        let (memory, bytes) = (self.reserved() + Sorter::LEAST_MEMORY, size_of::<Cell>() * arcs);
+        let memory = self.reserved() + Sorter::LEAST_MEMORY;
+        let bytes = size_of::<Cell>() * arcs;
         Cost { memory, elastic: bytes, spill: bytes, seconds: arcs as f64 * 6e-8 }
     }
 

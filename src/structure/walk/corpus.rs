@@ -82,7 +82,8 @@ impl Corpus {
     /// Its walks and `other`'s.
     pub fn and(mut self, other: Self) -> Self {
         self.shards.extend(other.shards);
-        let (nodes, length) = (self.nodes.max(other.nodes), self.length.max(other.length));
+        let nodes = self.nodes.max(other.nodes);
+        let length = self.length.max(other.length);
         Self { shards: self.shards, nodes, walks: self.walks + other.walks, length }
     }
 
@@ -103,7 +104,8 @@ impl Corpus {
 
     /// Reads the footers.
     pub fn open(&self) -> Result<CorpusReader<'_>> {
-        let (mut footers, mut groups) = (Vec::new(), 0);
+        let mut footers = Vec::new();
+        let mut groups = 0;
         for shard in &self.shards {
             let path = &shard.file.path;
             let footer = ArrowReaderMetadata::load(&File::open(path).at(path)?, <_>::default());

@@ -54,16 +54,16 @@ impl Guidance {
 
 /// What a walker remembers of the labels that it passed.
 #[derive(Clone, Copy, Debug)]
-pub struct Memory {
+pub struct LabelHistory {
     last: u32,
     age: u8,
     /// Chooses the labels that are hidden from this walk.
-    veil: u32,
+    hiding_key: u32,
 }
 
-impl Memory {
-    pub fn new(veil: u32) -> Self {
-        Self { last: UNKNOWN, age: 0, veil }
+impl LabelHistory {
+    pub fn new(hiding_key: u32) -> Self {
+        Self { last: UNKNOWN, age: 0, hiding_key }
     }
 
     /// Becomes `after` if the step `is_taken`.
@@ -75,7 +75,7 @@ impl Memory {
 
     /// Whether all neighbours weigh the same.
     #[inline]
-    pub fn is_blank(&self) -> bool {
+    pub fn is_empty(&self) -> bool {
         self.last == UNKNOWN
     }
 }
@@ -108,25 +108,27 @@ impl Guide {
     }
 
     #[inline(always)]
-    fn label(&self, memory: &Memory, node: u32) -> u32 {
-        let hidden = mix(u64::from(memory.veil) << 32 | u64::from(node)) >> 32 < self.hidden_below;
+    fn label(&self, history: &LabelHistory, node: u32) -> u32 {
+        let hidden =
+            mix(u64::from(history.hiding_key) << 32 | u64::from(node)) >> 32 < self.hidden_below;
         select(hidden, UNKNOWN, self.set_by_node[node as usize])
     }
 
     /// The weight of stepping to `node`, at most one, and what the walker would remember there.
     #[inline(always)]
-    pub fn consider(&self, memory: &Memory, node: u32) -> (f32, Memory) {
-        let (last, label) = (memory.last, self.label(memory, node));
+    pub fn consider(&self, history: &LabelHistory, node: u32) -> (f32, LabelHistory) {
+        let last = history.last;
+        let label = self.label(history, node);
         let is_white = (label == UNKNOWN) | (last == UNKNOWN);
         let shares = |class| self.sets[last as usize].contains(class);
         let is_same = (label == last)
             | (self.multi_label && !is_white && self.sets[label as usize].iter().any(shares));
         let kind = select(is_white, 1, 2 * usize::from(!is_same));
-        let after = Memory {
+        let after = LabelHistory {
             last: select(label == UNKNOWN, last, label),
-            age: select(label == UNKNOWN, (memory.age + 1).min(OLDEST), 0),
-            veil: memory.veil,
+            age: select(label == UNKNOWN, (history.age + 1).min(OLDEST), 0),
+            hiding_key: history.hiding_key,
         };
-        (self.weights[memory.age as usize][kind], after)
+        (self.weights[history.age as usize][kind], after)
     }
 }

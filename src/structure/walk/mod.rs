@@ -18,7 +18,7 @@ use self::corpus::{Corpus, GROUP_TOKENS, Group, Shard};
 pub use self::guide::Guidance;
 use self::guide::Guide;
 use self::shard::ShardWriter;
-use self::walker::{Rule, SecondOrder, Terrain, Walker};
+use self::walker::{SecondOrder, StepRule, WalkContext, Walker};
 use crate::budget::{self, MIB};
 use crate::data::csr::{Csr, Graph};
 use crate::data::labels::Labels;
@@ -81,7 +81,7 @@ pub struct Plan {
 }
 
 /// Walkers with their paths.
-struct Batch {
+struct WalkerBatch {
     walkers: Vec<Walker>,
     paths: Vec<u32>,
 }
@@ -123,19 +123,21 @@ impl Walks {
         own + 2 * MIB + 1024 * self.groups().min(self.graph.shape.arcs / GROUP_TOKENS + 128)
     }
 
-    fn rule(&self) -> Result<Rule> {
+    fn rule(&self) -> Result<StepRule> {
         Ok(match &self.bias {
-            Bias::Uniform => Rule::Uniform,
-            Bias::SecondOrder { p, q, directed } => {
-                Rule::SecondOrder(SecondOrder::new(*p, *q, !directed && !self.graph.shape.weighted))
-            }
+            Bias::Uniform => StepRule::Uniform,
+            Bias::SecondOrder { p, q, directed } => StepRule::SecondOrder(SecondOrder::new(
+                *p,
+                *q,
+                !directed && !self.graph.shape.weighted,
+            )),
             Bias::Guided { guidance, labels } => {
-                Rule::Guided(Guide::new(guidance, labels, self.nodes)?.into())
+                StepRule::Guided(Guide::new(guidance, labels, self.nodes)?.into())
             }
         })
     }
 
-    fn start(&self, terrain: &Terrain, walks: Range<usize>) -> Batch {
+    fn start(&self, context: &WalkContext, walks: Range<usize>) -> WalkerBatch {
         let mut paths = vec![0; walks.len() * self.walk_length];
         let mut walkers = Vec::with_capacity(walks.len());
         for round in walks.start / self.nodes..walks.end.div_ceil(self.nodes) {
@@ -144,13 +146,13 @@ impl Walks {
             for node in Permutation::new(self.nodes, &[self.seed, round as u64]).range(places) {
                 let random = Random::new(&[self.seed, round as u64, node as u64]);
                 let path = &mut paths[walkers.len() * self.walk_length..];
-                walkers.push(terrain.start(node as u32, random, path));
+                walkers.push(context.start(node as u32, random, path));
             }
         }
-        Batch { walkers, paths }
+        WalkerBatch { walkers, paths }
     }
 
-    fn group(&self, Batch { walkers, paths }: &Batch) -> Group {
+    fn group(&self, WalkerBatch { walkers, paths }: &WalkerBatch) -> Group {
         let paths = walkers.iter().zip(paths.chunks_exact(self.walk_length));
         Group::of(paths.map(|(walker, path)| &path[..walker.len as usize]))
     }
@@ -158,15 +160,15 @@ impl Walks {
     /// With the whole graph resident, each thread walks and compresses a group at a time.
     fn walk_freely(
         &self,
-        terrain: &Terrain,
+        context: &WalkContext,
         walks: Range<usize>,
         shard: &mut ShardWriter,
         ctx: &TaskContext,
     ) -> Result<()> {
         shard.append(walks, self.group_walks(), |walks| {
             ctx.progress.advance(walks.len() as u64)?;
-            let mut batch = self.start(terrain, walks);
-            terrain.finish(&mut batch.walkers, &mut batch.paths)?;
+            let mut batch = self.start(context, walks);
+            context.finish(&mut batch.walkers, &mut batch.paths)?;
             Ok(self.group(&batch))
         })
     }
@@ -174,7 +176,7 @@ impl Walks {
     /// Otherwise as many walkers as fit share each sweep over the blocks of the graph.
     fn walk_in_sweeps(
         &self,
-        (terrain, csr): (&Terrain, &Csr),
+        (context, csr): (&WalkContext, &Csr),
         walks: Range<usize>,
         shard: &mut ShardWriter,
         ctx: &TaskContext,
@@ -187,13 +189,13 @@ impl Walks {
         for walks in pieces(walks, held * self.group_walks()) {
             let starts: Vec<_> = pieces(walks.clone(), self.group_walks()).collect();
             let mut batches: Vec<_> =
-                starts.into_par_iter().map(|walks| self.start(terrain, walks)).collect();
+                starts.into_par_iter().map(|walks| self.start(context, walks)).collect();
             while !batches.iter().flat_map(|batch| &batch.walkers).all(Walker::has_ended) {
                 for block in &blocks {
                     let block = block.start as u32..block.end as u32;
-                    batches.par_iter_mut().try_for_each(|Batch { walkers, paths }| {
+                    batches.par_iter_mut().try_for_each(|WalkerBatch { walkers, paths }| {
                         ctx.progress.check()?;
-                        terrain.advance(walkers, paths, &block)
+                        context.advance(walkers, paths, &block)
                     })?;
                     csr.release();
                 }
@@ -230,7 +232,8 @@ impl Stage for Walks {
     }
 
     fn cost(&self, plan: &Plan) -> Cost {
-        let (shape, steps) = (self.graph.shape, (self.count() * self.walk_length) as f64);
+        let shape = self.graph.shape;
+        let steps = (self.count() * self.walk_length) as f64;
         let hops = if self.nodes < shape.nodes { 2.0 } else { 1.0 };
         let (trials, weighing) =
             if matches!(self.bias, Bias::Uniform) { (1.0, 0.0) } else { (3.0, 2e-8) };
@@ -258,8 +261,10 @@ impl Stage for Walks {
     }
 
     fn run(&self, plan: &Plan, shard: usize, ctx: &TaskContext) -> Result<()> {
-        let (csr, rule, walks) = (self.graph.open()?, self.rule()?, self.shard_walks(plan, shard));
-        let terrain = Terrain {
+        let csr = self.graph.open()?;
+        let rule = self.rule()?;
+        let walks = self.shard_walks(plan, shard);
+        let context = WalkContext {
             graph: &self.graph,
             adjacency: csr.rows(),
             rule: &rule,
@@ -270,8 +275,8 @@ impl Stage for Walks {
         ctx.write(&self.shard_name(shard), |file| {
             let mut shard = ShardWriter::new(file)?;
             match fits {
-                true => self.walk_freely(&terrain, walks, &mut shard, ctx)?,
-                false => self.walk_in_sweeps((&terrain, &csr), walks, &mut shard, ctx)?,
+                true => self.walk_freely(&context, walks, &mut shard, ctx)?,
+                false => self.walk_in_sweeps((&context, &csr), walks, &mut shard, ctx)?,
             }
             shard.finish()
         })
@@ -279,8 +284,8 @@ impl Stage for Walks {
 
     fn output(&self, plan: &Plan, files: &Files) -> Result<Corpus> {
         let shard = |shard| {
-            let (name, groups) =
-                (self.shard_name(shard), part(self.groups(), plan.shards, shard).len());
+            let name = self.shard_name(shard);
+            let groups = part(self.groups(), plan.shards, shard).len();
             Shard { file: files.get(&name), name, groups }
         };
         let shards = (0..plan.shards).map(shard).collect();

@@ -69,9 +69,11 @@ fn put_block(page: &mut Vec<u8>, values: &[u32]) {
     let used = (values.len() - 1).div_ceil(MINIBLOCK);
     page.extend((0..MINIBLOCKS).map(|part| if part < used { width as u8 } else { 0 }));
     // Each store writes a whole word, of which the next keeps the finished bytes.
-    let (mut packed, mut word) = ([0; 4 * BLOCK + 8], 0u64);
+    let mut packed = [0; 4 * BLOCK + 8];
+    let mut word = 0u64;
     for (at, &excess) in excesses.iter().enumerate() {
-        let (byte, bit) = (at * width / 8 % (4 * BLOCK), at * width % 8);
+        let byte = at * width / 8 % (4 * BLOCK);
+        let bit = at * width % 8;
         word |= u64::from(excess) << bit;
         packed[byte..byte + 8].copy_from_slice(&word.to_le_bytes());
         word >>= (bit + width) & !7;
@@ -81,7 +83,8 @@ fn put_block(page: &mut Vec<u8>, values: &[u32]) {
 
 /// The levels and the values of a group's page.
 fn encode(group: &Group) -> Vec<u8> {
-    let (mut page, tokens) = (Vec::with_capacity(3 * group.tokens.len()), &group.tokens);
+    let mut page = Vec::with_capacity(3 * group.tokens.len());
+    let tokens = &group.tokens;
     put_levels(&mut page, group.walks().flat_map(|walk| [(0, 1), (1, walk.len() - 1)]));
     put_levels(&mut page, [(1, tokens.len())].into_iter());
     for count in [BLOCK, MINIBLOCKS, tokens.len()] {
@@ -96,7 +99,8 @@ fn encode(group: &Group) -> Vec<u8> {
 
 /// The bytes of a group's column, and what the footer must say of them.
 fn chunk(group: &Group, column: ColumnDescPtr) -> ParquetResult<(Bytes, ColumnCloseResult)> {
-    let (plain, values) = (encode(group), group.tokens.len());
+    let plain = encode(group);
+    let values = group.tokens.len();
     let page = Page::DataPage {
         buf: zstd::bulk::compress(&plain, ZSTD_LEVEL)?.into(),
         num_values: values as u32,
@@ -148,7 +152,8 @@ impl<'a> ShardWriter<'a> {
         step: usize,
         make: impl Fn(Range<usize>) -> Result<Group> + Sync,
     ) -> Result<()> {
-        let (column, path) = (self.writer.schema_descr().column(0), &self.path);
+        let column = self.writer.schema_descr().column(0);
+        let path = &self.path;
         let compress = |piece| chunk(&make(piece)?, column.clone()).at(path);
         parallel::map_in_order(range, step, compress, |(bytes, closed)| {
             let mut group = self.writer.next_row_group().at(path)?;
@@ -170,23 +175,24 @@ mod tests {
     use crate::structure::walk::corpus::{Corpus, Shard};
 
     proptest! {
-        #![proptest_config(crate::seeded_cases(150))]
-        #[test]
-        fn the_library_reads_back_indices_of_any_width(
-            walks in prop::collection::vec(prop::collection::vec(any::<u32>(), 1..150), 1..6),
-            spare_bits in 0..=32,
-        ) {
-            let narrowed = |walk: &Vec<u32>| walk.iter().map(|node| node.unbounded_shr(spare_bits as u32)).collect();
-            let walks: Vec<Vec<u32>> = walks.iter().map(narrowed).collect();
-            let (group, mut driver) = (Group::of(walks.iter().map(Vec::as_slice)), TestDriver::new(0));
-            let file = driver.file(|file| {
-                let mut shard = ShardWriter::new(file)?;
-                shard.append(0..2, 1, |_| Ok(group.clone()))?;
-                shard.finish()
-            });
-            let shards = vec![Shard { name: String::new(), file, groups: 2 }];
-            let corpus = Corpus { shards, ..Corpus::default() };
-            prop_assert_eq!(corpus.open().unwrap().group(1).unwrap(), group);
+            #![proptest_config(crate::seeded_cases(150))]
+            #[test]
+            fn the_library_reads_back_indices_of_any_width(
+                walks in prop::collection::vec(prop::collection::vec(any::<u32>(), 1..150), 1..6),
+                spare_bits in 0..=32,
+            ) {
+                let narrowed = |walk: &Vec<u32>| walk.iter().map(|node| node.unbounded_shr(spare_bits as u32)).collect();
+                let walks: Vec<Vec<u32>> = walks.iter().map(narrowed).collect();
+                let group = Group::of(walks.iter().map(Vec::as_slice));
+    let mut driver = TestDriver::new(0);
+                let file = driver.file(|file| {
+                    let mut shard = ShardWriter::new(file)?;
+                    shard.append(0..2, 1, |_| Ok(group.clone()))?;
+                    shard.finish()
+                });
+                let shards = vec![Shard { name: String::new(), file, groups: 2 }];
+                let corpus = Corpus { shards, ..Corpus::default() };
+                prop_assert_eq!(corpus.open().unwrap().group(1).unwrap(), group);
+            }
         }
-    }
 }

@@ -56,8 +56,8 @@ fn assert_frequencies<S: Ord + std::fmt::Debug>(
     }
     assert!(seen.len() >= 3);
     for (state, counts) in &seen {
-        let (steps, total) =
-            (counts.iter().sum::<f64>(), (0..6).map(|to| weight(state, to)).sum::<f64>());
+        let steps = counts.iter().sum::<f64>();
+        let total = (0..6).map(|to| weight(state, to)).sum::<f64>();
         for (&count, to) in counts.iter().zip(0..) {
             let share = weight(state, to) / total;
             let allowed =
@@ -157,19 +157,20 @@ fn blocks_change_no_walk() {
     let graphs = [driver.undirected(6, WEIGHTED), driver.directed(6, PLAIN)];
     for (graph, bias) in graphs.into_iter().zip([biased, Bias::Uniform]) {
         let stage = walks(graph, bias);
-        let (csr, rule) = (stage.graph.open().unwrap(), stage.rule().unwrap());
-        let terrain = Terrain {
+        let csr = stage.graph.open().unwrap();
+        let rule = stage.rule().unwrap();
+        let context = WalkContext {
             graph: &stage.graph,
             adjacency: csr.rows(),
             rule: &rule,
             length: 12,
             nodes: 6,
         };
-        let [mut whole, mut swept] = [(); 2].map(|()| stage.start(&terrain, 0..200));
-        terrain.finish(&mut whole.walkers, &mut whole.paths).unwrap();
+        let [mut whole, mut swept] = [(); 2].map(|()| stage.start(&context, 0..200));
+        context.finish(&mut whole.walkers, &mut whole.paths).unwrap();
         while !swept.walkers.iter().all(Walker::has_ended) {
             for block in [0..2, 2..4, 4..6] {
-                terrain.advance(&mut swept.walkers, &mut swept.paths, &block).unwrap();
+                context.advance(&mut swept.walkers, &mut swept.paths, &block).unwrap();
             }
         }
         assert_eq!(stage.group(&whole), stage.group(&swept));

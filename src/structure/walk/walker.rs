@@ -7,7 +7,7 @@
 use std::hint::select_unpredictable as select;
 use std::ops::Range;
 
-use super::guide::{Guide, Memory};
+use super::guide::{Guide, LabelHistory};
 use crate::data::csr::{Adjacency, Arcs, Graph};
 use crate::error::Result;
 use crate::math::random::Random;
@@ -18,7 +18,7 @@ const INTERLEAVED: usize = 64;
 const NONE: u32 = u32::MAX;
 
 /// How a step chooses among the arcs, besides their weights.
-pub enum Rule {
+pub enum StepRule {
     Uniform,
     SecondOrder(SecondOrder),
     Guided(Box<Guide>),
@@ -58,7 +58,7 @@ pub struct Walker {
     rejections: u32,
     /// The nodes in its path so far.
     pub len: u32,
-    memory: Memory,
+    history: LabelHistory,
 }
 
 impl Walker {
@@ -68,10 +68,10 @@ impl Walker {
 }
 
 /// What all walkers of a stage share.
-pub struct Terrain<'a> {
+pub struct WalkContext<'a> {
     pub graph: &'a Graph,
     pub adjacency: Adjacency<'a>,
-    pub rule: &'a Rule,
+    pub rule: &'a StepRule,
     /// The most nodes in a path.
     pub length: usize,
     /// Vertices from here on are attributes, which paths leave out.
@@ -87,11 +87,11 @@ fn draw_arc(arcs: Arcs, random: &mut Random) -> usize {
     arcs.totals.partition_point(|&total| total <= point).min(arcs.totals.len() - 1)
 }
 
-impl<'a> Terrain<'a> {
+impl<'a> WalkContext<'a> {
     /// A walker on `node`, which it writes to its `path`.
     pub fn start(&self, node: u32, mut random: Random, path: &mut [u32]) -> Walker {
         let mut walker = Walker {
-            memory: Memory::new(random.bits() as u32),
+            history: LabelHistory::new(random.bits() as u32),
             random,
             waits_for: NONE,
             current: NONE,
@@ -108,8 +108,8 @@ impl<'a> Terrain<'a> {
     /// Takes a step that can't be refused.
     #[inline(always)]
     fn step(&self, walker: &mut Walker, node: u32, path: &mut [u32]) {
-        if let Rule::Guided(guide) = self.rule {
-            walker.memory = guide.consider(&walker.memory, node).1;
+        if let StepRule::Guided(guide) = self.rule {
+            walker.history = guide.consider(&walker.history, node).1;
         }
         self.settle(walker, node, true, path);
     }
@@ -166,7 +166,7 @@ impl<'a> Terrain<'a> {
     /// Advances new walkers to their ends, with the whole graph at hand.
     pub fn finish(&self, walkers: &mut [Walker], paths: &mut [u32]) -> Result<()> {
         let shape = self.graph.shape;
-        if !matches!(self.rule, Rule::Uniform)
+        if !matches!(self.rule, StepRule::Uniform)
             || shape.weighted
             || shape.nodes > self.nodes as usize
         {
@@ -176,13 +176,13 @@ impl<'a> Terrain<'a> {
         walkers
             .chunks_mut(INTERLEAVED)
             .zip(paths)
-            .for_each(|(walkers, paths)| self.march(walkers, paths));
+            .for_each(|(walkers, paths)| self.walk_in_lockstep(walkers, paths));
         Ok(())
     }
 
     /// Where no step is weighed or refused, walkers keep in step and need no bookkeeping. They take
     /// the same paths as in [`Self::advance`].
-    fn march(&self, walkers: &mut [Walker], paths: &mut [u32]) {
+    fn walk_in_lockstep(&self, walkers: &mut [Walker], paths: &mut [u32]) {
         let mut drawn = [&NONE; INTERLEAVED];
         for step in 1..self.length {
             for (walker, drawn) in walkers.iter_mut().zip(&mut drawn) {
@@ -222,7 +222,7 @@ impl<'a> Terrain<'a> {
             self.step(walker, node, path);
             return Ok(None);
         }
-        if let Rule::SecondOrder(bias) = self.rule {
+        if let StepRule::SecondOrder(bias) = self.rule {
             if walker.candidate != NONE {
                 let node = std::mem::replace(&mut walker.candidate, NONE);
                 let is_taken = walker.threshold < bias.beyond(arcs.targets, node);
@@ -234,9 +234,9 @@ impl<'a> Terrain<'a> {
                 return Ok(None);
             }
         }
-        if !matches!(self.rule, Rule::Uniform) {
+        if !matches!(self.rule, StepRule::Uniform) {
             let has_bias = match self.rule {
-                Rule::Guided(_) => !walker.memory.is_blank(),
+                StepRule::Guided(_) => !walker.history.is_empty(),
                 _ => walker.previous != NONE,
             };
             // The threshold is in [0, 1). One below that lets the step pass.
@@ -269,18 +269,18 @@ impl<'a> Terrain<'a> {
     #[inline(always)]
     fn judge(&self, walker: &mut Walker, node: u32, path: &mut [u32], block: &Range<u32>) {
         let bias = match self.rule {
-            Rule::Uniform => return self.step(walker, node, path),
-            Rule::Guided(guide) => {
-                let (weight, after) = guide.consider(&walker.memory, node);
-                walker.memory.follow(after, walker.threshold < weight);
+            StepRule::Uniform => return self.step(walker, node, path),
+            StepRule::Guided(guide) => {
+                let (weight, after) = guide.consider(&walker.history, node);
+                walker.history.follow(after, walker.threshold < weight);
                 weight
             }
-            Rule::SecondOrder(bias) if node == walker.previous => bias.back,
-            Rule::SecondOrder(bias) if walker.threshold < bias.near.min(bias.far) => 1.0,
-            Rule::SecondOrder(bias) if block.contains(&walker.previous) => {
+            StepRule::SecondOrder(bias) if node == walker.previous => bias.back,
+            StepRule::SecondOrder(bias) if walker.threshold < bias.near.min(bias.far) => 1.0,
+            StepRule::SecondOrder(bias) if block.contains(&walker.previous) => {
                 bias.beyond(self.adjacency.arcs(walker.previous).targets, node)
             }
-            Rule::SecondOrder(_) => {
+            StepRule::SecondOrder(_) => {
                 (walker.candidate, walker.waits_for) = (node, walker.previous);
                 return;
             }
@@ -292,17 +292,17 @@ impl<'a> Terrain<'a> {
     #[cold]
     fn draw_exactly(&self, walker: &mut Walker, arcs: Arcs, block: &Range<u32>) -> Result<u32> {
         let behind: std::borrow::Cow<[u32]> = match self.rule {
-            Rule::SecondOrder(_) if !block.contains(&walker.previous) => {
+            StepRule::SecondOrder(_) if !block.contains(&walker.previous) => {
                 self.graph.read_neighbours(walker.previous)?.into()
             }
-            Rule::SecondOrder(_) => self.adjacency.arcs(walker.previous).targets.into(),
+            StepRule::SecondOrder(_) => self.adjacency.arcs(walker.previous).targets.into(),
             _ => Vec::new().into(),
         };
         let bias = |node: u32| match self.rule {
-            Rule::Uniform => 1.0,
-            Rule::Guided(guide) => guide.consider(&walker.memory, node).0,
-            Rule::SecondOrder(bias) if node == walker.previous => bias.back,
-            Rule::SecondOrder(bias) => bias.beyond(&behind, node),
+            StepRule::Uniform => 1.0,
+            StepRule::Guided(guide) => guide.consider(&walker.history, node).0,
+            StepRule::SecondOrder(bias) if node == walker.previous => bias.back,
+            StepRule::SecondOrder(bias) => bias.beyond(&behind, node),
         };
         let weight = |arc: usize| arcs.weight(arc) * f64::from(bias(arcs.targets[arc]));
         let last = arcs.targets.len() - 1;

@@ -122,18 +122,19 @@ impl Block {
         // SAFETY: the rows hold a whole vector from `first`.
         unsafe {
             let rows = self.centres.map(|row| row.add(first));
-            let centres = [weave(simd, rows[0], rows[1]), weave(simd, rows[2], rows[3])];
+            let centres = [interleave(simd, rows[0], rows[1]), interleave(simd, rows[2], rows[3])];
             let mut moves = [[dither; 2]; CENTRES];
             for (two, targets) in
                 self.targets.as_chunks::<2>().0[..self.len.div_ceil(2)].iter().enumerate()
             {
-                let (steps, two) = (&self.steps[two / 2], two % 2);
+                let steps = &self.steps[two / 2];
+                let two = two % 2;
                 let targets = targets.map(|row| row.add(first));
-                let woven = weave(simd, targets[0], targets[1]);
+                let interleaved = interleave(simd, targets[0], targets[1]);
                 for c in 0..CENTRES {
                     for half in 0..2 {
                         moves[c][half] +=
-                            woven[half].pairwise_dot_product(splat(steps.by_centre[two][c]));
+                            interleaved[half].pairwise_dot_product(splat(steps.by_centre[two][c]));
                     }
                 }
                 for t in 0..2 {
@@ -159,7 +160,7 @@ impl Block {
 /// # Safety
 /// Both must be valid for reading a whole vector.
 #[inline(always)]
-unsafe fn weave<S: Simd>(simd: S, left: *const i16, right: *const i16) -> [S::i16s; 2] {
+unsafe fn interleave<S: Simd>(simd: S, left: *const i16, right: *const i16) -> [S::i16s; 2] {
     // SAFETY: the caller's promise.
     let (left, right): (S::i16s, S::i16s) = unsafe { (load(simd, left), load(simd, right)) };
     let (left, right): (S::u32s, S::u32s) = (left.bitcast(), right.bitcast());

@@ -36,7 +36,8 @@ pub unsafe fn step<S: Simd>(
         }
         sum_lanes::<S>(sums).store_slice(scores);
     }
-    let (steps, dither) = (gradients(scores, rates), S::i32s::splat(simd, dither.into()));
+    let steps = gradients(scores, rates);
+    let dither = S::i32s::splat(simd, dither.into());
     for (&[centre, target], step) in rows.iter().zip(steps) {
         meanwhile();
         // With a zero beside it, the step multiplies only the even values, or only the odd ones.
@@ -45,7 +46,8 @@ pub unsafe fn step<S: Simd>(
         for first in (0..width).step_by(S::i16s::LEN) {
             // SAFETY: the caller's promise.
             unsafe {
-                let (centre, target) = (centre.add(first), target.add(first));
+                let centre = centre.add(first);
+                let target = target.add(first);
                 let (u, v): (S::i16s, S::i16s) = (load(simd, centre), load(simd, target));
                 add_moves(
                     simd,

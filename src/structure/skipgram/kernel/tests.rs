@@ -72,7 +72,8 @@ fn block_moves(
 #[test]
 fn a_block_follows_the_numeric_gradient_and_its_rounding_has_no_bias() {
     // One node is two of the centres, and one is two of the negatives.
-    let (before, centres) = (table(16), [0, 1, 0, 2]);
+    let before = table(16);
+    let centres = [0, 1, 0, 2];
     let rows = [3, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14];
     let counts = |at: usize| std::array::from_fn(|centre| ((at + centre) % 3) as u16);
     let targets: Vec<_> = rows.iter().enumerate().map(|(at, &row)| (row, counts(at))).collect();

@@ -40,8 +40,10 @@ pub struct Trainer<'a> {
 impl Trainer<'_> {
     /// Trains `pairs`, in their order.
     pub fn train(&mut self, pairs: &[u32]) {
-        let (row_bits, width) = (self.grid.row_bits(), self.width);
-        let (centres, contexts) = (self.centres.len() / width, self.contexts.len() / width);
+        let row_bits = self.grid.row_bits();
+        let width = self.width;
+        let centres = self.centres.len() / width;
+        let contexts = self.contexts.len() / width;
         let is_inside = |pair: &u32| {
             ((pair >> row_bits) < centres as u32)
                 & ((pair & ((1 << row_bits) - 1)) < contexts as u32)
@@ -61,7 +63,8 @@ impl Trainer<'_> {
     /// The rows of every pair and of the noise must lie in the tables.
     #[inline(always)]
     unsafe fn train_steps<S: Simd>(&mut self, simd: S, width: usize, pairs: &[u32]) {
-        let (centres, contexts) = (self.centres.as_mut_ptr(), self.contexts.as_mut_ptr());
+        let centres = self.centres.as_mut_ptr();
+        let contexts = self.contexts.as_mut_ptr();
         let tables = Tables { centres, contexts, width, row_bits: self.grid.row_bits() };
         for start in (0..pairs.len()).step_by(DRAWN_STEPS * POSITIVES) {
             let steps = DRAWN_STEPS.min((pairs.len() - start).div_ceil(POSITIVES));
@@ -69,7 +72,8 @@ impl Trainer<'_> {
             drawn[..POOL + steps].fill_with(|| self.noise.sample(&mut self.random));
             for step in 0..steps {
                 prefetch_run(tables.context(drawn[step + POOL]), width);
-                let (rest, pool) = (&pairs[start + step * POSITIVES..], &drawn[step..step + POOL]);
+                let rest = &pairs[start + step * POSITIVES..];
+                let pool = &drawn[step..step + POOL];
                 // SAFETY: the caller's promise.
                 unsafe { self.train_step(simd, tables, rest, pool) };
             }
@@ -82,14 +86,16 @@ impl Trainer<'_> {
     /// As for [`Self::train_steps`].
     #[inline(always)]
     unsafe fn train_step<S: Simd>(&mut self, simd: S, tables: Tables, pairs: &[u32], pool: &[u32]) {
-        let (len, bits) = (POSITIVES.min(pairs.len()), self.random.bits());
-        let (mut rows, mut rates) = ([tables.rows(pairs[0]); PAIRS], [0.0; PAIRS]);
+        let len = POSITIVES.min(pairs.len());
+        let bits = self.random.bits();
+        let mut rows = [tables.rows(pairs[0]); PAIRS];
+        let mut rates = [0.0; PAIRS];
         for (at, &pair) in pairs[..len].iter().enumerate() {
             (rows[at], rates[at]) = (tables.rows(pair), self.rate);
         }
         // The negatives go to pairs that are evenly spread, from a random one on.
-        let (first, offset) =
-            (((bits & 0xffff) as usize * len) >> 16, (bits >> 16) as usize % POOL);
+        let first = ((bits & 0xffff) as usize * len) >> 16;
+        let offset = (bits >> 16) as usize % POOL;
         for at in 0..NEGATIVES {
             let pair = first + at * len / NEGATIVES;
             let [centre, _] = rows[if pair < len { pair } else { pair - len }];

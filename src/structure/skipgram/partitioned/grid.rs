@@ -71,7 +71,8 @@ impl Grid {
     #[inline]
     pub fn place(&self, node: u32) -> (u32, u32) {
         let cells = self.cells() as u32;
-        let (row, seat) = (node / cells, node % cells);
+        let row = node / cells;
+        let seat = node % cells;
         let cell = seat + self.turn(row);
         (if cell >= cells { cell - cells } else { cell }, row)
     }

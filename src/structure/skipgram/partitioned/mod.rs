@@ -47,7 +47,7 @@ pub struct Plan {
     checkpoint_rounds: usize,
 }
 
-enum Step {
+enum TaskKind {
     Spill { cycle: usize, spill: usize },
     Sweep(Sweep),
     Mean,
@@ -67,7 +67,9 @@ impl Plan {
     }
 
     fn with(stage: &Skipgram, slices: usize, limits: Limits) -> Self {
-        let (nodes, stripes, row_bytes) = (stage.corpus.nodes, limits.spread, 2 * stage.width());
+        let nodes = stage.corpus.nodes;
+        let stripes = limits.spread;
+        let row_bytes = 2 * stage.width();
         // A large budget suggests many cores. But each way thins the buckets, and on a short
         // corpus most centres would have no pair in them.
         let filled = stage.pairs() / (8 * nodes * slices);
@@ -118,7 +120,8 @@ impl Plan {
     }
 
     pub(super) fn cost(&self, stage: &Skipgram) -> Cost {
-        let (grid, row_bytes) = (&self.grid, 2 * stage.width());
+        let grid = &self.grid;
+        let row_bytes = 2 * stage.width();
         let run_groups = stage.visits().div_ceil(self.cycles).div_ceil(self.runs);
         let spilling = self.spill_overhead(stage) + run_groups * spill::group_bytes(stage);
         let sweeping = self.slice_bytes(stage)
@@ -145,15 +148,18 @@ impl Plan {
     }
 
     /// The steps in order, the files that are checkpoints, and the last version of each partition.
-    fn steps(&self) -> (Vec<Step>, HashSet<String>, Vec<String>) {
-        let (grid, mut steps, mut checkpoints) = (&self.grid, Vec::new(), HashSet::new());
-        let (mut centres, mut contexts) = (vec![None; grid.stripes], vec![None; grid.slices]);
+    fn steps(&self) -> (Vec<TaskKind>, HashSet<String>, Vec<String>) {
+        let grid = &self.grid;
+        let mut steps = Vec::new();
+        let mut checkpoints = HashSet::new();
+        let mut centres = vec![None; grid.stripes];
+        let mut contexts = vec![None; grid.slices];
         let renew = |current: &mut Option<String>, after: String| Versions {
             before: current.replace(after.clone()),
             after,
         };
         for cycle in 0..self.cycles {
-            steps.extend((0..self.spills).map(|spill| Step::Spill { cycle, spill }));
+            steps.extend((0..self.spills).map(|spill| TaskKind::Spill { cycle, spill }));
             for round in 0..grid.slices {
                 for stripe in 0..grid.stripes {
                     let slice = grid.slice_for(round, stripe);
@@ -161,15 +167,15 @@ impl Plan {
                         renew(&mut centres[stripe], format!("centres-{stripe}-{cycle}-{round}"));
                     let contexts =
                         renew(&mut contexts[slice], format!("contexts-{slice}-{cycle}-{round}"));
-                    steps.push(Step::Sweep(Sweep { cycle, stripe, slice, centres, contexts }));
+                    steps.push(TaskKind::Sweep(Sweep { cycle, stripe, slice, centres, contexts }));
                 }
                 if (cycle * grid.slices + round + 1).is_multiple_of(self.checkpoint_rounds) {
                     checkpoints.extend(centres.iter().chain(&contexts).flatten().cloned());
                 }
             }
         }
-        steps.push(Step::Mean);
-        steps.extend((0..grid.stripes).map(|stripe| Step::Vectors { stripe }));
+        steps.push(TaskKind::Mean);
+        steps.extend((0..grid.stripes).map(|stripe| TaskKind::Vectors { stripe }));
         (steps, checkpoints, centres.into_iter().chain(contexts).flatten().collect())
     }
 
@@ -179,23 +185,24 @@ impl Plan {
     }
 
     pub(super) fn tasks(&self, stage: &Skipgram) -> Vec<Task> {
-        let ((steps, checkpoints, last), grid) = (self.steps(), &self.grid);
+        let (steps, checkpoints, last) = self.steps();
+        let grid = &self.grid;
         let retention = |name: &String| {
             if checkpoints.contains(name) { Retention::Checkpoint } else { Retention::Scratch }
         };
         let spilled =
             |cycle| (0..self.spills).flat_map(|spill| spill::names(cycle, spill)).collect();
         let spilled: Vec<Arc<[String]>> = (0..self.cycles).map(spilled).collect();
-        let task = |step: Step| match step {
-            Step::Spill { cycle, spill } => {
-                let (runs, [pairs, index]) =
-                    (self.runs_of(stage, cycle, spill), spill::names(cycle, spill));
+        let task = |step: TaskKind| match step {
+            TaskKind::Spill { cycle, spill } => {
+                let runs = self.runs_of(stage, cycle, spill);
+                let [pairs, index] = spill::names(cycle, spill);
                 let groups: usize = runs.iter().map(Range::len).sum();
                 Task::new(Skipgram::GROUP_WORK * groups / 4)
                     .writes(pairs, Retention::Scratch, groups * spill::group_bytes(stage))
                     .writes(index, Retention::Scratch, 8 * runs.len() * (grid.buckets() + 1))
             }
-            Step::Sweep(Sweep { cycle, stripe, centres, contexts, .. }) => {
+            TaskKind::Sweep(Sweep { cycle, stripe, centres, contexts, .. }) => {
                 Task::new(self.sweep_work(stage))
                     .reads([COUNTS])
                     .reads_like_others(&spilled[cycle])
@@ -207,12 +214,12 @@ impl Plan {
                     )
                     .writes(&contexts.after, retention(&contexts.after), self.slice_bytes(stage))
             }
-            Step::Mean => Task::new(1).reads([COUNTS]).reads(&last).writes(
+            TaskKind::Mean => Task::new(1).reads([COUNTS]).reads(&last).writes(
                 MEAN,
                 Retention::Scratch,
                 8 + 4 * stage.dimensions,
             ),
-            Step::Vectors { stripe } => Task::new(1).reads([COUNTS, MEAN]).reads(&last).writes(
+            TaskKind::Vectors { stripe } => Task::new(1).reads([COUNTS, MEAN]).reads(&last).writes(
                 vectors_name(stripe),
                 Retention::Kept,
                 4 * stage.dimensions * grid.stripe_nodes(stripe).len(),
@@ -222,18 +229,19 @@ impl Plan {
     }
 
     pub(super) fn run(&self, stage: &Skipgram, index: usize, ctx: &TaskContext) -> Result<()> {
-        let ((steps, _, last), grid) = (self.steps(), self.grid);
+        let (steps, _, last) = self.steps();
+        let grid = self.grid;
         match &steps[index] {
-            &Step::Spill { cycle, spill } => {
-                let ([pairs, index], runs) =
-                    (spill::names(cycle, spill), self.runs_of(stage, cycle, spill));
+            &TaskKind::Spill { cycle, spill } => {
+                let [pairs, index] = spill::names(cycle, spill);
+                let runs = self.runs_of(stage, cycle, spill);
                 ctx.write(&pairs, |pairs| {
                     ctx.write(&index, |index| {
                         spill::write(stage, &grid, &runs, [pairs, index], ctx)
                     })
                 })
             }
-            Step::Sweep(sweep) => {
+            TaskKind::Sweep(sweep) => {
                 let buckets = Buckets::open(grid, sweep.cycle, self.spills, ctx)?;
                 let rate = stage.rate((sweep.cycle as f64 + 0.5) / self.cycles as f64);
                 let work_per_node =
@@ -247,7 +255,7 @@ impl Plan {
                 let rows = |nodes: Range<usize>| {
                     Ok((self.rows(stage, &files, nodes.clone())?, counts.values(nodes)?))
                 };
-                let &Step::Vectors { stripe } = step else {
+                let &TaskKind::Vectors { stripe } = step else {
                     return ctx
                         .save(MEAN, &Centring::measure(grid.nodes, stage.dimensions, &rows, ctx)?);
                 };
@@ -259,8 +267,9 @@ impl Plan {
 
     /// The trained rows of `nodes`, from the last version of each stripe and then of each slice.
     fn rows(&self, stage: &Skipgram, files: &[Reader], nodes: Range<usize>) -> Result<Vec<f32>> {
-        let (grid, width, (stripes, slices)) =
-            (&self.grid, stage.width(), files.split_at(self.grid.stripes));
+        let grid = &self.grid;
+        let width = stage.width();
+        let (stripes, slices) = files.split_at(self.grid.stripes);
         let mut sums = vec![0.0; nodes.len() * stage.dimensions];
         let mut add = |node: usize, row: &[i16]| {
             let sum = &mut sums[(node - nodes.start) * stage.dimensions..][..stage.dimensions];

@@ -43,7 +43,9 @@ fn each_pair(
     mut pair: impl FnMut(usize, u32),
 ) {
     let mut random = Random::new(&[stage.seed, *visit as u64]);
-    let (bands, row_bits, mut places) = (grid.bands(), grid.row_bits(), Vec::new());
+    let bands = grid.bands();
+    let row_bits = grid.row_bits();
+    let mut places = Vec::new();
     for walk in group.pairing_walks() {
         places.clear();
         places.extend(
@@ -74,7 +76,8 @@ fn sort(
     visits: Range<usize>,
     ctx: &TaskContext,
 ) -> Result<Sorted> {
-    let (mut groups, mut ends) = (Vec::new(), vec![0u32; grid.buckets()]);
+    let mut groups = Vec::new();
+    let mut ends = vec![0u32; grid.buckets()];
     for visit in visits {
         ctx.progress.check()?;
         let group = (visit, corpus.group(stage.group_at(visit))?);
@@ -134,7 +137,8 @@ impl Buckets {
     pub fn open(grid: Grid, cycle: usize, spills: usize, ctx: &TaskContext) -> Result<Self> {
         let open = |spill| {
             let [pairs, index] = names(cycle, spill).map(|name| ctx.file(&name).open());
-            let (pairs, index) = (pairs?, index?);
+            let pairs = pairs?;
+            let index = index?;
             let runs = index.len::<u64>()? / (grid.buckets() + 1);
             Ok((pairs, index, runs))
         };

@@ -49,7 +49,7 @@ pub struct Sweeper<'a> {
 }
 
 /// A cell of the slice, with what the thread that trains it needs.
-struct Resident<'a> {
+struct ResidentCell<'a> {
     contexts: &'a mut [i16],
     /// None if no node of the cell is in a pair.
     noise: Option<Alias>,
@@ -58,9 +58,10 @@ struct Resident<'a> {
 
 impl Sweeper<'_> {
     pub fn run(&self) -> Result<()> {
-        let (noise, mut slice) = (self.noise()?, self.read_slice()?);
+        let noise = self.noise()?;
+        let mut slice = self.read_slice()?;
         let cells = slice.chunks_exact_mut(self.grid.cell_rows() * self.stage.width()).zip(noise);
-        let resident = |(contexts, noise)| Resident { contexts, noise, buffer: vec![0; PIECE] };
+        let resident = |(contexts, noise)| ResidentCell { contexts, noise, buffer: vec![0; PIECE] };
         let mut cells: Vec<_> = cells.map(resident).collect();
         self.ctx.write(&self.sweep.centres.after, |file| self.stream(&mut cells, file))?;
         self.ctx.write(&self.sweep.contexts.after, |file| {
@@ -75,7 +76,8 @@ impl Sweeper<'_> {
     }
 
     fn read_slice(&self) -> Result<Pages<i16>> {
-        let (width, rows) = (self.stage.width(), self.grid.cell_rows());
+        let width = self.stage.width();
+        let rows = self.grid.cell_rows();
         let mut slice = Pages::zeroed(self.grid.ways * rows * width)?;
         let file = self
             .sweep
@@ -84,14 +86,14 @@ impl Sweeper<'_> {
             .as_ref()
             .map(|name| self.ctx.file(name).open())
             .transpose()?;
-        let start_row = self.stage.starter();
+        let initialise = self.stage.initialiser();
         slice.par_chunks_mut(rows * width).enumerate().try_for_each(|(way, cell)| {
             self.ctx.progress.check()?;
             if let Some(file) = &file {
                 return file.read(way * rows * width, cell);
             }
             for (row, values) in cell.chunks_exact_mut(width).enumerate() {
-                start_row(self.grid.node(self.first_cell() + way, row), values);
+                initialise(self.grid.node(self.first_cell() + way, row), values);
             }
             Ok(())
         })?;
@@ -100,8 +102,10 @@ impl Sweeper<'_> {
 
     /// The negatives' distribution in each resident cell.
     fn noise(&self) -> Result<Vec<Option<Alias>>> {
-        let (file, grid) = (self.ctx.file(COUNTS).open()?, &self.grid);
-        let (mut cursor, mut counts) = (file.scan::<u32>()?, vec![Vec::new(); grid.ways]);
+        let file = self.ctx.file(COUNTS).open()?;
+        let grid = &self.grid;
+        let mut cursor = file.scan::<u32>()?;
+        let mut counts = vec![Vec::new(); grid.ways];
         for (row, nodes) in pieces(0..grid.nodes, grid.cells()).enumerate() {
             let seats = cursor.take(nodes.len())?.unwrap_or_default();
             for (cell, counts) in (self.first_cell()..).zip(&mut counts) {
@@ -111,8 +115,9 @@ impl Sweeper<'_> {
         Ok(counts.into_par_iter().map(|counts| noise(counts.into_iter())).collect())
     }
 
-    fn stream(&self, cells: &mut [Resident], file: &mut Writer) -> Result<()> {
-        let (width, stripe) = (self.stage.width(), self.grid.stripe_nodes(self.sweep.stripe));
+    fn stream(&self, cells: &mut [ResidentCell], file: &mut Writer) -> Result<()> {
+        let width = self.stage.width();
+        let stripe = self.grid.stripe_nodes(self.sweep.stripe);
         let earlier = self
             .sweep
             .centres
@@ -120,7 +125,7 @@ impl Sweeper<'_> {
             .as_ref()
             .map(|name| self.ctx.file(name).open())
             .transpose()?;
-        let start_row = self.stage.starter();
+        let initialise = self.stage.initialiser();
         // Written tiles come back to be filled again, which spares their page faults.
         let (spare, spares) = crossbeam_channel::bounded(TILES_IN_FLIGHT);
         let read = |emit: Emit<(Range<usize>, Pages<i16>)>| {
@@ -131,7 +136,7 @@ impl Sweeper<'_> {
                 match &earlier {
                     Some(earlier) => earlier.read((nodes.start - stripe.start) * width, rows)?,
                     None => (rows.chunks_exact_mut(width).zip(nodes.clone()))
-                        .for_each(|(row, node)| start_row(node, row)),
+                        .for_each(|(row, node)| initialise(node, row)),
                 }
                 emit((nodes, tile))?;
             }
@@ -156,23 +161,26 @@ impl Sweeper<'_> {
         &self,
         first_band: usize,
         tile: &mut [i16],
-        cells: &mut [Resident],
+        cells: &mut [ResidentCell],
     ) -> Result<()> {
-        let (grid, width) = (&self.grid, self.stage.width());
+        let grid = &self.grid;
+        let width = self.stage.width();
         let mut cells: Vec<_> = cells.iter_mut().enumerate().collect();
         for _ in 0..grid.ways {
             let bands = tile.par_chunks_exact_mut(grid.band_rows() * width).enumerate();
             bands.zip(&mut cells).try_for_each(|((way, centres), (index, cell))| {
-                let Resident { contexts, noise, buffer } = cell;
+                let ResidentCell { contexts, noise, buffer } = cell;
                 let Some(noise) = noise else { return Ok(()) };
-                let (cell, band) = (self.first_cell() + *index, first_band + way);
+                let cell = self.first_cell() + *index;
+                let band = first_band + way;
                 let random = Random::new(&[
                     self.stage.seed,
                     self.sweep.cycle as u64,
                     cell as u64,
                     band as u64,
                 ]);
-                let (negatives, rate) = (self.stage.negatives as f32, self.rate);
+                let negatives = self.stage.negatives as f32;
+                let rate = self.rate;
                 let mut trainer =
                     Trainer { grid, width, centres, contexts, noise, negatives, rate, random };
                 self.buckets.read(cell, band, buffer, |pairs| {
