@@ -1,44 +1,41 @@
 //! The command `links`: link prediction, scored on held-out edges.
 
+use super::command::Command;
 use super::job::Job;
-use crate::engine::command::Command;
 use crate::engine::publish::LINKS;
 use crate::engine::runner::Within;
 use crate::engine::stage::Driver;
 use crate::error::{Error, Result};
-use crate::link::{self, LinkScores};
+use crate::import::{Imported, Kind};
+use crate::link::{self, Citations, LinkProtocol, LinkScores};
 use crate::method::Steps;
 use crate::settings::check_share;
 
-fn score<D: Driver>(driver: &mut D, steps: &Steps, share: f64) -> Result<LinkScores> {
+fn score<D: Driver>(driver: &mut D, steps: &Steps, protocol: LinkProtocol) -> Result<LinkScores> {
     let no_edges = || Error::invalid("links needs a graph: give `edges`");
-    let (graph, both_ways) = steps.graphs.as_ref().ok_or_else(no_edges)?;
+    let edges = steps.tables.edges().ok_or_else(no_edges)?;
+    let graph = Citations { both_ways: edges.both_ways(), arcs: edges.citations() };
+    let years = steps.tables.get(Kind::Years).map(Imported::table);
     let method = &steps.settings.method;
     let rule = method.walk().reads_labels().then(|| steps.tables.rule(steps.settings));
     let roles = rule.map_or(Ok(None), |rule| steps.deal(driver, rule))?;
-    link::evaluate(
-        driver,
-        graph,
-        both_ways,
-        share,
-        method.seed(),
-        |driver, step, graph, both_ways| {
-            let steps = Steps { graphs: Some((graph.clone(), both_ways.clone())), ..*steps };
-            steps
-                .walk_and_embed(&mut Within(step, driver), roles.as_ref().map(|roles| &roles.train))
-        },
-    )
+    link::evaluate(driver, &graph, years, protocol, method.seed(), |driver, step, rest| {
+        let walked = if steps.settings.inputs.directed { &rest.arcs } else { &rest.both_ways };
+        let steps = Steps { graphs: Some((walked.clone(), rest.both_ways.clone())), ..*steps };
+        steps.walk_and_embed(&mut Within(step, driver), roles.as_ref().map(|roles| &roles.train))
+    })
 }
 
 impl Job<'_> {
-    /// Holds out a `share` of the edges, embeds the rest of the graph, scores how well they are
-    /// told from non-edges, and writes links.json.
-    pub fn links(&self, share: f64) -> Result<LinkScores> {
-        check_share("`hold-out`", share)?;
+    /// Holds out some edges, embeds the rest of the graph, scores how well they are found, and
+    /// writes links.json. The `protocol` may be just the share to hold out.
+    pub fn links(&self, protocol: impl Into<LinkProtocol>) -> Result<LinkScores> {
+        let protocol = protocol.into();
+        check_share("`hold-out`", protocol.hold_out)?;
         self.session(Command::Links, |session, tables| {
             let steps = Steps::new(&self.settings, tables);
-            session.admit(|driver| score(driver, &steps, share).map(drop))?;
-            let scores = score(&mut session.runner, &steps, share)?;
+            session.admit(|driver| score(driver, &steps, protocol).map(drop))?;
+            let scores = score(&mut session.runner, &steps, protocol)?;
             session.publish_json(LINKS, &scores).map(|()| scores)
         })
     }

@@ -1,62 +1,54 @@
-//! The stage that writes the clues of every pair.
+//! The stage that writes the features of every pair.
 
 use std::ops::Range;
 
 use serde::Serialize;
 
-use super::clues::{Clues, SAMPLE, Witness};
-use super::hold_out::{HeldOut, Pairs};
-use super::scan::{BLOCK, scan_bytes};
+use super::features::{CONTENT_SAMPLE, Describer, PairFeatures, thread_bytes};
+use super::hold_out::Pairs;
+use super::paths::Paths;
+use super::query::Query;
+use super::reader::LinkInputs;
 use crate::budget::require;
-use crate::classify::Embeddings;
-use crate::data::csr::Graph;
-use crate::data::matrix::Matrix;
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
 use crate::parallel::{map_few_in_order, part};
+use crate::storage::file::FileRef;
 use crate::storage::sort::Cell;
 
-/// Pairs with a row of [`Clues`] each.
+/// Pairs with their [`PairFeatures`].
 #[derive(Serialize)]
 pub struct Described {
     pub pairs: Pairs,
-    pub clues: Matrix,
+    /// Each file of features, and the pairs that it holds.
+    stripes: Vec<(FileRef, Range<usize>)>,
 }
 
 impl Described {
-    /// The clues of the pairs in `range`, and whether each is an edge.
-    pub fn read(&self, range: Range<usize>) -> Result<(ndarray::Array2<f32>, Vec<bool>)> {
-        let cells: Vec<Cell> = self.pairs.cells.open()?.values(range.clone())?;
-        Ok((self.clues.open()?.rows(range)?, cells.iter().map(|cell| cell.payload == 1).collect()))
+    /// The features of the pairs in `range`, and whether each is an edge.
+    pub fn read(&self, range: Range<usize>) -> Result<(Vec<PairFeatures>, Vec<bool>)> {
+        let mut features = Vec::with_capacity(range.len());
+        for (file, held) in &self.stripes {
+            let overlap = range.start.max(held.start)..range.end.min(held.end);
+            if !overlap.is_empty() {
+                let places = overlap.start - held.start..overlap.end - held.start;
+                features.extend(file.open()?.values::<PairFeatures>(places)?);
+            }
+        }
+        let cells: Vec<Cell> = self.pairs.cells.open()?.values(range)?;
+        Ok((features, cells.iter().map(|cell| cell.payload == 1).collect()))
     }
 }
 
+/// The lesser node of a pair is its query, so that the order says nothing of an edge.
 #[derive(Serialize)]
 pub struct Describe {
-    pairs: Pairs,
-    both_ways: Graph,
-    structure: Option<Matrix>,
-    content: Option<Matrix>,
+    pub pairs: Pairs,
+    pub inputs: LinkInputs,
 }
 
 fn name(stripe: usize) -> String {
-    format!("clues-{stripe}")
-}
-
-impl Describe {
-    pub fn new(held: &HeldOut, embeddings: Embeddings) -> Self {
-        let (structure, content) = (embeddings.structure, embeddings.content.map(|it| it.vectors));
-        Self { pairs: held.pairs.clone(), both_ways: held.both_ways.clone(), structure, content }
-    }
-
-    /// A thread holds the neighbours of both ends, and of one node between them.
-    fn thread_bytes(&self) -> usize {
-        3 * 4 * self.both_ways.shape.max_degree + 1
-    }
-
-    fn fixed_bytes(&self) -> usize {
-        4 * self.both_ways.shape.nodes + scan_bytes(&self.both_ways)
-    }
+    format!("features-{stripe}")
 }
 
 impl Stage for Describe {
@@ -64,7 +56,7 @@ impl Stage for Describe {
     type Plan = usize;
     type Output = Described;
     const NAME: &'static str = "pair-features";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let cost = self.cost(&1);
@@ -73,60 +65,49 @@ impl Stage for Describe {
     }
 
     fn cost(&self, _: &usize) -> Cost {
-        let reads = 4 + SAMPLE * if self.content.is_some() { 3 } else { 1 };
+        let reads = 4 + if self.inputs.content.is_some() { CONTENT_SAMPLE[0] } else { 0 };
+        let queries = self.pairs.count().min(self.inputs.nodes);
         Cost {
-            memory: self.fixed_bytes() + self.thread_bytes(),
-            elastic: self.both_ways.shape.bytes(),
+            memory: self.inputs.least_memory() + thread_bytes(&self.inputs),
+            elastic: self.inputs.elastic_memory(),
             spill: 0,
-            seconds: 8e-7 * (reads * self.pairs.count()) as f64,
+            seconds: 8e-7 * (reads * self.pairs.count()) as f64 + 6e-5 * queries as f64,
         }
     }
 
     fn tasks(&self, &stripes: &usize) -> Vec<Task> {
         let task = |index| {
             let pairs = part(self.pairs.count(), stripes, index).len();
-            Task::new(pairs).writes(name(index), Retention::Kept, size_of::<Clues>() * pairs)
+            Task::new(pairs).writes(name(index), Retention::Kept, size_of::<PairFeatures>() * pairs)
         };
         (0..stripes).map(task).collect()
     }
 
     fn run(&self, &stripes: &usize, index: usize, ctx: &TaskContext) -> Result<()> {
-        let mut degrees = Vec::with_capacity(self.both_ways.shape.nodes);
-        self.both_ways.visit_rows(BLOCK, |_, arcs| {
-            degrees.push(arcs.targets.len() as u32);
-            ctx.progress.check()
-        })?;
-        let room = ctx.memory.saturating_sub(self.fixed_bytes());
-        let is_mapped = self.both_ways.shape.bytes() <= room;
-        let at_once = if is_mapped { usize::MAX } else { room / self.thread_bytes() };
-        let open = |matrix: &Option<Matrix>| matrix.as_ref().map(Matrix::open).transpose();
-        let (structure, content) = (open(&self.structure)?, open(&self.content)?);
-        let witness = Witness {
-            neighbours: &self.both_ways.neighbours(is_mapped)?,
-            degrees: &degrees,
-            structure: structure.as_ref(),
-            content: content.as_ref(),
-        };
+        let thread_bytes = thread_bytes(&self.inputs);
+        let reader = self.inputs.open(ctx.memory.saturating_sub(2 * thread_bytes))?;
+        let at_once = ctx.memory.saturating_sub(reader.bytes) / thread_bytes;
         let cells = self.pairs.cells.open()?;
         let describe = |tile: Range<usize>| {
-            let mut clues = Vec::with_capacity(tile.len());
+            let mut features = Vec::with_capacity(tile.len());
+            let mut paths = Paths::default();
             for pairs in cells.values::<Cell>(tile)?.chunk_by(|a, b| a.row == b.row) {
-                let first = witness.end(pairs[0].row)?;
+                let query = Query::of_node(&reader, pairs[0].row, &[])?;
+                let describer = Describer::new(&query, &mut paths)?;
                 for pair in pairs {
-                    clues.push(witness.clues(&first, &witness.end(pair.column)?)?);
+                    features.push(describer.features(pair.column)?);
                 }
             }
-            ctx.progress.advance(clues.len() as u64).map(|()| clues)
+            ctx.progress.advance(features.len() as u64).map(|()| features)
         };
         let stripe = part(self.pairs.count(), stripes, index);
         ctx.write(&name(index), |file| {
-            map_few_in_order(stripe, 512, at_once, describe, |clues| file.put(&clues))
+            map_few_in_order(stripe, 512, at_once, describe, |features| file.put(&features))
         })
     }
 
     fn output(&self, &stripes: &usize, files: &Files) -> Result<Described> {
         let stripe = |index| (files.get(&name(index)), part(self.pairs.count(), stripes, index));
-        let clues = Matrix::of_stripes(Clues::WIDTH, (0..stripes).map(stripe));
-        Ok(Described { pairs: self.pairs.clone(), clues })
+        Ok(Described { pairs: self.pairs.clone(), stripes: (0..stripes).map(stripe).collect() })
     }
 }

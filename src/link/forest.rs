@@ -12,22 +12,41 @@ use crate::math::random::Permutation;
 use crate::storage::file::Reader;
 use crate::storage::sort::Cell;
 
-/// Disjoint sets of nodes.
-struct Components(Vec<u32>);
+/// Disjoint sets of nodes, each in two colours so that the edges which joined it change colour.
+pub struct Components {
+    parents: Vec<u32>,
+    /// Whether a node's colour differs from its parent's.
+    differs: Vec<bool>,
+}
 
 impl Components {
-    fn root(&mut self, mut node: u32) -> u32 {
-        while self.0[node as usize] != node {
-            self.0[node as usize] = self.0[self.0[node as usize] as usize];
-            node = self.0[node as usize];
+    pub const NODE_BYTES: usize = 5;
+
+    pub fn new(nodes: usize) -> Self {
+        Self { parents: (0..nodes as u32).collect(), differs: vec![false; nodes] }
+    }
+
+    /// The root of a node's set, and whether their colours differ.
+    pub fn root(&mut self, node: u32) -> (u32, bool) {
+        let mut node = node as usize;
+        let mut differs = false;
+        while self.parents[node] as usize != node {
+            let parent = self.parents[node] as usize;
+            self.differs[node] ^= self.differs[parent];
+            self.parents[node] = self.parents[parent];
+            differs ^= self.differs[node];
+            node = self.parents[node] as usize;
         }
-        node
+        (node as u32, differs)
     }
 
     /// Merges the sets of two nodes, and says whether they were apart.
-    fn join(&mut self, a: u32, b: u32) -> bool {
-        let (a, b) = (self.root(a), self.root(b));
-        self.0[a.max(b) as usize] = a.min(b);
+    pub fn join(&mut self, a: u32, b: u32) -> bool {
+        let [(a, a_differs), (b, b_differs)] = [a, b].map(|node| self.root(node));
+        if a != b {
+            self.parents[a.max(b) as usize] = a.min(b);
+            self.differs[a.max(b) as usize] = a_differs == b_differs;
+        }
         a != b
     }
 }
@@ -36,7 +55,7 @@ impl Components {
 /// of the last ones is a fair sample.
 pub fn spare_edges(both_ways: &Graph, seed: u64, ctx: &TaskContext) -> Result<Reader> {
     let nodes = both_ways.shape.nodes;
-    let mut shuffled = ctx.sorter(4 * nodes + scan_bytes(both_ways));
+    let mut shuffled = ctx.sorter(Components::NODE_BYTES * nodes + scan_bytes(both_ways));
     both_ways.visit_rows(BLOCK, |node, arcs| {
         // A node's edges get distinct turns, so the sort meets no ties.
         let turns = Permutation::new(1 << 32, &[seed, node.into()]);
@@ -46,7 +65,7 @@ pub fn spare_edges(both_ways: &Graph, seed: u64, ctx: &TaskContext) -> Result<Re
         }
         ctx.progress.advance(arcs.targets.len() as u64)
     })?;
-    let mut components = Components((0..nodes as u32).collect());
+    let mut components = Components::new(nodes);
     let mut spare = PairSpool::new(ctx)?;
     shuffled.finish(
         |Cell { column: a, payload: b, .. }| {

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::scan::{BLOCK, scan_bytes};
-use super::{forest, non_edges};
+use super::reader::Citations;
+use super::{LinkProtocol, NonEdges, forest, sides};
 use crate::budget::{MIB, require};
 use crate::data::csr::{Graph, GraphWriter, Shape};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
@@ -38,22 +39,20 @@ impl Pairs {
 /// A graph less some of its edges.
 #[derive(Clone, Debug)]
 pub struct HeldOut {
-    /// What is left of the graph that walks follow.
-    pub graph: Graph,
-    /// What is left, with every edge both ways.
-    pub both_ways: Graph,
+    /// What is left.
+    pub rest: Citations,
     /// The pairs to rank.
     pub pairs: Pairs,
 }
 
 #[derive(Serialize)]
 pub struct HoldOut {
-    /// The graph with its edges both ways, then the one that walks follow if that is another.
-    graphs: Vec<Graph>,
+    graph: Citations,
     /// How many edges should go.
     wanted: usize,
     /// The most of them that are listed.
     listed: usize,
+    non_edges: NonEdges,
     seed: u64,
 }
 
@@ -62,17 +61,24 @@ fn shape_name(graph: usize) -> String {
 }
 
 impl HoldOut {
-    pub fn new(graph: &Graph, both_ways: &Graph, share: f64, listed: usize, seed: u64) -> Self {
-        let wanted = ((both_ways.shape.arcs / 2) as f64 * share).round().max(1.0) as usize;
-        let directed = (!graph.is_same(both_ways)).then_some(graph);
-        let graphs = [both_ways].into_iter().chain(directed).cloned().collect();
-        Self { graphs, wanted, listed: listed.min(wanted), seed }
+    /// Removes a random share of the edges, or as many as can go without splitting a component.
+    pub fn new(graph: &Citations, protocol: LinkProtocol, listed: usize, seed: u64) -> Self {
+        let edges = graph.both_ways.shape.arcs / 2;
+        let wanted = (edges as f64 * protocol.hold_out).round().max(1.0) as usize;
+        let non_edges = protocol.non_edges;
+        Self { graph: graph.clone(), wanted, listed: listed.min(wanted), non_edges, seed }
+    }
+
+    /// The graphs that [`GRAPHS`] names.
+    fn graphs(&self) -> [&Graph; 2] {
+        [&self.graph.both_ways, &self.graph.arcs]
     }
 
     /// Writes the arcs to hold out.
     fn choose(&self, ctx: &TaskContext) -> Result<()> {
-        let spare = forest::spare_edges(&self.graphs[0], self.seed, ctx)?;
-        let (count, mut arcs) = (spare.len::<[u32; 2]>()?, ctx.sorter(MIB));
+        let spare = forest::spare_edges(&self.graph.both_ways, self.seed, ctx)?;
+        let count = spare.len::<[u32; 2]>()?;
+let mut arcs = ctx.sorter(MIB);
         let mut left = count.min(self.wanted);
         let mut chosen = spare.cursor::<[u32; 2]>(count - left..count, MIB / 8);
         while let Some([lesser, greater]) = chosen.next()? {
@@ -88,9 +94,10 @@ impl HoldOut {
     fn list(&self, ctx: &TaskContext) -> Result<()> {
         let held = ctx.file(HELD).open()?;
         let edges = (held.len::<Cell>()? / 2).min(self.listed);
-        let drawn = non_edges::draw(&self.graphs[0], edges, self.seed, ctx)?;
+        let drawn = self.non_edges.draw(&self.graph, &held, edges, self.seed, ctx)?;
         ctx.write(PAIRS, |file| {
-            let (mut held, mut drawn) = (held.scan::<Cell>()?, drawn.scan::<[u32; 2]>()?);
+            let mut held = held.scan::<Cell>()?;
+let mut drawn = drawn.scan::<[u32; 2]>()?;
             loop {
                 let edge = held.next()?;
                 let is_due = |pair: &_| edge.is_none_or(|edge| *pair < [edge.row, edge.column]);
@@ -108,7 +115,8 @@ impl HoldOut {
 
     /// Writes one of the graphs without the held-out arcs.
     fn write_rest(&self, index: usize, ctx: &TaskContext) -> Result<()> {
-        let (graph, held) = (&self.graphs[index], ctx.file(HELD).open()?);
+        let graph = self.graphs()[index];
+let held = ctx.file(HELD).open()?;
         let mut rest = GraphWriter::create(ctx, GRAPHS[index], graph.shape.weighted)?;
         let mut held = held.scan::<Cell>()?;
         graph.visit_rows(BLOCK, |node, arcs| {
@@ -128,29 +136,29 @@ impl Stage for HoldOut {
     type Plan = ();
     type Output = HeldOut;
     const NAME: &'static str = "hold-out-edges";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         require("holding out edges", self.cost(&()).memory, limits.memory)
     }
 
     fn cost(&self, (): &()) -> Cost {
-        let Shape { nodes, arcs, .. } = self.graphs[0].shape;
+        let Shape { nodes, arcs, .. } = self.graph.both_ways.shape;
         Cost {
-            memory: 4 * nodes + scan_bytes(&self.graphs[0]) + Sorter::LEAST_MEMORY,
+            memory: sides::NODE_BYTES * nodes + scan_bytes(&self.graph.both_ways) + Sorter::LEAST_MEMORY,
             elastic: size_of::<Cell>() * (arcs / 2).max(2 * self.wanted),
-            spill: 14 * arcs + 36 * self.wanted,
-            seconds: 0.01 + 1.2e-7 * arcs as f64 + 4e-7 * self.wanted as f64,
+            spill: 14 * arcs + 84 * self.wanted,
+            seconds: 0.01 + 2e-7 * arcs as f64 + 4e-6 * self.wanted as f64,
         }
     }
 
     fn tasks(&self, (): &()) -> Vec<Task> {
-        let choose = Task::new(self.graphs[0].shape.arcs);
+        let choose = Task::new(self.graph.both_ways.shape.arcs);
         let choose =
             choose.writes(HELD, Retention::Checkpoint, 2 * size_of::<Cell>() * self.wanted);
         let list = Task::new(self.listed).reads([HELD]).writes(COUNTS, Retention::Kept, 32);
         let list = list.writes(PAIRS, Retention::Kept, 2 * size_of::<Cell>() * self.listed);
-        let rest = self.graphs.iter().enumerate().map(|(index, graph)| {
+        let rest = self.graphs().into_iter().enumerate().map(|(index, graph)| {
             let task = Task::new(graph.shape.arcs / 4).reads([HELD]);
             let task = task.writes(shape_name(index), Retention::Kept, 32);
             Graph::declare(task, GRAPHS[index], graph.shape)
@@ -168,11 +176,11 @@ impl Stage for HoldOut {
 
     fn output(&self, (): &(), files: &Files) -> Result<HeldOut> {
         let rest = |index: usize| -> Result<Graph> {
-            let shape = files.value_or(&shape_name(index), self.graphs[index].shape)?;
+            let shape = files.value_or(&shape_name(index), self.graphs()[index].shape)?;
             Ok(Graph::new(files, GRAPHS[index], shape))
         };
         let (edges, non_edges) = files.value_or(COUNTS, (self.listed, self.listed))?;
         let pairs = Pairs { cells: files.get(PAIRS), edges, non_edges };
-        Ok(HeldOut { graph: rest(self.graphs.len() - 1)?, both_ways: rest(0)?, pairs })
+        Ok(HeldOut { rest: Citations { both_ways: rest(0)?, arcs: rest(1)? }, pairs })
     }
 }

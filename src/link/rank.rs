@@ -4,31 +4,31 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::ScorerScores;
-use super::clues::Clues;
 use super::describe::Described;
-use super::learn::Committee;
+use super::features::PairFeatures;
+use super::scorer::PairScorer;
 use super::ranking::Ranking;
 use crate::budget::{MIB, require};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::math::dense::flat;
 use crate::parallel::pieces;
 use crate::storage::file::FileRef;
 use crate::storage::sort::{Cell, Sorter};
 
-/// A scorer's name, and how it scores without a model. The sigmoid of the dot product ranks as the
-/// product does, and would only round the best pairs to a tie.
-type Scorer = (&'static str, fn(&Clues) -> f32);
+/// A scorer's name, and its formula unless it is learned. The sigmoid of the dot product ranks as
+/// the product does, and would only round the best pairs to a tie.
+type Scorer = (&'static str, Option<fn(&PairFeatures) -> f32>);
+
 const SCORERS: [Scorer; 3] = [
-    ("learned", |clues| clues.structure_cosine + clues.content_cosine),
-    ("dot_product", |clues| clues.dot_product),
-    ("adamic_adar", |clues| clues.adamic_adar),
+    ("learned", None),
+    ("dot_product", Some(|pair| pair.dot_product)),
+    ("adamic_adar", Some(|pair| pair.adamic_adar)),
 ];
 
 #[derive(Serialize)]
 pub struct Rank {
     pub cases: Described,
-    /// The first scorer's [`Committee`].
+    /// A [`PairScorer`], if one was trained.
     pub model: Option<FileRef>,
 }
 
@@ -43,7 +43,7 @@ impl Stage for Rank {
     type Plan = ();
     type Output = Vec<ScorerScores>;
     const NAME: &'static str = "rank-links";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         require("ranking pairs of nodes", self.cost(&()).memory, limits.memory)
@@ -51,7 +51,8 @@ impl Stage for Rank {
 
     fn cost(&self, (): &()) -> Cost {
         let pairs = self.cases.pairs.count();
-        let (sorted, seconds) = (size_of::<Cell>() * pairs, 1e-6 * pairs as f64);
+        let sorted = size_of::<Cell>() * pairs;
+let seconds = 1e-6 * pairs as f64;
         Cost { memory: MIB + Sorter::LEAST_MEMORY, elastic: sorted, spill: sorted, seconds }
     }
 
@@ -63,14 +64,16 @@ impl Stage for Rank {
     }
 
     fn run(&self, (): &(), index: usize, ctx: &TaskContext) -> Result<()> {
-        let ((name, formula), mut sorted) = (SCORERS[index], ctx.sorter(MIB));
-        let model = self.model.as_ref().filter(|_| index == 0);
-        let model: Option<Committee> = model.map(FileRef::value).transpose()?;
+        let (name, formula) = SCORERS[index];
+        let mut sorted = ctx.sorter(MIB);
+        let model: PairScorer = self.model.as_ref().map(FileRef::value).transpose()?.unwrap_or_default();
         let score = |tile| -> Result<Vec<Cell>> {
-            let (clues, is_edge) = self.cases.read(tile)?;
+            let (pairs, is_edge) = self.cases.read(tile)?;
             ctx.progress.advance(is_edge.len() as u64)?;
-            let by_formula = || bytemuck::cast_slice(flat(&clues)).iter().map(formula).collect();
-            let scores = model.as_ref().map_or_else(by_formula, |model| model.scores(clues.view()));
+            let scores = match formula {
+                Some(formula) => pairs.iter().map(formula).collect(),
+                None => model.scores(&pairs),
+            };
             let cell = |(score, is_edge): (f32, bool)| Cell {
                 row: descending(score),
                 column: is_edge.into(),
@@ -79,7 +82,7 @@ impl Stage for Rank {
             Ok(scores.into_iter().zip(is_edge).map(cell).collect())
         };
         for wave in pieces(0..self.cases.pairs.count(), 1 << 16) {
-            let tiles = Vec::from_iter(pieces(wave, 2048)).into_par_iter().map(score);
+            let tiles = Vec::from_iter(pieces(wave, 1024)).into_par_iter().map(score);
             let tiles = tiles.collect::<Result<Vec<_>>>()?;
             tiles.into_iter().flatten().try_for_each(|cell| sorted.push(cell))?;
         }

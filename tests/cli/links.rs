@@ -18,6 +18,7 @@ fn the_learned_scorer_wins_on_any_threads_and_spares_the_run() {
     let auc = |at: usize| scores["scorers"][at]["roc_auc"].as_f64().unwrap();
     assert!(auc(1).min(auc(2)) > 0.55 && auc(0) > auc(1).max(auc(2)), "{scores}");
 
+    assert!(scores["per_node"]["recall_at"][2]["recall"].as_f64().unwrap() > 0.15, "{scores}");
     assert_eq!(sandbox.hashes("run"), before);
     sandbox.ok("similar run P1");
     assert!(sandbox.notes("links data --out run").contains("reusing rank pairs"));
@@ -26,7 +27,7 @@ fn the_learned_scorer_wins_on_any_threads_and_spares_the_run() {
 /// In a random graph nothing foretells an edge, so any skill would be a leak.
 #[test]
 fn held_out_edges_of_a_random_graph_are_not_found() {
-    let (sandbox, mut random) = (Sandbox::new(), djcane::math::random::Random::new(&[1]));
+    let (sandbox, mut random) = (Sandbox::new(), djcane::internal::Random::new(&[1]));
     let edges = (0..12_000).map(|_| format!("{},{},2\n", random.below(2000), random.below(2000)));
     sandbox.write("edges.csv", "source,target,weight\n".to_owned() + &edges.collect::<String>());
     for direction in ["", "--directed"] {
@@ -37,6 +38,29 @@ fn held_out_edges_of_a_random_graph_are_not_found() {
             "{scores}"
         );
     }
+}
+
+/// Only a node's side and its degree tell anything here, and both are no skill.
+#[test]
+fn a_random_bipartite_graph_scores_as_chance_unless_the_draw_is_uniform() {
+    let sandbox = Sandbox::new();
+    let mut random = djcane::internal::Random::new(&[2]);
+    let mut edge = |is_mixed: bool| {
+        let [user, item] = [0, 1].map(|side| 2 * (random.unit().powi(2) * 1000.0) as usize + side);
+        if is_mixed && random.below(2) == 0 { format!("{item},{user}\n") } else { format!("{user},{item}\n") }
+    };
+    let best_auc = |flags: &str| {
+        let scores = sandbox.result(&format!("links --edges edges.csv --num-walks 4 --out run {flags}"));
+        let aucs = scores["scorers"].as_array().unwrap().iter().map(|it| it["roc_auc"].as_f64().unwrap());
+        aucs.fold(0.0, f64::max)
+    };
+    for is_mixed in [false, true] {
+        let edges: String = (0..10_000).map(|_| edge(is_mixed)).collect();
+        sandbox.write("edges.csv", "source,target\n".to_owned() + &edges);
+        let auc = best_auc("");
+        assert!((auc - 0.5).abs() < 0.05, "{auc}");
+    }
+    assert!(best_auc("--non-edges uniform") > 0.75);
 }
 
 #[test]

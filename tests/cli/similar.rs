@@ -45,14 +45,52 @@ fn titles_and_labels_are_shown_and_cannot_steer_a_terminal() {
     let text = String::from_utf8(sandbox.ok("similar run a -k 1").stdout).unwrap();
     assert!(text.contains("b  land?  red fox \\u{1b}[2J"), "{text}");
 
-    sandbox.write("ids.txt", "a\nz\n");
+    sandbox.write("ids.txt", "\nz\n");
     for (flags, words) in [
         ("z", "no node \"z\""),
         ("--nodes-from ids.txt", "ids.txt:2"),
         ("a --by structure", "no structure vectors"),
         ("a -k 0", "at least 1"),
         ("", "required"),
+        ("a --output run/embeddings.parquet", "choose another"),
+        ("a --output near.xls", "must end in"),
     ] {
         assert!(sandbox.fails(2, &format!("similar run {flags}")).contains(words), "{flags}");
     }
+}
+
+#[test]
+fn all_nodes_stream_to_a_table_and_an_unknown_id_stops_nothing() {
+    let sandbox = Sandbox::with_graph(500);
+    sandbox.ok("embed data --out run");
+    assert_eq!(sandbox.result("similar run --all -k 3 --output all.parquet")["queries"], 500);
+    let [queries, found] = ["query", "node"].map(|column| sandbox.strings("all.parquet", column));
+    assert_eq!(found.len(), 1500);
+    let first = queries.iter().position(|query| query == "P7").unwrap();
+    assert_eq!(found[first..first + 3], nodes(&sandbox.result("similar run P7 -k 3")));
+
+    sandbox.write("ids.txt", "P1\nnobody\nP2\n");
+    let notes = sandbox.notes("similar run --nodes-from ids.txt -k 2 --output some.csv --quiet");
+    assert!(notes.contains("ids.txt:2: the run has no node \"nobody\""), "{notes}");
+    let table = sandbox.text("some.csv");
+    assert!(table.lines().map(|line| &line[..3]).eq(["que", "P1,", "P1,", "P2,", "P2,"]), "{table}");
+}
+
+#[test]
+fn a_text_is_matched_by_its_rare_words() {
+    let sandbox = Sandbox::new();
+    let common = (0..50).map(|at| format!("n{at},A study of protein {at}x\n"));
+    let rare = "fold,Folding of chains\nlong,Folding in a study of very many other things\n";
+    sandbox.write("text.csv", "node,text\n".to_owned() + &common.collect::<String>() + rare);
+    sandbox.ok("embed --text text.csv --out run");
+    let rows = sandbox.result("similar run --query PROTEIN-folding-unheard -k 3");
+    assert_eq!(nodes(&rows), ["fold", "long", "n0"]);
+    // BM25 as Lucene has it: 2 of 52 texts have the word, and texts have 211 / 52 words.
+    let expected = (1.0 + 50.5 / 2.5f64).ln() / (1.0 + 1.2 * (0.25 + 0.75 * 3.0 * 52.0 / 211.0));
+    assert!((rows[0]["similarity"].as_f64().unwrap() - expected).abs() < 1e-4, "{rows}");
+    assert_eq!(sandbox.result("similar run --query unheard"), json!([]));
+
+    sandbox.write("edges.csv", "a,b\nb,c\n");
+    sandbox.ok("embed --edges edges.csv --out bare");
+    assert!(sandbox.fails(2, "similar bare --query protein").contains("--text"));
 }

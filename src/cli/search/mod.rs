@@ -1,27 +1,36 @@
 //! The commands that find related nodes.
 
+mod answers;
 mod links;
-mod similar;
+
+use std::path::PathBuf;
 
 use super::Context;
 use super::arguments::{JobFlags, RunFlags};
 use crate::commands::Queries;
+use crate::commands::recommend::Recommend;
 use crate::error::Result;
+use crate::link::LinkProtocol;
 use crate::similar::Search;
+
+#[derive(clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct OutputFlag {
+    /// Write a table: .parquet, .csv, .tsv or .jsonl (the last three also with .gz)
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    output: Option<PathBuf>,
+}
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Link prediction, scored on held-out edges
     Links {
         #[command(flatten)]
-        job: JobFlags,
-        /// The share of the edges to hold out
-        #[arg(long, value_name = "SHARE", default_value_t = 0.15, help_heading = "Evaluation")]
-        hold_out: f64,
+        job: Box<JobFlags>,
+        #[command(flatten, next_help_heading = "Evaluation")]
+        protocol: LinkProtocol,
     },
-    /// The nearest nodes; --unlinked suggests missing citations
-    // The usage that clap derives puts the ids before the folder.
-    #[command(override_usage = "djcane similar [OPTIONS] <DIR> <NODE...|--nodes-from <FILE>>")]
+    /// The nearest nodes to some nodes, or the best matches of a text
     Similar {
         #[command(flatten)]
         run: RunFlags,
@@ -29,15 +38,30 @@ pub enum Command {
         queries: Queries,
         #[command(flatten, next_help_heading = "Search")]
         search: Search,
+        #[command(flatten)]
+        table: OutputFlag,
+    },
+    /// Citations that some nodes, or a manuscript, may be missing
+    Recommend {
+        #[command(flatten)]
+        run: RunFlags,
+        #[command(flatten)]
+        request: Recommend,
+        #[command(flatten)]
+        table: OutputFlag,
     },
 }
 
 impl Command {
     pub(super) fn execute(self, context: &Context) -> Result<()> {
+        let progress = &context.progress;
         match self {
-            Self::Links { job, hold_out } => context.job(&job, |job| job.links(hold_out)),
-            Self::Similar { run, queries, search } => {
-                context.similar(&run.open(&context.progress)?, &queries, search)
+            Self::Links { job, protocol } => context.job(&job, |job| job.links(protocol)),
+            Self::Similar { run, queries, search, table } => {
+                context.similar(&run.open(progress)?, &queries, search, table.output.as_deref())
+            }
+            Self::Recommend { run, request, table } => {
+                context.recommend(&run.open(progress)?, &request, table.output.as_deref())
             }
         }
     }

@@ -1,0 +1,143 @@
+//! The command `similar`: the nearest nodes to some nodes, or the best matches of a text.
+
+pub(crate) mod answers;
+pub(crate) mod nodes;
+
+use std::path::Path;
+use std::time::Instant;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use self::answers::{Answer, Asked, Destination};
+pub use self::nodes::{Node, Queries, Searched};
+use super::finished::Finished;
+use crate::budget::{MIB, require};
+use crate::content::Embedded;
+use crate::error::{Error, Result};
+use crate::math::sparse::SparseRows;
+use crate::similar::{By, Finder, Search, Space, count_words, search_words};
+
+/// The share of the true nearest nodes that an index should find. It is set from a sample, so it
+/// has a margin over the 0.95 that is promised.
+const RECALL: f64 = 0.965;
+
+/// A node near another: one row of the result.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Near {
+    /// The id or the text that was asked about.
+    pub query: String,
+    /// The node.
+    #[serde(flatten)]
+    pub node: Node,
+    /// The cosine of the two vectors; for a text, the BM25 score.
+    pub similarity: f32,
+}
+
+/// A node and its nearest.
+#[derive(Clone, Debug, Serialize)]
+pub struct Similar {
+    /// The node that was asked about.
+    pub query: Node,
+    /// The nearest first; none if its vector is zero.
+    pub nearest: Vec<Near>,
+}
+
+impl From<Answer> for Similar {
+    fn from((query, nodes): Answer) -> Self {
+        let near = |(node, similarity)| Near { query: query.node.clone(), node, similarity };
+        Self { nearest: nodes.into_iter().map(near).collect(), query }
+    }
+}
+
+pub(super) fn check_k(k: usize) -> Result<()> {
+    if k == 0 { Err(Error::invalid("`k` must be at least 1")) } else { Ok(()) }
+}
+
+impl Finished {
+    /// Gives `found` each of `queries` in turn with its nearest nodes.
+    pub fn similar(&self, queries: &Queries, search: Search, mut found: impl FnMut(Similar) -> Result<()> + Send) -> Result<Searched> {
+        self.search(queries, search, Destination::Caller(&mut |answer| found(answer.into())))
+    }
+
+    /// Writes the nearest nodes of `queries` as a table: `query`, `node` and `similarity`.
+    pub fn write_similar(&self, queries: &Queries, search: Search, output: &Path) -> Result<Searched> {
+        self.search(queries, search, Destination::File(output, "similarity"))
+    }
+
+    /// The run's content, and the count of each word of `text` that it knows.
+    pub(super) fn known_words(&self, text: &str) -> Result<(&Embedded, SparseRows)> {
+        let run = &self.outcome;
+        let content = run.embeddings.content.as_ref().zip(run.vocabulary.as_ref());
+        let no_text = || Error::invalid("`query` needs a run that was given `text`");
+        let (content, vocabulary) = content.ok_or_else(no_text)?;
+        self.verify(vocabulary)?;
+        // Words begin with a space, and so sort before all other features.
+        if vocabulary.len == 0 || !vocabulary.open()?.get(0)?.starts_with(' ') {
+            return Err(no_text());
+        }
+        Ok((content, count_words(text, vocabulary)?))
+    }
+
+    fn search(&self, queries: &Queries, search: Search, destination: Destination) -> Result<Searched> {
+        self.require_vectors()?;
+        check_k(search.k)?;
+        self.work(|budget| {
+            self.verify(&self.outcome.ids)?;
+            match (&queries.query, queries.has_nodes()) {
+                (Some(text), false) => self.search_text(text, search, destination, budget.working()),
+                (None, true) => self.search_nodes(queries, search, destination, budget.working()),
+                _ => Err(Error::invalid("one of node ids, `nodes-from`, `all` and `query` is required")),
+            }
+        })
+    }
+
+    fn search_text(&self, text: &str, search: Search, destination: Destination, working: usize) -> Result<Searched> {
+        if search.by == By::Structure || search.unlinked {
+            return Err(Error::invalid("a `query` has no edges, so it is searched by its words alone"));
+        }
+        let (Embedded { features, .. }, words) = self.known_words(text)?;
+        self.verify(features)?;
+        let held = destination.least_memory(self, search.k) + features.profile.index_bytes();
+        require("the search", held + MIB, working)?;
+        let (mut answers, _) = destination.open(self, &[], 1, 0)?;
+        answers.add(Asked::Text(text), &search_words(features, &words.columns, search.k, &self.progress)?)?;
+        answers.finish().map(|()| Searched { queries: 1, ..Searched::default() })
+    }
+
+    fn search_nodes(&self, queries: &Queries, search: Search, destination: Destination, working: usize) -> Result<Searched> {
+        let started = Instant::now();
+        let embeddings = &self.outcome.embeddings;
+        let matrices = search.by.matrices(embeddings)?;
+        let linked = embeddings.graph.as_ref().filter(|_| search.unlinked);
+        self.verify(&(&matrices, linked))?;
+        let space = Space::open(&matrices, embeddings.nodes)?;
+        let mut searched = Searched::default();
+        let nodes = queries.find(&self.outcome, &mut searched, &self.progress)?;
+
+        let k = search.k.min(space.nodes);
+        let index_memory = if search.exact { 0 } else { Finder::index_memory(nodes.len(), space.nodes) };
+        let held = 4 * nodes.len() + destination.least_memory(self, k);
+        let least = held + Finder::least_memory(space.width(), k, linked) + index_memory;
+        require("the search", least, working)?;
+        let (mut answers, taken) = destination.open(self, queries.nodes_from.as_slice(), nodes.len(), working - least)?;
+        let mut finder = Finder::new(&space, k, linked, working - held - taken, &self.progress)?;
+        if index_memory > 0 {
+            self.progress.start("index", space.nodes as u64);
+            searched.recall = Some(finder.build_index(&nodes, RECALL, &self.resources.temporary_folder())?);
+            self.progress.finish("index", started.elapsed().as_secs_f64());
+        }
+
+        let started = Instant::now();
+        self.progress.start("similar", nodes.len() as u64);
+        finder.batches(&nodes, |batch, matches| {
+            batch.iter().zip(matches).try_for_each(|(&node, matches)| {
+                answers.add(Asked::Node(node), &matches)?;
+                self.progress.advance(1)
+            })
+        })?;
+        answers.finish()?;
+        self.progress.finish("similar", started.elapsed().as_secs_f64());
+        Ok(searched)
+    }
+}
