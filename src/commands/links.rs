@@ -3,8 +3,8 @@
 use super::command::Command;
 use super::job::Job;
 use crate::engine::publish::LINKS;
-use crate::engine::runner::Within;
-use crate::engine::stage::Driver;
+
+use crate::engine::stage::{Driver, Within};
 use crate::error::{Error, Result};
 use crate::import::{Imported, Kind};
 use crate::link::{self, Citations, LinkProtocol, LinkScores};
@@ -16,10 +16,10 @@ fn score<D: Driver>(driver: &mut D, steps: &Steps, protocol: LinkProtocol) -> Re
     let edges = steps.tables.edges().ok_or_else(no_edges)?;
     let graph = Citations { both_ways: edges.both_ways(), arcs: edges.citations() };
     let years = steps.tables.get(Kind::Years).map(Imported::table);
-    let method = &steps.settings.method;
-    let rule = method.walk().reads_labels().then(|| steps.tables.rule(steps.settings));
+
+    let rule = steps.method.walk.reads_labels().then(|| steps.tables.rule(steps.settings));
     let roles = rule.map_or(Ok(None), |rule| steps.deal(driver, rule))?;
-    link::evaluate(driver, &graph, years, protocol, method.seed(), |driver, step, rest| {
+    link::evaluate(driver, &graph, years, protocol, steps.method.seed, |driver, step, rest| {
         let walked = if steps.settings.inputs.directed { &rest.arcs } else { &rest.both_ways };
         let steps = Steps { graphs: Some((walked.clone(), rest.both_ways.clone())), ..*steps };
         steps.walk_and_embed(&mut Within(step, driver), roles.as_ref().map(|roles| &roles.train))

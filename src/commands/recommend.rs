@@ -79,7 +79,8 @@ impl Recommend {
     /// Whether it asks about a manuscript, and not about nodes of the run.
     fn is_of_manuscript(&self) -> Result<bool> {
         let Manuscript { references, references_from, year } = &self.manuscript;
-        let is_given = self.queries.query.is_some() || references_from.is_some() || !references.is_empty();
+        let is_given =
+            self.queries.query.is_some() || references_from.is_some() || !references.is_empty();
         match (self.queries.has_nodes(), is_given, year) {
             (true, false, None) | (false, true, _) => Ok(is_given),
             (true, ..) => Err(Error::invalid(
@@ -94,7 +95,11 @@ impl Recommend {
 
 impl Finished {
     /// Gives `found` each query in turn with the nodes that it may cite.
-    pub fn recommend(&self, request: &Recommend, mut found: impl FnMut(Recommendations) -> Result<()> + Send) -> Result<Searched> {
+    pub fn recommend(
+        &self,
+        request: &Recommend,
+        mut found: impl FnMut(Recommendations) -> Result<()> + Send,
+    ) -> Result<Searched> {
         self.recommend_into(request, Destination::Caller(&mut |answer| found(answer.into())))
     }
 
@@ -105,7 +110,8 @@ impl Finished {
 
     fn link_inputs(&self) -> Result<LinkInputs> {
         let run = &self.outcome;
-        let no_edges = || Error::invalid("this run has no edges to learn from; try `djcane similar`");
+        let no_edges =
+            || Error::invalid("this run has no edges to learn from; try `djcane similar`");
         let both_ways = run.embeddings.graph.clone().ok_or_else(no_edges)?;
         // A folder of format 1 does not know which way its edges point.
         let arcs = run.citations.clone().unwrap_or_else(|| both_ways.clone());
@@ -118,9 +124,20 @@ impl Finished {
         })
     }
 
-    fn read_manuscript(&self, request: &Recommend, searched: &mut Searched, working: usize) -> Result<link::Manuscript> {
+    fn read_manuscript(
+        &self,
+        request: &Recommend,
+        searched: &mut Searched,
+        working: usize,
+    ) -> Result<link::Manuscript> {
         let Manuscript { references, references_from, year } = &request.manuscript;
-        let mut references = find_nodes(&self.outcome, references, references_from.as_ref(), searched, &self.progress)?;
+        let mut references = find_nodes(
+            &self.outcome,
+            references,
+            references_from.as_ref(),
+            searched,
+            &self.progress,
+        )?;
         references.sort_unstable();
         references.dedup();
         let mut content = Vec::new();
@@ -148,30 +165,43 @@ impl Finished {
             self.verify(&(&self.outcome.ids, &inputs))?;
             let mut searched = Searched::default();
             let nodes = queries.find(&self.outcome, &mut searched, &self.progress)?;
-            let manuscript = is_of_manuscript.then(|| self.read_manuscript(request, &mut searched, working));
+            let manuscript =
+                is_of_manuscript.then(|| self.read_manuscript(request, &mut searched, working));
             let manuscript = manuscript.transpose()?;
 
             let held = 4 * nodes.len() + destination.least_memory(self, *k);
             let least = held + Recommender::least_memory(&inputs, *k, nodes.len());
             require("recommending", least, working)?;
-            let files = Vec::from_iter(queries.nodes_from.iter().chain(&request.manuscript.references_from).cloned());
-            let (mut answers, taken) = destination.open(self, &files, nodes.len(), working - least)?;
+            let files = Vec::from_iter(
+                queries.nodes_from.iter().chain(&request.manuscript.references_from).cloned(),
+            );
+            let (mut answers, taken) =
+                destination.open(self, &files, nodes.len(), working - least)?;
 
             let started = Instant::now();
-            self.progress.start("learn from citations", inputs.nodes.min(Recommender::HIDDEN) as u64);
-            let recommender = Recommender::fit(&inputs, *k, nodes.len(), working - held - taken, &self.progress)?;
+            self.progress
+                .start("learn from citations", inputs.nodes.min(Recommender::HIDDEN) as u64);
+            let recommender =
+                Recommender::fit(&inputs, *k, nodes.len(), working - held - taken, &self.progress)?;
             self.progress.finish("learn from citations", started.elapsed().as_secs_f64());
             if !recommender.is_trained() {
-                searched.warnings.push("there are too few citations to learn from, so the scores are no chances".into());
+                searched.warnings.push(
+                    "there are too few citations to learn from, so the scores are no chances"
+                        .into(),
+                );
             }
 
             let started = Instant::now();
             self.progress.start("recommend", nodes.len() as u64);
             match manuscript {
-                Some(manuscript) => answers.add(Asked::Text(MANUSCRIPT), &recommender.recommend_to(manuscript)?)?,
-                None => recommender.recommend(&nodes, &self.resources.temporary_folder(), |node, best| {
-                    answers.add(Asked::Node(node), &best)
-                })?,
+                Some(manuscript) => {
+                    answers.add(Asked::Text(MANUSCRIPT), &recommender.recommend_to(manuscript)?)?
+                }
+                None => recommender.recommend(
+                    &nodes,
+                    &self.resources.temporary_folder(),
+                    |node, best| answers.add(Asked::Node(node), &best),
+                )?,
             }
             answers.finish()?;
             self.progress.finish("recommend", started.elapsed().as_secs_f64());

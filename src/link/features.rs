@@ -112,12 +112,18 @@ impl<'a> Describer<'a> {
         let counts = self.paths.to(candidate).copied().unwrap_or([0.0; KINDS]);
         let greatest = &self.paths.greatest;
         let years = self.query.years_since(candidate);
-        let shown = [kind::WALK_OF_TWO, kind::REFERENCE_OF_CITER, kind::CITED_BY_COUPLED, kind::CITED_BY_LIKE_CONTENT];
+        let shown = [
+            kind::WALK_OF_TWO,
+            kind::REFERENCE_OF_CITER,
+            kind::CITED_BY_COUPLED,
+            kind::CITED_BY_LIKE_CONTENT,
+        ];
         let mut features = PairFeatures {
             paths: std::array::from_fn(|kind| rough_log(0.02 + counts[kind] / greatest[kind])),
             greatest_paths: shown.map(|kind| rough_log(0.01 + greatest[kind])),
             degrees: [&self.query.links, &links].map(log_degrees),
-            age: years.map_or(0.0, |years| rough_log(1.0 + years.abs() as f32).copysign(years as f32)),
+            age: years
+                .map_or(0.0, |years| rough_log(1.0 + years.abs() as f32).copysign(years as f32)),
             is_same_year: f32::from(years == Some(0)),
             ..PairFeatures::default()
         };
@@ -175,12 +181,18 @@ impl<'a> Describer<'a> {
         features.walk_of_four = rough_log(0.003 + walks / self.paths.greatest[kind::WALK_OF_THREE]);
     }
 
-    fn add_vectors(&self, features: &mut PairFeatures, candidate: u32, links: &Links) -> Result<()> {
+    fn add_vectors(
+        &self,
+        features: &mut PairFeatures,
+        candidate: u32,
+        links: &Links,
+    ) -> Result<()> {
         if self.query.reader.content.is_some() {
             let content = self.query.reader.content(candidate)?;
             let around = surroundings(self.query, &content, links, CONTENT_SAMPLE[0])?;
             features.content_cosine = dot(&self.query.content, &content);
-            features.content_to_surroundings = [dot(&self.query.content, &around), dot(&content, &self.surroundings)];
+            features.content_to_surroundings =
+                [dot(&self.query.content, &around), dot(&content, &self.surroundings)];
             features.surroundings_cosine = dot(&self.surroundings, &around);
         }
         if self.query.reader.structure.is_some() {

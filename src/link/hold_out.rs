@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::scan::{BLOCK, scan_bytes};
 use super::reader::Citations;
+use super::scan::{BLOCK, scan_bytes};
 use super::{LinkProtocol, NonEdges, forest, sides};
 use crate::budget::{MIB, require};
 use crate::data::csr::{Graph, GraphWriter, Shape};
@@ -78,7 +78,7 @@ impl HoldOut {
     fn choose(&self, ctx: &TaskContext) -> Result<()> {
         let spare = forest::spare_edges(&self.graph.both_ways, self.seed, ctx)?;
         let count = spare.len::<[u32; 2]>()?;
-let mut arcs = ctx.sorter(MIB);
+        let mut arcs = ctx.sorter(MIB);
         let mut left = count.min(self.wanted);
         let mut chosen = spare.cursor::<[u32; 2]>(count - left..count, MIB / 8);
         while let Some([lesser, greater]) = chosen.next()? {
@@ -97,7 +97,7 @@ let mut arcs = ctx.sorter(MIB);
         let drawn = self.non_edges.draw(&self.graph, &held, edges, self.seed, ctx)?;
         ctx.write(PAIRS, |file| {
             let mut held = held.scan::<Cell>()?;
-let mut drawn = drawn.scan::<[u32; 2]>()?;
+            let mut drawn = drawn.scan::<[u32; 2]>()?;
             loop {
                 let edge = held.next()?;
                 let is_due = |pair: &_| edge.is_none_or(|edge| *pair < [edge.row, edge.column]);
@@ -116,7 +116,7 @@ let mut drawn = drawn.scan::<[u32; 2]>()?;
     /// Writes one of the graphs without the held-out arcs.
     fn write_rest(&self, index: usize, ctx: &TaskContext) -> Result<()> {
         let graph = self.graphs()[index];
-let held = ctx.file(HELD).open()?;
+        let held = ctx.file(HELD).open()?;
         let mut rest = GraphWriter::create(ctx, GRAPHS[index], graph.shape.weighted)?;
         let mut held = held.scan::<Cell>()?;
         graph.visit_rows(BLOCK, |node, arcs| {
@@ -145,7 +145,9 @@ impl Stage for HoldOut {
     fn cost(&self, (): &()) -> Cost {
         let Shape { nodes, arcs, .. } = self.graph.both_ways.shape;
         Cost {
-            memory: sides::NODE_BYTES * nodes + scan_bytes(&self.graph.both_ways) + Sorter::LEAST_MEMORY,
+            memory: sides::NODE_BYTES * nodes
+                + scan_bytes(&self.graph.both_ways)
+                + Sorter::LEAST_MEMORY,
             elastic: size_of::<Cell>() * (arcs / 2).max(2 * self.wanted),
             spill: 14 * arcs + 84 * self.wanted,
             seconds: 0.01 + 2e-7 * arcs as f64 + 4e-6 * self.wanted as f64,

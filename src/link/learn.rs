@@ -44,7 +44,8 @@ impl Stage for Learn {
 
     fn run(&self, &step: &usize, _: usize, ctx: &TaskContext) -> Result<()> {
         let (pairs, is_edge) = self.examples.read(0..self.examples.pairs.count())?;
-        let (pairs, is_edge): (Vec<_>, Vec<_>) = pairs.into_iter().zip(is_edge).step_by(step).unzip();
+        let (pairs, is_edge): (Vec<_>, Vec<_>) =
+            pairs.into_iter().zip(is_edge).step_by(step).unzip();
         ctx.save(MODEL, &PairScorer::fit(&pairs, &is_edge, MEMBERS, self.seed, ctx.progress)?)
     }
 

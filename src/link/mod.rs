@@ -137,7 +137,9 @@ pub fn evaluate<D: Driver>(
 ) -> Result<LinkScores> {
     let test = driver.stage("hold out edges", HoldOut::new(graph, protocol, usize::MAX, seed))?;
     if test.pairs.edges == 0 {
-        return Err(Error::invalid("no edge can be held out: each is the only path between its ends"));
+        return Err(Error::invalid(
+            "no edge can be held out: each is the only path between its ends",
+        ));
     }
     if test.pairs.non_edges == 0 {
         return Err(Error::invalid(match protocol.non_edges {
@@ -153,7 +155,13 @@ pub fn evaluate<D: Driver>(
     let mut describe = |driver: &mut D, step: &str, held: &HeldOut| -> Result<_> {
         let Embeddings { nodes, structure, content, .. } = embed(driver, step, &held.rest)?;
         let content = content.map(|content| content.vectors);
-        let inputs = LinkInputs { nodes, citations: held.rest.clone(), years: years.clone(), content, structure };
+        let inputs = LinkInputs {
+            nodes,
+            citations: held.rest.clone(),
+            years: years.clone(),
+            content,
+            structure,
+        };
         let stage = Describe { pairs: held.pairs.clone(), inputs: inputs.clone() };
         Ok((driver.stage(&format!("{step}: describe pairs"), stage)?, inputs))
     };
@@ -172,6 +180,7 @@ pub fn evaluate<D: Driver>(
         non_edge_draw: protocol.non_edges,
         training_edges: if is_trained { practice.pairs.edges } else { 0 },
         scorers: driver.stage("rank pairs", Rank { cases, model })?,
-        per_node: driver.stage("rank per node", RankPerNode { inputs, whole: graph.clone(), seed })?,
+        per_node: driver
+            .stage("rank per node", RankPerNode { inputs, whole: graph.clone(), seed })?,
     })
 }

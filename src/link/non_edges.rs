@@ -13,7 +13,17 @@ use crate::storage::file::Reader;
 use crate::storage::sort::{Cell, Sorter};
 
 /// How non-edges are drawn.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Serialize,
+    Deserialize,
+    schemars::JsonSchema,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum NonEdges {
     /// By swapping the ends of held-out edges, which keeps their sides and degrees
@@ -91,7 +101,11 @@ fn swapped_pairs(graph: &Citations, held: &Reader, seed: u64, ctx: &TaskContext)
         while let Some([source, _]) = sources.next()? {
             let [_, target] = edges.item::<[u32; 2]>(order.at(position))?;
             if source != target {
-                drawn.push(Cell { row: source.min(target), column: source.max(target), payload: 0 })?;
+                drawn.push(Cell {
+                    row: source.min(target),
+                    column: source.max(target),
+                    payload: 0,
+                })?;
             }
             position += 1;
             ctx.progress.check()?;
@@ -121,7 +135,14 @@ fn without_edges(drawn: Sorter, both_ways: &Graph, ctx: &TaskContext) -> Result<
 impl NonEdges {
     /// `wanted` non-edges as `[u32; 2]`, or all that were found if they are fewer: ascending, the
     /// lesser node first. `held` has a [`Cell`] with a payload of one for each edge to resemble.
-    pub(super) fn draw(self, graph: &Citations, held: &Reader, wanted: usize, seed: u64, ctx: &TaskContext) -> Result<Reader> {
+    pub(super) fn draw(
+        self,
+        graph: &Citations,
+        held: &Reader,
+        wanted: usize,
+        seed: u64,
+        ctx: &TaskContext,
+    ) -> Result<Reader> {
         let drawn = match self {
             Self::Matched => swapped_pairs(graph, held, seed, ctx)?,
             Self::Uniform => uniform_pairs(&graph.both_ways, wanted, seed, ctx)?,

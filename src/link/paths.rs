@@ -119,7 +119,8 @@ impl Paths {
         for &(first, node) in &neighbours {
             self.pass_neighbour(query, first, node, most)?;
         }
-        let peer = |place: usize| Match { node: place as u32, score: likeness(&self.counts[place]) };
+        let peer =
+            |place: usize| Match { node: place as u32, score: likeness(&self.counts[place]) };
         let peers = (1..self.nodes.len()).map(peer).filter(|peer| peer.score > 0.0);
         for peer in keep_best(peers.collect(), PEERS) {
             self.pass_peer(query, peer.node as usize)?;
@@ -139,7 +140,13 @@ impl Paths {
     }
 
     /// Counts the paths of two edges through `neighbour`, which lies in the direction `first`.
-    fn pass_neighbour(&mut self, query: &Query, first: Direction, neighbour: u32, most: usize) -> Result<()> {
+    fn pass_neighbour(
+        &mut self,
+        query: &Query,
+        first: Direction,
+        neighbour: u32,
+        most: usize,
+    ) -> Result<()> {
         let links = query.links_of(neighbour)?;
         for second in Direction::BOTH {
             let degree = links.count(second) as f32;
@@ -174,11 +181,14 @@ impl Paths {
         both[kind::WALK_OF_THREE] = counts[kind::WALK_OF_TWO] / links.all.len() as f32;
         let mut cited = both;
         cited[kind::CITED_BY_COUPLED] = counts[kind::COUPLING].powi(2);
-        cited[kind::CITED_BY_COUPLED_SHORT_LIST] = (counts[kind::COUPLING].powi(2) * damping).powi(2);
+        cited[kind::CITED_BY_COUPLED_SHORT_LIST] =
+            (counts[kind::COUPLING].powi(2) * damping).powi(2);
         cited[kind::CITED_BY_RARELY_COUPLED] = counts[kind::CITER_OF_REFERENCE].powi(2) * damping;
         cited[kind::CITED_BY_CO_CITED] = counts[kind::REFERENCE_OF_CITER].powi(2) * damping.sqrt();
-        cited[kind::CITED_BY_NEIGHBOUR] = if place < self.first_unlinked { likeness * damping.sqrt() } else { 0.0 };
-        cited[kind::CITED_BY_CONTEMPORARY] = likeness.powi(2) * damping / (1.0 + years_apart).powi(2);
+        cited[kind::CITED_BY_NEIGHBOUR] =
+            if place < self.first_unlinked { likeness * damping.sqrt() } else { 0.0 };
+        cited[kind::CITED_BY_CONTEMPORARY] =
+            likeness.powi(2) * damping / (1.0 + years_apart).powi(2);
         cited[kind::CITED_BY_LIKE_CONTENT] = likeness * cosine.powi(2);
         links.visit(References, THIRD_STEPS[0], |node| self.add(node, &cited));
         both[kind::CITER_OF_PEER] = likeness.powi(2) / (4.0 + links.count(Citers) as f32);
@@ -194,8 +204,9 @@ impl Paths {
         scales[kind::CITER_OF_REFERENCE] *= 0.5;
         let reached = self.nodes.iter().zip(&self.counts).skip(self.first_unlinked);
         let allowed = reached.filter(|&(&node, _)| query.may_cite(node));
-        let scored = allowed.map(|(&node, counts)| {
-            Match { node, score: counts.iter().zip(&scales).map(|(count, scale)| count * scale).sum() }
+        let scored = allowed.map(|(&node, counts)| Match {
+            node,
+            score: counts.iter().zip(&scales).map(|(count, scale)| count * scale).sum(),
         });
         keep_best(scored.collect(), count).into_iter().map(|candidate| candidate.node)
     }

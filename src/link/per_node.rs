@@ -77,7 +77,8 @@ impl Stage for RankPerNode {
     }
 
     fn run(&self, &memory: &usize, _: usize, ctx: &TaskContext) -> Result<()> {
-        let recommender = Recommender::fit(&self.inputs, LAST_RANK, MOST_NODES, memory, ctx.progress)?;
+        let recommender =
+            Recommender::fit(&self.inputs, LAST_RANK, MOST_NODES, memory, ctx.progress)?;
         let (nodes, truth): (Vec<_>, Vec<_>) = self.truth(&recommender)?.into_iter().unzip();
         let recall_at = RANKS.map(|k| RecallAt { k, recall: 0.0 }).into();
         let mut scores = NodeScores { nodes: nodes.len(), mrr: 0.0, recall_at };
@@ -118,6 +119,9 @@ mod tests {
         let ranked = [7, 4, 9].map(|node| Match { node, score: 1.0 });
         scores.add(&ranked, &[1, 2, 4, 9]);
         scores.add(&ranked, &[7]);
-        assert_eq!([scores.mrr, scores.recall_at[0].recall, scores.recall_at[1].recall], [0.75, 0.5, 0.75]);
+        assert_eq!(
+            [scores.mrr, scores.recall_at[0].recall, scores.recall_at[1].recall],
+            [0.75, 0.5, 0.75]
+        );
     }
 }

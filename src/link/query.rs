@@ -34,7 +34,13 @@ impl<'a> Query<'a> {
     }
 
     /// A paper outside the graph, which cites the ascending `references`.
-    pub fn of_manuscript(reader: &'a LinkReader, references: Vec<u32>, year: i16, content: Vec<f32>, similar: &'a [Match]) -> Self {
+    pub fn of_manuscript(
+        reader: &'a LinkReader,
+        references: Vec<u32>,
+        year: i16,
+        content: Vec<f32>,
+        similar: &'a [Match],
+    ) -> Self {
         let links = Links::citing(references);
         Self { reader, node: MANUSCRIPT, links, year, content, similar, hidden: None }
     }

@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::ScorerScores;
 use super::describe::Described;
 use super::features::PairFeatures;
-use super::scorer::PairScorer;
 use super::ranking::Ranking;
+use super::scorer::PairScorer;
 use crate::budget::{MIB, require};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
@@ -52,7 +52,7 @@ impl Stage for Rank {
     fn cost(&self, (): &()) -> Cost {
         let pairs = self.cases.pairs.count();
         let sorted = size_of::<Cell>() * pairs;
-let seconds = 1e-6 * pairs as f64;
+        let seconds = 1e-6 * pairs as f64;
         Cost { memory: MIB + Sorter::LEAST_MEMORY, elastic: sorted, spill: sorted, seconds }
     }
 
@@ -66,7 +66,8 @@ let seconds = 1e-6 * pairs as f64;
     fn run(&self, (): &(), index: usize, ctx: &TaskContext) -> Result<()> {
         let (name, formula) = SCORERS[index];
         let mut sorted = ctx.sorter(MIB);
-        let model: PairScorer = self.model.as_ref().map(FileRef::value).transpose()?.unwrap_or_default();
+        let model: PairScorer =
+            self.model.as_ref().map(FileRef::value).transpose()?.unwrap_or_default();
         let score = |tile| -> Result<Vec<Cell>> {
             let (pairs, is_edge) = self.cases.read(tile)?;
             ctx.progress.advance(is_edge.len() as u64)?;

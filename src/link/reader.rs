@@ -87,7 +87,9 @@ impl Links<'_> {
         if self.follows_arcs(direction) {
             return spaced(&self.targets, most).for_each(visit);
         }
-        let Some(step) = self.count(direction).checked_sub(1).map(|last| last / most + 1) else { return };
+        let Some(step) = self.count(direction).checked_sub(1).map(|last| last / most + 1) else {
+            return;
+        };
         let mut targets = self.targets.iter().peekable();
         for &node in self.all.iter().step_by(step) {
             while targets.next_if(|&&target| target < node).is_some() {}

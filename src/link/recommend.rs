@@ -69,12 +69,19 @@ impl<'a> Recommender<'a> {
 
     /// The memory that recommending `k` nodes to so many `queries` can't do without.
     pub fn least_memory(inputs: &LinkInputs, k: usize, queries: usize) -> usize {
-        let index = inputs.content.as_ref().map_or(0, |_| Finder::index_memory(queries, inputs.nodes));
+        let index =
+            inputs.content.as_ref().map_or(0, |_| Finder::index_memory(queries, inputs.nodes));
         inputs.least_memory() + Self::thread_bytes(inputs, k) + (8 * MIB).max(2 * MIB + index)
     }
 
     /// Learns from the graph, to recommend `k` nodes to each of so many `queries`.
-    pub fn fit(inputs: &LinkInputs, k: usize, queries: usize, working: usize, progress: &'a Progress) -> Result<Self> {
+    pub fn fit(
+        inputs: &LinkInputs,
+        k: usize,
+        queries: usize,
+        working: usize,
+        progress: &'a Progress,
+    ) -> Result<Self> {
         let least = Self::least_memory(inputs, k, queries);
         require("recommending", least, working)?;
         // What is spare goes half to the reader, an eighth to more threads, and the rest to `room`.
@@ -128,7 +135,8 @@ impl<'a> Recommender<'a> {
             let Ok(found) = candidates.binary_search(&reference) else { return Ok(Vec::new()) };
             candidates.remove(found);
             Random::new(&[place as u64]).shuffle(&mut candidates);
-            let chosen = [reference].into_iter().chain(candidates.into_iter().step_by(NEGATIVE_STEP));
+            let chosen =
+                [reference].into_iter().chain(candidates.into_iter().step_by(NEGATIVE_STEP));
             chosen.map(|node| describer.features(node)).collect()
         };
         let mut pairs = Vec::with_capacity(pairs_each * hidden.len());
@@ -148,7 +156,9 @@ impl<'a> Recommender<'a> {
 
     fn finder(&self, working: usize) -> Result<Option<Finder<'_>>> {
         let content = self.reader.content.as_ref();
-        content.map(|content| Finder::new(content, SIMILAR, None, working, self.progress)).transpose()
+        content
+            .map(|content| Finder::new(content, SIMILAR, None, working, self.progress))
+            .transpose()
     }
 
     /// Maps the query of each of `nodes`, with its place among them, and consumes them in order.
@@ -204,7 +214,9 @@ impl<'a> Recommender<'a> {
         let candidates = self.candidates(query, describer.paths, PATH_CANDIDATES.max(2 * self.k));
         let pairs = candidates.iter().map(|&node| describer.features(node));
         let odds = self.scorer.scores(&pairs.collect::<Result<Vec<_>>>()?);
-        let mut ranked = Vec::from_iter(candidates.into_iter().zip(odds).map(|(node, score)| Match { node, score }));
+        let mut ranked = Vec::from_iter(
+            candidates.into_iter().zip(odds).map(|(node, score)| Match { node, score }),
+        );
         ranked.sort_unstable();
         ranked.truncate(self.k);
         // Learning from a sample of the wrong candidates multiplied the odds.
@@ -215,7 +227,12 @@ impl<'a> Recommender<'a> {
 
     /// Gives `found` each of `nodes` in turn with its recommendations, the best first. An index of
     /// the content may be kept in `scratch` meanwhile.
-    pub fn recommend(&self, nodes: &[u32], scratch: &Path, found: impl FnMut(u32, Vec<Match>) -> Result<()> + Send) -> Result<()> {
+    pub fn recommend(
+        &self,
+        nodes: &[u32],
+        scratch: &Path,
+        found: impl FnMut(u32, Vec<Match>) -> Result<()> + Send,
+    ) -> Result<()> {
         let mut finder = self.finder(self.room)?;
         if let Some(finder) = &mut finder
             && Finder::index_memory(nodes.len(), self.reader.nodes) > 0
@@ -243,10 +260,14 @@ impl<'a> Recommender<'a> {
 fn popular_nodes(reader: &LinkReader) -> Result<Vec<u32>> {
     let mut cited = Vec::new();
     for node in sample(reader.nodes, POPULAR_SAMPLE, 0) {
-        reader.graph.links(node)?.visit(Direction::References, 16, |reference| cited.push(reference));
+        reader
+            .graph
+            .links(node)?
+            .visit(Direction::References, 16, |reference| cited.push(reference));
     }
     cited.sort_unstable();
-    let counted = cited.chunk_by(u32::eq).map(|run| Match { node: run[0], score: run.len() as f32 });
+    let counted =
+        cited.chunk_by(u32::eq).map(|run| Match { node: run[0], score: run.len() as f32 });
     let mut counted = Vec::from_iter(counted);
     counted.sort_unstable();
     Ok(counted.iter().take(POPULAR).map(|cited| cited.node).collect())

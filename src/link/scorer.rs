@@ -29,8 +29,15 @@ impl PairScorer {
     pub const FIT_BYTES: usize = 2 * MIB;
 
     /// Fits so many `members`. One perceptron's ranking is noisy, most of all at its top.
-    pub fn fit(pairs: &[PairFeatures], is_edge: &[bool], members: u64, seed: u64, progress: &Progress) -> Result<Self> {
-        let fit = |member| BinaryModel::fit(matrix(pairs), is_edge, seed.wrapping_add(member), progress);
+    pub fn fit(
+        pairs: &[PairFeatures],
+        is_edge: &[bool],
+        members: u64,
+        seed: u64,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let fit =
+            |member| BinaryModel::fit(matrix(pairs), is_edge, seed.wrapping_add(member), progress);
         (0..members).map(fit).collect::<Result<_>>().map(Self)
     }
 

@@ -48,7 +48,12 @@ fn citations(driver: &mut TestDriver, nodes: usize, arcs: &[(u32, u32, f32)]) ->
     Citations { both_ways: driver.undirected(nodes, arcs), arcs: driver.directed(nodes, arcs) }
 }
 
-fn hold_out(driver: &mut TestDriver, graph: &Citations, protocol: LinkProtocol, seed: u64) -> HeldOut {
+fn hold_out(
+    driver: &mut TestDriver,
+    graph: &Citations,
+    protocol: LinkProtocol,
+    seed: u64,
+) -> HeldOut {
     driver.stage("", HoldOut::new(graph, protocol, usize::MAX, seed)).unwrap()
 }
 
@@ -102,7 +107,8 @@ fn clustered_arcs() -> Vec<(u32, u32, f32)> {
     let mut random = Random::new(&[5]);
     let edge = |_| {
         let a = random.below(NODES);
-        let b = if random.unit() < 0.9 { a / 20 * 20 + random.below(20) } else { random.below(NODES) };
+        let b =
+            if random.unit() < 0.9 { a / 20 * 20 + random.below(20) } else { random.below(NODES) };
         (a != b).then_some((a as u32, b as u32, 1.0))
     };
     (0..2000).filter_map(edge).collect()
@@ -151,11 +157,16 @@ fn features_match_their_formulas_whether_or_not_the_inputs_are_in_memory() {
     let HeldOut { rest, pairs } = hold_out(&mut driver, &graph, 0.15.into(), 3);
     let inputs = inputs(&mut driver, rest.clone());
     let stage = || Describe { pairs: pairs.clone(), inputs: inputs.clone() };
-    let describe = |driver: &mut TestDriver| driver.stage("", stage()).unwrap().read(0..pairs.count()).unwrap().0;
+    let describe = |driver: &mut TestDriver| {
+        driver.stage("", stage()).unwrap().read(0..pairs.count()).unwrap().0
+    };
     let features = describe(&mut driver);
     driver.limits.memory = crate::engine::stage::Stage::cost(&stage(), &1).memory;
     driver.limits.spread = 3;
-    assert!(bytemuck::cast_slice::<_, f32>(&features) == bytemuck::cast_slice::<_, f32>(&describe(&mut driver)));
+    assert!(
+        bytemuck::cast_slice::<_, f32>(&features)
+            == bytemuck::cast_slice::<_, f32>(&describe(&mut driver))
+    );
 
     let vectors = inputs.structure.as_ref().unwrap().open().unwrap().rows(0..NODES).unwrap();
     let graph = rest.both_ways.neighbours(false).unwrap();
@@ -165,7 +176,10 @@ fn features_match_their_formulas_whether_or_not_the_inputs_are_in_memory() {
         let common = &around(pair.row) & &around(pair.column);
         let sum: f32 = common.into_iter().map(|node| 1.0 / (around(node).len() as f32).ln()).sum();
         let product = vectors.row(pair.row as usize).dot(&vectors.row(pair.column as usize));
-        assert!((features.adamic_adar.exp_m1() - sum).abs() + (features.dot_product - product).abs() < 1e-4);
+        assert!(
+            (features.adamic_adar.exp_m1() - sum).abs() + (features.dot_product - product).abs()
+                < 1e-4
+        );
     }
 }
 
@@ -189,14 +203,19 @@ fn a_hidden_edge_leaves_no_trace_in_the_features() {
         let is_kept = |&(a, b, _): &(u32, u32, f32)| ![(a, b), (b, a)].contains(&(node, hidden));
         let without = open(&Vec::from_iter(arcs.iter().copied().filter(is_kept)));
         let hiding = features(Query::of_node(&whole, node, &[]).unwrap().hiding(hidden));
-        assert!(hiding == features(Query::of_node(&without, node, &[]).unwrap()), "{node} {hidden}");
+        assert!(
+            hiding == features(Query::of_node(&without, node, &[]).unwrap()),
+            "{node} {hidden}"
+        );
     }
 }
 
 #[test]
 fn the_sides_of_a_nearly_bipartite_graph_are_found_and_no_others() {
     let mut driver = TestDriver::new(16 * MIB);
-    let mut sides = |edges: &[(u32, u32, f32)]| sides::find(&driver.undirected(NODES, edges), &<_>::default()).unwrap();
+    let mut sides = |edges: &[(u32, u32, f32)]| {
+        sides::find(&driver.undirected(NODES, edges), &<_>::default()).unwrap()
+    };
     assert_eq!(sides(&clustered_arcs()), None);
     for (seed, strays) in [(1, 0), (2, 10), (3, 60), (4, 150)] {
         let mut random = Random::new(&[seed]);

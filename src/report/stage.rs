@@ -35,6 +35,8 @@ impl<'a> Report<'a> {
             ids: &run.ids,
             titles: run.titles.as_ref(),
             embeddings: &run.embeddings,
+            vocabulary: run.vocabulary.as_ref(),
+            years: run.years.as_ref(),
             train: run.model.as_ref().map(|model| &model.train),
             classified: run.model.as_ref().map(|model| &model.classified),
             walks_read_labels,
@@ -45,6 +47,7 @@ impl<'a> Report<'a> {
                 &run.ids,
                 &run.titles,
                 &run.embeddings,
+                &run.years,
                 &run.model,
                 &metrics.protocol,
                 &metrics.scores,
@@ -63,14 +66,18 @@ impl Stage for Report<'_> {
     type Plan = ();
     type Output = FileRef;
     const NAME: &'static str = "report";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         require("the report", self.page.memory(), limits.memory)
     }
 
     fn cost(&self, (): &()) -> Cost {
-        Cost { memory: self.page.memory(), seconds: 0.1, ..Cost::default() }
+        Cost {
+            memory: self.page.memory(),
+            seconds: if self.page.train.is_some() { 0.1 } else { 1.0 },
+            ..Cost::default()
+        }
     }
 
     fn tasks(&self, (): &()) -> Vec<Task> {

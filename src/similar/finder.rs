@@ -35,7 +35,13 @@ pub struct Finder<'a> {
 
 impl<'a> Finder<'a> {
     /// One that scans every node.
-    pub fn new(space: &'a Space, k: usize, linked: Option<&'a Graph>, working: usize, progress: &'a Progress) -> Result<Self> {
+    pub fn new(
+        space: &'a Space,
+        k: usize,
+        linked: Option<&'a Graph>,
+        working: usize,
+        progress: &'a Progress,
+    ) -> Result<Self> {
         let k = k.min(space.nodes);
         require("the search", Self::least_memory(space.width(), k, linked), working)?;
         Ok(Self { space, k, linked, index: None, working, progress })
@@ -49,7 +55,8 @@ impl<'a> Finder<'a> {
 
     /// The memory that it takes besides, if it is to answer so many `queries` quickly.
     pub fn index_memory(queries: usize, nodes: usize) -> usize {
-        let is_worth_it = queries >= INDEXED_QUERIES && queries.saturating_mul(nodes) > INDEXED_PAIRS;
+        let is_worth_it =
+            queries >= INDEXED_QUERIES && queries.saturating_mul(nodes) > INDEXED_PAIRS;
         if is_worth_it { Index::least_memory(nodes) } else { 0 }
     }
 
@@ -82,7 +89,11 @@ impl<'a> Finder<'a> {
     }
 
     /// Gives `found` some of `queries` at a time, in order, with the matches of each.
-    pub fn batches(&self, mut queries: &[u32], mut found: impl FnMut(&[u32], Vec<Vec<Match>>) -> Result<()>) -> Result<()> {
+    pub fn batches(
+        &self,
+        mut queries: &[u32],
+        mut found: impl FnMut(&[u32], Vec<Vec<Match>>) -> Result<()>,
+    ) -> Result<()> {
         let least = Self::least_memory(self.space.width(), self.k, self.linked);
         let indexing = self.index.as_ref().map_or(0, Index::query_bytes);
         let query_bytes = 4 * self.space.width() + Best::bytes(self.k) + indexing;

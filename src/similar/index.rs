@@ -47,7 +47,8 @@ fn group_starts(groups: impl Iterator<Item = u16>, count: usize) -> Vec<usize> {
 
 /// The `count` clusters with the greatest `cosines`, in no order.
 fn nearest_clusters(cosines: &[f32], count: usize) -> Vec<u16> {
-    let mut all = Vec::from_iter(cosines.iter().zip(0..).map(|(&score, node)| Match { node, score }));
+    let mut all =
+        Vec::from_iter(cosines.iter().zip(0..).map(|(&score, node)| Match { node, score }));
     all.select_nth_unstable(count - 1);
     all[..count].iter().map(|cluster| cluster.node as u16).collect()
 }
@@ -64,11 +65,17 @@ impl Index {
     }
 
     /// Clusters the nodes, and copies their vectors into a file in `scratch`.
-    pub fn build(space: &Space, scratch: &Path, working: usize, progress: &Progress) -> Result<Self> {
+    pub fn build(
+        space: &Space,
+        scratch: &Path,
+        working: usize,
+        progress: &Progress,
+    ) -> Result<Self> {
         let sampled_rows = working / 2 / (4 * space.width());
         let clusters = (space.nodes / CLUSTER_NODES).min(4 * space.nodes.isqrt());
         let clusters = clusters.min(sampled_rows / 16).clamp(1, 1 << 15);
-        let sampled = space.select(&sample(space.nodes, sampled_rows.min(SAMPLED_NODES * clusters), 0))?;
+        let sampled =
+            space.select(&sample(space.nodes, sampled_rows.min(SAMPLED_NODES * clusters), 0))?;
         let centroids = kmeans::fit(&sampled, clusters, ROUNDS, 0, progress)?;
         drop(sampled);
 
@@ -139,7 +146,12 @@ impl Index {
                     let visitors = Vec::from_iter(visitors.iter().map(|&query| query as usize));
                     let asked = copy_rows(queries, &visitors);
                     let lists = visitors.iter().map(|&query| &lists[query]);
-                    compare(lists, asked.view(), &self.members[members.clone()], shaped(&rows, width));
+                    compare(
+                        lists,
+                        asked.view(),
+                        &self.members[members.clone()],
+                        shaped(&rows, width),
+                    );
                 }
                 progress.check()?;
             }

@@ -11,7 +11,11 @@ use crate::math::vector::{add_scaled, arg_max, set_length};
 use crate::progress::Progress;
 
 /// `choose` of each row's dot products with the `centroids`, on all threads.
-pub fn map_cosines<T: Send>(rows: View, centroids: View, choose: impl Fn(&[f32]) -> T + Sync) -> Vec<T> {
+pub fn map_cosines<T: Send>(
+    rows: View,
+    centroids: View,
+    choose: impl Fn(&[f32]) -> T + Sync,
+) -> Vec<T> {
     let step = (2 * tile_rows(centroids.nrows())).min(256);
     let tile = |top: usize| {
         let cosines = product(rows.slice(s![top..rows.nrows().min(top + step), ..]), centroids.t());
@@ -36,7 +40,12 @@ pub fn sums(rows: &Array2<f32>, clusters: &[u16], count: usize) -> Array2<f32> {
 }
 
 /// Improves `centroids` for `rounds` at most. One that loses all its rows becomes zero.
-pub fn refine(rows: &Array2<f32>, mut centroids: Array2<f32>, rounds: usize, progress: &Progress) -> Result<Array2<f32>> {
+pub fn refine(
+    rows: &Array2<f32>,
+    mut centroids: Array2<f32>,
+    rounds: usize,
+    progress: &Progress,
+) -> Result<Array2<f32>> {
     let mut before = Vec::new();
     for _ in 0..rounds {
         progress.check()?;
@@ -52,7 +61,13 @@ pub fn refine(rows: &Array2<f32>, mut centroids: Array2<f32>, rounds: usize, pro
 }
 
 /// `count` centroids of `rows`, which are at least as many and have unit length.
-pub fn fit(rows: &Array2<f32>, count: usize, rounds: usize, seed: u64, progress: &Progress) -> Result<Array2<f32>> {
+pub fn fit(
+    rows: &Array2<f32>,
+    count: usize,
+    rounds: usize,
+    seed: u64,
+    progress: &Progress,
+) -> Result<Array2<f32>> {
     let first = Permutation::new(rows.nrows(), &[seed]).range(0..count);
     refine(rows, rows.select(Axis(0), &first), rounds, progress)
 }

@@ -9,9 +9,10 @@ mod space;
 mod tests;
 mod words;
 
+use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-pub use self::best::Match;
+pub use self::best::{Best, Match};
 pub use self::finder::Finder;
 pub use self::space::Space;
 pub use self::words::{count_words, search_words};
@@ -81,4 +82,24 @@ pub fn sample(len: usize, most: usize, seed: u64) -> Vec<u32> {
     let mut chosen = Vec::from_iter(order.into_iter().map(|item| item as u32));
     chosen.sort_unstable();
     chosen
+}
+
+/// For each of a few `rows`, the `k` others with the greatest dot product, the nearest first.
+pub fn nearest_rows(rows: &Array2<f32>, k: usize) -> Vec<Vec<usize>> {
+    let all = Vec::from_iter(0..rows.nrows() as u32);
+    let nearest = kmeans::map_cosines(rows.view(), rows.view(), |dots| {
+        let best = Best::new(k + 1, Vec::new());
+        // A dot product of zero would count as no match.
+        best.offer(&all, &Vec::from_iter(dots.iter().map(|dot| dot + 2.0)));
+        best.into_matches()
+    });
+    let others = |(own, matches): (usize, Vec<Match>)| {
+        matches
+            .iter()
+            .map(|found| found.node as usize)
+            .filter(|&other| other != own)
+            .take(k)
+            .collect()
+    };
+    nearest.into_iter().enumerate().map(others).collect()
 }

@@ -26,7 +26,12 @@ pub struct Space {
 }
 
 /// Offers `nodes`, whose vectors are `rows`, to each of `lists`, whose vectors are `queries`.
-pub fn compare<'a>(lists: impl Iterator<Item = &'a Best>, queries: View, nodes: &[u32], rows: View) {
+pub fn compare<'a>(
+    lists: impl Iterator<Item = &'a Best>,
+    queries: View,
+    nodes: &[u32],
+    rows: View,
+) {
     let mut cosines = if queries.nrows() == 1 {
         // A matrix product would spend longer on packing the rows than on arithmetic.
         let query = queries.to_slice().expect("rows are contiguous");
@@ -55,11 +60,6 @@ impl Space {
         4 * self.nodes * self.width()
     }
 
-    /// The memory that it holds.
-    pub fn loaded_bytes(&self) -> usize {
-        self.loaded.as_ref().map_or(0, |_| self.bytes())
-    }
-
     /// Keeps every row in memory. No result changes.
     pub fn load(&mut self) -> Result<()> {
         self.loaded = Some(self.select(&Vec::from_iter(0..self.nodes as u32))?);
@@ -71,7 +71,11 @@ impl Space {
         tile_rows(self.width()).min(TILE)
     }
 
-    fn join(&self, count: usize, read: impl Fn(&MatrixReader) -> Result<Array2<f32>>) -> Result<Array2<f32>> {
+    fn join(
+        &self,
+        count: usize,
+        read: impl Fn(&MatrixReader) -> Result<Array2<f32>>,
+    ) -> Result<Array2<f32>> {
         let mut joined = Array2::zeros((count, self.width()));
         let mut left = 0;
         for reader in &self.parts {
@@ -126,7 +130,12 @@ impl Space {
             let nodes = Vec::from_iter(range.start as u32..range.end as u32);
             let rows = self.rows(range)?;
             for tile in pieces(0..lists.len(), TILE) {
-                compare(lists[tile.clone()].iter(), queries.slice(s![tile, ..]), &nodes, rows.view());
+                compare(
+                    lists[tile.clone()].iter(),
+                    queries.slice(s![tile, ..]),
+                    &nodes,
+                    rows.view(),
+                );
             }
             progress.check()
         })

@@ -48,7 +48,12 @@ fn all_matches(finder: &Finder, queries: &[u32]) -> Vec<Vec<Match>> {
     all
 }
 
-fn search(embeddings: &Embeddings, queries: &[u32], search: Search, working: usize) -> Vec<Vec<Match>> {
+fn search(
+    embeddings: &Embeddings,
+    queries: &[u32],
+    search: Search,
+    working: usize,
+) -> Vec<Vec<Match>> {
     let space = Space::open(&search.by.matrices(embeddings).unwrap(), embeddings.nodes).unwrap();
     let linked = embeddings.graph.as_ref().filter(|_| search.unlinked);
     let progress = Progress::default();

@@ -35,7 +35,12 @@ pub fn count_words(text: &str, vocabulary: &Strings) -> Result<SparseRows> {
 
 /// The `k` nodes whose text best matches the ascending columns `words`, by one scan of `features`.
 /// A text's length is its number of distinct words.
-pub fn search_words(features: &Features, words: &[u32], k: usize, progress: &Progress) -> Result<Vec<Match>> {
+pub fn search_words(
+    features: &Features,
+    words: &[u32],
+    k: usize,
+    progress: &Progress,
+) -> Result<Vec<Match>> {
     let profile = features.profile;
     let frequencies = features.frequencies.open()?;
     let idf = |&word: &u32| -> Result<f32> {
@@ -59,7 +64,8 @@ pub fn search_words(features: &Features, words: &[u32], k: usize, progress: &Pro
     let reader = features.open()?;
     let best = Best::new(k.min(profile.rows), Vec::new());
     (0..profile.rows).into_par_iter().step_by(profile.batch_rows.max(1)).try_for_each(|first| {
-        let nodes = Vec::from_iter(first as u32..profile.rows.min(first + profile.batch_rows) as u32);
+        let nodes =
+            Vec::from_iter(first as u32..profile.rows.min(first + profile.batch_rows) as u32);
         let rows = reader.select(nodes.iter().copied())?;
         best.offer(&nodes, &Vec::from_iter((0..nodes.len()).map(|at| score(rows.row(at)))));
         progress.check()

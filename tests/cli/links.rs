@@ -47,11 +47,17 @@ fn a_random_bipartite_graph_scores_as_chance_unless_the_draw_is_uniform() {
     let mut random = djcane::internal::Random::new(&[2]);
     let mut edge = |is_mixed: bool| {
         let [user, item] = [0, 1].map(|side| 2 * (random.unit().powi(2) * 1000.0) as usize + side);
-        if is_mixed && random.below(2) == 0 { format!("{item},{user}\n") } else { format!("{user},{item}\n") }
+        if is_mixed && random.below(2) == 0 {
+            format!("{item},{user}\n")
+        } else {
+            format!("{user},{item}\n")
+        }
     };
     let best_auc = |flags: &str| {
-        let scores = sandbox.result(&format!("links --edges edges.csv --num-walks 4 --out run {flags}"));
-        let aucs = scores["scorers"].as_array().unwrap().iter().map(|it| it["roc_auc"].as_f64().unwrap());
+        let scores =
+            sandbox.result(&format!("links --edges edges.csv --num-walks 4 --out run {flags}"));
+        let aucs =
+            scores["scorers"].as_array().unwrap().iter().map(|it| it["roc_auc"].as_f64().unwrap());
         aucs.fold(0.0, f64::max)
     };
     for is_mixed in [false, true] {

@@ -2,8 +2,18 @@
 
 use crate::support::Sandbox;
 
-const SECTIONS: [&str; 8] =
-    ["map", "scores", "confusion", "sources", "doubts", "stages", "method", "import"];
+const SECTIONS: [&str; 10] = [
+    "findings",
+    "map",
+    "sizes",
+    "scores",
+    "confusion",
+    "sources",
+    "doubts",
+    "stages",
+    "method",
+    "import",
+];
 
 fn sections(page: &str) -> Vec<&str> {
     SECTIONS.into_iter().filter(|name| page.contains(&format!("id=\"{name}\""))).collect()
@@ -26,6 +36,9 @@ fn a_planted_wrong_label_is_doubted_and_the_page_follows_the_run() {
     let page = sandbox.text("run/report.html");
     assert_eq!(sections(&page), SECTIONS);
     assert_eq!(page.matches("<circle").count(), 200);
+    let sizes = page.split("id=\"sizes\"").nth(1).unwrap().split("</section>").next().unwrap();
+    assert!(sizes.contains(">101</td><td>100</td><td>50.0<"), "{sizes}");
+    assert!(page.find("<details>").unwrap() < page.find("id=\"stages\"").unwrap());
     let doubts = page.split("id=\"doubts\"").nth(1).unwrap();
     assert!(doubts.split("<td").nth(1).unwrap().contains(">n77<"));
 
@@ -43,7 +56,10 @@ fn odd_runs_get_the_sections_that_they_can_fill() {
         sandbox.text("run/report.html")
     };
     sandbox.write("pair.csv", "a,b\n");
-    assert_eq!(sections(&page("--edges pair.csv")), ["map", "stages", "method", "import"]);
+    assert_eq!(
+        sections(&page("--edges pair.csv")),
+        ["findings", "map", "sizes", "stages", "method", "import"]
+    );
     sandbox.write("one.csv", "node,label\na,x\n");
     assert!(
         sections(&page("--edges pair.csv --labels one.csv --classifier svm")).contains(&"sources")
@@ -54,4 +70,20 @@ fn odd_runs_get_the_sections_that_they_can_fill() {
     let many = page("--edges data/edges.csv --labels many.csv --classifier logistic");
     assert!(many.contains("Largest of 43 classes") && many.contains("Top-k"));
     assert!(!sections(&many).contains(&"confusion"));
+}
+
+#[test]
+fn a_run_without_labels_maps_the_topics_of_the_command() {
+    let sandbox = Sandbox::new();
+    crate::topics::write_fields(&sandbox);
+    sandbox.ok("run data --num-walks 4 --out run");
+    let page = sandbox.text("run/report.html");
+    for (colour, topic) in
+        sandbox.result("topics run")["topics"].as_array().unwrap().iter().enumerate()
+    {
+        let name = page.split(&format!("<span class=\"name key c{colour}\"")).nth(1).unwrap();
+        assert_eq!(name.split(['>', '<']).nth(1), topic["name"].as_str());
+        assert_eq!(page.matches(&format!("<circle class=\"c{colour}\"")).count(), 250);
+    }
+    assert!(page.contains("Since 2020, <b>knot"));
 }

@@ -73,7 +73,10 @@ fn all_nodes_stream_to_a_table_and_an_unknown_id_stops_nothing() {
     let notes = sandbox.notes("similar run --nodes-from ids.txt -k 2 --output some.csv --quiet");
     assert!(notes.contains("ids.txt:2: the run has no node \"nobody\""), "{notes}");
     let table = sandbox.text("some.csv");
-    assert!(table.lines().map(|line| &line[..3]).eq(["que", "P1,", "P1,", "P2,", "P2,"]), "{table}");
+    assert!(
+        table.lines().map(|line| &line[..3]).eq(["que", "P1,", "P1,", "P2,", "P2,"]),
+        "{table}"
+    );
 }
 
 #[test]

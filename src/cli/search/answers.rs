@@ -26,9 +26,8 @@ fn cells(node: &Node) -> [String; 3] {
 fn listing<'a>(query: &Node, nodes: impl Iterator<Item = (f32, &'a Node)>) -> String {
     let nodes = nodes.map(|(score, node)| (format!("{score:6.3}"), cells(node)));
     let rows: Vec<_> = [("  from".into(), cells(query))].into_iter().chain(nodes).collect();
-    let [ids, labels] = [0, 1].map(|at| {
-        rows.iter().map(|row| row.1[at].chars().count()).max().unwrap_or(0).min(40)
-    });
+    let [ids, labels] = [0, 1]
+        .map(|at| rows.iter().map(|row| row.1[at].chars().count()).max().unwrap_or(0).min(40));
     let line = |(score, [id, label, title]): &(String, [String; 3])| {
         format!("{score}  {id:ids$}  {label:labels$}  {title}").trim_end().to_owned() + "\n"
     };
@@ -53,7 +52,12 @@ impl<'a, 'b> Printer<'a, 'b> {
         Self { context, separator: if context.json { JSON_OPENING } else { "" } }
     }
 
-    fn print<Row: Serialize>(&mut self, query: &Node, rows: &[Row], parts: fn(&Row) -> (f32, &Node)) -> Result<()> {
+    fn print<Row: Serialize>(
+        &mut self,
+        query: &Node,
+        rows: &[Row],
+        parts: fn(&Row) -> (f32, &Node),
+    ) -> Result<()> {
         let mut text = String::new();
         if self.context.json {
             for row in rows {
@@ -69,7 +73,10 @@ impl<'a, 'b> Printer<'a, 'b> {
 
     /// Ends the listings; or, if the rows went to a file, prints what was done.
     fn finish(self, searched: &Searched, output: Option<&Path>) -> Result<()> {
-        searched.warnings.iter().for_each(|warning| terminal::say(&format!("djcane: {}", with_flags(warning))));
+        searched
+            .warnings
+            .iter()
+            .for_each(|warning| terminal::say(&format!("djcane: {}", with_flags(warning))));
         if let Some(recall) = searched.recall {
             self.context.progress.note(format!(
                 "an approximate index found {:.1}% of a sample's true nearest nodes; `exact` finds all",
@@ -86,7 +93,13 @@ impl<'a, 'b> Printer<'a, 'b> {
 }
 
 impl Context<'_> {
-    pub(super) fn similar(&self, run: &Finished, queries: &Queries, search: Search, output: Option<&Path>) -> Result<()> {
+    pub(super) fn similar(
+        &self,
+        run: &Finished,
+        queries: &Queries,
+        search: Search,
+        output: Option<&Path>,
+    ) -> Result<()> {
         let mut printer = Printer::new(self);
         let searched = match output {
             Some(output) => run.write_similar(queries, search, output)?,
@@ -97,7 +110,12 @@ impl Context<'_> {
         printer.finish(&searched, output)
     }
 
-    pub(super) fn recommend(&self, run: &Finished, request: &Recommend, output: Option<&Path>) -> Result<()> {
+    pub(super) fn recommend(
+        &self,
+        run: &Finished,
+        request: &Recommend,
+        output: Option<&Path>,
+    ) -> Result<()> {
         let mut printer = Printer::new(self);
         let searched = match output {
             Some(output) => run.write_recommendations(request, output)?,

@@ -15,19 +15,28 @@ impl Text for LinkScores {
             [scores.scorer.clone()].into_iter().chain(values.map(|it| format!("{it:.3}"))).collect()
         };
         let learned = match training_edges {
-            0 => "Too few more were spare to train on, so `learned` only adds up a few features.".into(),
+            0 => "Too few more were spare to train on, so `learned` only adds up a few features."
+                .into(),
             _ => format!("`learned` trained on {training_edges} edges of a second hold-out."),
         };
         let draw = match self.non_edge_draw {
             NonEdges::Matched => "with like ends",
             NonEdges::Uniform => "drawn uniformly",
         };
-        let recalls = per_node.recall_at.iter().map(|at| format!("recall at {} {:.3}, ", at.k, at.recall));
+        let recalls =
+            per_node.recall_at.iter().map(|at| format!("recall at {} {:.3}, ", at.k, at.recall));
         table(&Vec::from_iter(header), scorers.iter().map(row))
             + &lines([
-                format!("{held_out_edges} of {edges} edges were held out, and ranked among {non_edges} non-edges {draw}."),
+                format!(
+                    "{held_out_edges} of {edges} edges were held out, and ranked among {non_edges} non-edges {draw}."
+                ),
                 learned,
-                format!("Among all nodes, for {} with held-out references: {}MRR {:.3}.", per_node.nodes, recalls.collect::<String>(), per_node.mrr),
+                format!(
+                    "Among all nodes, for {} with held-out references: {}MRR {:.3}.",
+                    per_node.nodes,
+                    recalls.collect::<String>(),
+                    per_node.mrr
+                ),
             ])
     }
 }

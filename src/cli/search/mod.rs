@@ -2,6 +2,7 @@
 
 mod answers;
 mod links;
+mod topics;
 
 use std::path::PathBuf;
 
@@ -50,6 +51,16 @@ pub enum Command {
         #[command(flatten)]
         table: OutputFlag,
     },
+    /// Named clusters of the nodes, without labels
+    Topics {
+        #[command(flatten)]
+        run: RunFlags,
+        /// How many topics to find (as many as suit the nodes)
+        #[arg(short, value_name = "N")]
+        k: Option<usize>,
+        #[command(flatten)]
+        table: OutputFlag,
+    },
 }
 
 impl Command {
@@ -59,6 +70,9 @@ impl Command {
             Self::Links { job, protocol } => context.job(&job, |job| job.links(protocol)),
             Self::Similar { run, queries, search, table } => {
                 context.similar(&run.open(progress)?, &queries, search, table.output.as_deref())
+            }
+            Self::Topics { run, k, table } => {
+                context.print(&run.open(progress)?.topics(k, table.output.as_deref())?)
             }
             Self::Recommend { run, request, table } => {
                 context.recommend(&run.open(progress)?, &request, table.output.as_deref())

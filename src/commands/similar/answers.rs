@@ -74,8 +74,14 @@ impl AnswerTable<'_> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let columns: [ArrayRef; 3] = [Arc::new(self.queries.finish()), Arc::new(self.nodes.finish()), Arc::new(self.scores.finish())];
-        self.writer.write(&RecordBatch::try_new(self.schema.clone(), columns.into()).map_err(Error::failed)?)
+        let columns: [ArrayRef; 3] = [
+            Arc::new(self.queries.finish()),
+            Arc::new(self.nodes.finish()),
+            Arc::new(self.scores.finish()),
+        ];
+        self.writer.write(
+            &RecordBatch::try_new(self.schema.clone(), columns.into()).map_err(Error::failed)?,
+        )
     }
 }
 
@@ -96,7 +102,16 @@ impl<'a> Destination<'a> {
 
     /// Opens it for so many `queries`, which were read from `inputs`. It may take some of the
     /// `spare` memory, and says how much.
-    pub fn open(self, run: &'a Finished, inputs: &[PathBuf], queries: usize, spare: usize) -> Result<(Answers<'a>, usize)> {
+    pub fn open<'run>(
+        self,
+        run: &'run Finished,
+        inputs: &[PathBuf],
+        queries: usize,
+        spare: usize,
+    ) -> Result<(Answers<'run>, usize)>
+    where
+        'a: 'run,
+    {
         let outcome = &run.outcome;
         let (path, score) = match self {
             Self::File(path, score) => (path, score),
@@ -113,7 +128,8 @@ impl<'a> Destination<'a> {
         let id_bytes = outcome.ids.bytes() + 4 * count;
         // While they are read, they take five times as much.
         let loads = queries >= count / 100 && id_bytes <= (spare / 6).min(i32::MAX as usize);
-        let loaded_ids = loads.then(|| id_column(&ids, &Vec::from_iter(0..count as u32))).transpose()?;
+        let loaded_ids =
+            loads.then(|| id_column(&ids, &Vec::from_iter(0..count as u32))).transpose()?;
         let table = AnswerTable {
             writer,
             schema,
@@ -136,7 +152,8 @@ impl Answers<'_> {
                     Asked::Node(node) => lookup.describe(node)?,
                     Asked::Text(text) => Node { node: text.into(), ..Node::default() },
                 };
-                let nodes = matches.iter().map(|found| Ok((lookup.describe(found.node)?, found.score)));
+                let nodes =
+                    matches.iter().map(|found| Ok((lookup.describe(found.node)?, found.score)));
                 found((query, nodes.collect::<Result<_>>()?))
             }
         }

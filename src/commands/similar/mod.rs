@@ -56,12 +56,22 @@ pub(super) fn check_k(k: usize) -> Result<()> {
 
 impl Finished {
     /// Gives `found` each of `queries` in turn with its nearest nodes.
-    pub fn similar(&self, queries: &Queries, search: Search, mut found: impl FnMut(Similar) -> Result<()> + Send) -> Result<Searched> {
+    pub fn similar(
+        &self,
+        queries: &Queries,
+        search: Search,
+        mut found: impl FnMut(Similar) -> Result<()> + Send,
+    ) -> Result<Searched> {
         self.search(queries, search, Destination::Caller(&mut |answer| found(answer.into())))
     }
 
     /// Writes the nearest nodes of `queries` as a table: `query`, `node` and `similarity`.
-    pub fn write_similar(&self, queries: &Queries, search: Search, output: &Path) -> Result<Searched> {
+    pub fn write_similar(
+        &self,
+        queries: &Queries,
+        search: Search,
+        output: &Path,
+    ) -> Result<Searched> {
         self.search(queries, search, Destination::File(output, "similarity"))
     }
 
@@ -79,33 +89,59 @@ impl Finished {
         Ok((content, count_words(text, vocabulary)?))
     }
 
-    fn search(&self, queries: &Queries, search: Search, destination: Destination) -> Result<Searched> {
+    fn search(
+        &self,
+        queries: &Queries,
+        search: Search,
+        destination: Destination,
+    ) -> Result<Searched> {
         self.require_vectors()?;
         check_k(search.k)?;
         self.work(|budget| {
             self.verify(&self.outcome.ids)?;
             match (&queries.query, queries.has_nodes()) {
-                (Some(text), false) => self.search_text(text, search, destination, budget.working()),
+                (Some(text), false) => {
+                    self.search_text(text, search, destination, budget.working())
+                }
                 (None, true) => self.search_nodes(queries, search, destination, budget.working()),
-                _ => Err(Error::invalid("one of node ids, `nodes-from`, `all` and `query` is required")),
+                _ => Err(Error::invalid(
+                    "one of node ids, `nodes-from`, `all` and `query` is required",
+                )),
             }
         })
     }
 
-    fn search_text(&self, text: &str, search: Search, destination: Destination, working: usize) -> Result<Searched> {
+    fn search_text(
+        &self,
+        text: &str,
+        search: Search,
+        destination: Destination,
+        working: usize,
+    ) -> Result<Searched> {
         if search.by == By::Structure || search.unlinked {
-            return Err(Error::invalid("a `query` has no edges, so it is searched by its words alone"));
+            return Err(Error::invalid(
+                "a `query` has no edges, so it is searched by its words alone",
+            ));
         }
         let (Embedded { features, .. }, words) = self.known_words(text)?;
         self.verify(features)?;
         let held = destination.least_memory(self, search.k) + features.profile.index_bytes();
         require("the search", held + MIB, working)?;
         let (mut answers, _) = destination.open(self, &[], 1, 0)?;
-        answers.add(Asked::Text(text), &search_words(features, &words.columns, search.k, &self.progress)?)?;
+        answers.add(
+            Asked::Text(text),
+            &search_words(features, &words.columns, search.k, &self.progress)?,
+        )?;
         answers.finish().map(|()| Searched { queries: 1, ..Searched::default() })
     }
 
-    fn search_nodes(&self, queries: &Queries, search: Search, destination: Destination, working: usize) -> Result<Searched> {
+    fn search_nodes(
+        &self,
+        queries: &Queries,
+        search: Search,
+        destination: Destination,
+        working: usize,
+    ) -> Result<Searched> {
         let started = Instant::now();
         let embeddings = &self.outcome.embeddings;
         let matrices = search.by.matrices(embeddings)?;
@@ -116,15 +152,18 @@ impl Finished {
         let nodes = queries.find(&self.outcome, &mut searched, &self.progress)?;
 
         let k = search.k.min(space.nodes);
-        let index_memory = if search.exact { 0 } else { Finder::index_memory(nodes.len(), space.nodes) };
+        let index_memory =
+            if search.exact { 0 } else { Finder::index_memory(nodes.len(), space.nodes) };
         let held = 4 * nodes.len() + destination.least_memory(self, k);
         let least = held + Finder::least_memory(space.width(), k, linked) + index_memory;
         require("the search", least, working)?;
-        let (mut answers, taken) = destination.open(self, queries.nodes_from.as_slice(), nodes.len(), working - least)?;
+        let (mut answers, taken) =
+            destination.open(self, queries.nodes_from.as_slice(), nodes.len(), working - least)?;
         let mut finder = Finder::new(&space, k, linked, working - held - taken, &self.progress)?;
         if index_memory > 0 {
             self.progress.start("index", space.nodes as u64);
-            searched.recall = Some(finder.build_index(&nodes, RECALL, &self.resources.temporary_folder())?);
+            searched.recall =
+                Some(finder.build_index(&nodes, RECALL, &self.resources.temporary_folder())?);
             self.progress.finish("index", started.elapsed().as_secs_f64());
         }
 

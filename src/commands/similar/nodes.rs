@@ -50,7 +50,13 @@ pub struct Searched {
 
 /// The nodes with these `ids` and those in the `file`, in order. Unknown ids are reported in
 /// `searched`, and are an error only if no id is known.
-pub fn find_nodes(run: &Outcome, ids: &[String], file: Option<&PathBuf>, searched: &mut Searched, progress: &Progress) -> Result<Vec<u32>> {
+pub fn find_nodes(
+    run: &Outcome,
+    ids: &[String],
+    file: Option<&PathBuf>,
+    searched: &mut Searched,
+    progress: &Progress,
+) -> Result<Vec<u32>> {
     let reader = run.ids.open()?;
     let mut nodes = Vec::new();
     let mut unknown = Vec::new();
@@ -87,7 +93,12 @@ impl Queries {
     }
 
     /// The nodes that it asks for.
-    pub(crate) fn find(&self, run: &Outcome, searched: &mut Searched, progress: &Progress) -> Result<Vec<u32>> {
+    pub(crate) fn find(
+        &self,
+        run: &Outcome,
+        searched: &mut Searched,
+        progress: &Progress,
+    ) -> Result<Vec<u32>> {
         let nodes = match self.all {
             true => (0..run.ids.count() as u32).collect(),
             false => find_nodes(run, &self.nodes, self.nodes_from.as_ref(), searched, progress)?,

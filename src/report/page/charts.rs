@@ -1,12 +1,14 @@
 //! The metrics, cut to a size and shape that the template can draw.
 
 use std::cmp::Reverse;
+use std::path::Path;
 
 use minijinja::value::Serde;
 use minijinja::{Value, context};
 
-use super::map::Map;
+use super::groups::Groups;
 use super::units::clip;
+use crate::import::summary::ImportSummary;
 use crate::report::metrics::{Metrics, Scores};
 
 const MOST_CLASSES: usize = 24;
@@ -46,6 +48,14 @@ pub fn overview(metrics: &Metrics) -> Value {
     }
 }
 
+/// What to call the data set: the folder of its first file, or else that file.
+pub fn data_name(import: &ImportSummary) -> String {
+    let first = import.tables.iter().flat_map(|table| &table.files).next();
+    let path = Path::new(first.map_or("", |reading| &reading.file));
+    let name = path.parent().and_then(Path::file_name).or(path.file_name());
+    clip(&name.unwrap_or_default().to_string_lossy())
+}
+
 /// The positions of the `most` classes with the most scored nodes, ascending.
 fn largest(scores: &Scores, most: usize) -> Vec<usize> {
     let mut classes: Vec<_> = (0..scores.classes.len()).collect();
@@ -56,11 +66,12 @@ fn largest(scores: &Scores, most: usize) -> Vec<usize> {
 }
 
 /// The scores of the largest classes, with their colours on the map.
-pub fn classes(scores: &Scores, map: &Map) -> Value {
+pub fn classes(scores: &Scores, groups: &Groups) -> Value {
     let row = |class: usize| {
-        let (class, label) = (&scores.classes[class], clip(&scores.classes[class].label));
+        let class = &scores.classes[class];
+        let label = clip(&class.label);
         context! {
-            colour => map.colour(&label),
+            colour => groups.colour(&label),
             label,
             precision => class.precision,
             recall => class.recall,

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::units::clip;
-use super::{Page, Taught};
+use super::{Classifier, Page};
 use crate::error::Result;
 use crate::parallel::part;
 
@@ -29,12 +29,13 @@ pub struct Doubts {
     out_of_fold: bool,
 }
 
-pub fn find(page: Page, Taught { labels, classified }: &Taught) -> Result<Doubts> {
+pub fn find(page: Page, Classifier { labels, classified }: &Classifier) -> Result<Doubts> {
     let reader = classified.predictions.open()?;
     let run_len = MOST_NODES.div_ceil(RUNS);
     let runs = (0..RUNS).map(|index| part(labels.nodes.len(), RUNS, index));
     let runs = runs.map(|run| run.start..run.end.min(run.start + run_len));
-    let (mut doubted, mut checked) = (Vec::new(), 0);
+    let mut doubted = Vec::new();
+    let mut checked = 0;
     for run in runs {
         let rankings = reader.select(&labels.nodes[run.clone()])?;
         checked += run.len();
@@ -54,11 +55,11 @@ pub fn find(page: Page, Taught { labels, classified }: &Taught) -> Result<Doubts
         }
     }
     doubted.sort_by(|(_, a, a_top), (_, b, b_top)| (b_top.1 - b.1).total_cmp(&(a_top.1 - a.1)));
-    let (ids, mut rows) = (page.ids.open()?, Vec::new());
+    let mut rows = Vec::new();
     for (node, (given, given_probability), (top, predicted_probability)) in
         doubted.into_iter().take(LISTED)
     {
-        let (id, title) = (clip(&ids.get(node)?), page.title(node)?);
+        let [id, title] = page.id_and_title(node)?;
         let [given, predicted] = [given, top].map(|class| clip(&labels.names[class]));
         rows.push(Doubt { id, title, given, given_probability, predicted, predicted_probability });
     }

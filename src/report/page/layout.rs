@@ -3,11 +3,11 @@
 
 use ndarray::{Array2, Axis};
 
-use super::sample;
 use crate::math::dense::product;
 use crate::math::random::Random;
+use crate::similar::nearest_rows;
 
-type Point = [f32; 2];
+pub type Point = [f32; 2];
 
 const NEIGHBOURS: usize = 8;
 const ROUNDS: usize = 100;
@@ -26,7 +26,8 @@ fn principal_plane(rows: &Array2<f32>, random: &mut Random) -> Vec<Point> {
         plane = product(rows.view(), axes.view()).mapv(|value| value + random.within(1e-2));
         plane -= &plane.mean_axis(Axis(0)).expect("there are rows");
         for axis in 0..2 {
-            let (first, mut column) = (plane.column(0).to_owned(), plane.column_mut(axis));
+            let first = plane.column(0).to_owned();
+            let mut column = plane.column_mut(axis);
             let overlap = if axis == 0 { 0.0 } else { first.dot(&column) };
             column.scaled_add(-overlap, &first);
             column /= column.dot(&column).sqrt().max(1e-12);
@@ -47,8 +48,8 @@ fn step(own: Point, other: Point, rate: f32, force: impl Fn(f32) -> f32) -> Poin
 fn fill_square(points: &mut [Point]) {
     for axis in 0..2 {
         let values = points.iter().map(|point| point[axis]);
-        let (least, most) =
-            (values.clone().fold(f32::MAX, f32::min), values.fold(f32::MIN, f32::max));
+        let least = values.clone().fold(f32::MAX, f32::min);
+        let most = values.fold(f32::MIN, f32::max);
         for point in &mut *points {
             point[axis] = if most > least { (point[axis] - least) / (most - least) } else { 0.5 };
         }
@@ -60,7 +61,8 @@ pub fn place(rows: &Array2<f32>) -> Vec<Point> {
     if rows.is_empty() {
         return Vec::new();
     }
-    let (mut random, neighbours) = (Random::new(&[0]), sample::neighbours(rows, NEIGHBOURS));
+    let mut random = Random::new(&[0]);
+    let neighbours = nearest_rows(rows, NEIGHBOURS);
     let mut points = principal_plane(rows, &mut random);
     for round in 0..ROUNDS {
         let rate = 1.0 - round as f32 / ROUNDS as f32;

@@ -1,21 +1,18 @@
-//! The map: a sample of the nodes in the plane, coloured by predicted class.
+//! The map: a sample of the nodes in the plane, with the largest groups coloured and named.
 
-use std::cmp::Reverse;
-
-use ndarray::Axis;
 use serde::Serialize;
 
-use super::units::clip;
-use super::{Page, Taught, layout, sample};
+use super::Page;
+use super::groups::{COLOURS, Dots};
+use super::layout::{self, Point};
 use crate::error::Result;
-use crate::math::dense::row;
-use crate::progress::Progress;
 
-const MOST_DOTS: usize = 1500;
-/// The style table has this many colours, and then grey.
-const COLOURS: usize = 12;
 /// The drawing's size inside its margin, as the template has it.
 const SIZE: [f32; 2] = [1200.0, 900.0];
+/// The most that a name covers, as shares of the drawing.
+const NAME_SIZE: Point = [0.3, 0.055];
+/// A group's name stands where most of its dots lie within this distance.
+const CROWD_RADIUS: f32 = 0.08;
 
 #[derive(Serialize)]
 struct Dot {
@@ -27,60 +24,61 @@ struct Dot {
     label: String,
 }
 
+/// Where a group is named, as shares of the drawing.
+#[derive(Serialize)]
+struct Name {
+    group: usize,
+    x: f32,
+    y: f32,
+}
+
 #[derive(Serialize)]
 pub struct Map {
     dots: Vec<Dot>,
-    /// The class of each colour.
-    legend: Vec<String>,
+    names: Vec<Name>,
     has_grey: bool,
 }
 
-impl Map {
-    /// The colour of the class with this clipped name.
-    pub fn colour(&self, label: &str) -> usize {
-        self.legend.iter().position(|other| other == label).unwrap_or(COLOURS)
+/// The middle of the largest crowd among `points`, if there are any.
+fn densest(points: &[Point]) -> Option<Point> {
+    let crowd = |[x, y]: Point| {
+        points.iter().filter(move |other| (other[0] - x).hypot(other[1] - y) < CROWD_RADIUS)
+    };
+    let members = crowd(*points.iter().max_by_key(|&&point| crowd(point).count())?);
+    Some([0, 1].map(|axis| {
+        members.clone().map(|point| point[axis]).sum::<f32>() / members.clone().count() as f32
+    }))
+}
+
+/// The nearest place above or below `wanted` where a name covers none of the `others`.
+fn free_place(wanted: Point, others: &[Name]) -> Point {
+    let x = wanted[0].clamp(NAME_SIZE[0] / 2.0, 1.0 - NAME_SIZE[0] / 2.0);
+    let is_free = |y: &f32| {
+        let is_apart =
+            |other: &Name| (other.x - x).abs() > NAME_SIZE[0] || (other.y - y).abs() > NAME_SIZE[1];
+        (0.0..=1.0).contains(y) && others.iter().all(is_apart)
+    };
+    let mut heights =
+        (0..100).flat_map(|step| [-0.01, 0.01].map(|shift| wanted[1] + shift * step as f32));
+    [x, heights.find(is_free).unwrap_or(wanted[1])]
+}
+
+pub fn draw(page: Page, Dots { nodes, rows, groups }: Dots) -> Result<Map> {
+    let points = layout::place(&rows);
+    let mut names = Vec::new();
+    for group in 0..COLOURS {
+        let members = points.iter().zip(&groups).filter(|(_, own)| own.0 == group);
+        if let Some(middle) = densest(&Vec::from_iter(members.map(|(&point, _)| point))) {
+            let [x, y] = free_place(middle, &names);
+            names.push(Name { group, x, y });
+        }
     }
-}
-
-/// The likeliest class of each of `nodes`.
-fn predicted(taught: &Taught, nodes: &[u32]) -> Result<Vec<usize>> {
-    let rankings = taught.classified.predictions.open()?.select(nodes)?;
-    Ok((0..nodes.len()).map(|at| rankings.likeliest(at).class as usize).collect())
-}
-
-/// The classes that get a colour: the commonest, in the order of their names.
-fn coloured(mut classes: Vec<usize>) -> Vec<usize> {
-    classes.sort_unstable();
-    let mut runs: Vec<_> = classes.chunk_by(usize::eq).collect();
-    runs.sort_by_key(|run| Reverse(run.len()));
-    let mut commonest: Vec<_> = runs.iter().take(COLOURS).map(|run| run[0]).collect();
-    commonest.sort_unstable();
-    commonest
-}
-
-pub fn draw(page: Page, taught: Option<&Taught>, progress: &Progress) -> Result<Map> {
-    let chosen = sample::positions(page.embeddings.nodes, MOST_DOTS);
-    let nodes: Vec<u32> = chosen.into_iter().map(|node| node as u32).collect();
-    let content = page.embeddings.content.as_ref().map(|content| &content.vectors);
-    let mut rows = sample::vectors(page.embeddings.structure.iter().chain(content), &nodes)?;
-    let has_vector = |&at: &usize| row(&rows, at).iter().any(|&value| value != 0.0);
-    let kept: Vec<usize> = (0..nodes.len()).filter(has_vector).collect();
-    if kept.len() < nodes.len() {
-        rows = rows.select(Axis(0), &kept).as_standard_layout().into_owned();
-    }
-    let nodes: Vec<u32> = kept.into_iter().map(|at| nodes[at]).collect();
-    let classes = taught.map_or(Ok(Vec::new()), |taught| predicted(taught, &nodes))?;
-    let name = |&class: &usize| taught.map_or(String::new(), |it| clip(&it.labels.names[class]));
-    let legend = coloured(classes.clone()).iter().map(name).collect();
-    let (mut map, ids) = (Map { dots: Vec::new(), legend, has_grey: false }, page.ids.open()?);
-    progress.check()?;
-    for (at, (point, node)) in layout::place(&rows).into_iter().zip(nodes).enumerate() {
+    let has_grey = groups.iter().any(|&(group, _)| group >= COLOURS);
+    let dot = |((point, node), (group, label)): ((Point, u32), (usize, String))| {
         let [x, y] = [0, 1].map(|axis| (point[axis] * SIZE[axis]) as u32);
-        let label = classes.get(at).map(name);
-        let colour = label.as_ref().map_or(0, |label| map.colour(label));
-        let (id, title) = (clip(&ids.get(node)?), page.title(node)?);
-        map.has_grey |= colour == COLOURS;
-        map.dots.push(Dot { x, y, colour, id, title, label: label.unwrap_or_default() });
-    }
-    Ok(map)
+        let [id, title] = page.id_and_title(node)?;
+        Ok(Dot { x, y, colour: group.min(COLOURS), id, title, label })
+    };
+    let dots = points.into_iter().zip(nodes).zip(groups).map(dot).collect::<Result<_>>()?;
+    Ok(Map { dots, names, has_grey })
 }

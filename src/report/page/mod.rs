@@ -3,6 +3,7 @@
 
 mod charts;
 mod doubts;
+mod groups;
 mod layout;
 mod map;
 mod sample;
@@ -17,10 +18,13 @@ use crate::budget::MIB;
 use crate::classify::{Classified, Embeddings};
 use crate::data::ids::{Ids, Titles};
 use crate::data::labels::{Labelled, Labels};
+use crate::data::strings::Strings;
 use crate::error::{Error, Result};
+use crate::import::CellTable;
 use crate::import::summary::ImportSummary;
 use crate::progress::Progress;
 use crate::storage::file::Writer;
+use crate::topics::TopicSearch;
 
 const TEMPLATE: &str = concat!(
     include_str!("head.html"),
@@ -29,6 +33,9 @@ const TEMPLATE: &str = concat!(
     "</style>\n",
     include_str!("body.html")
 );
+
+/// Past so many nodes, topics are found in a sample alone.
+const MOST_CLUSTERED: usize = 250_000;
 
 /// What the page shows.
 #[derive(Clone, Copy)]
@@ -43,6 +50,10 @@ pub struct Page<'a> {
     pub titles: Option<&'a Titles>,
     /// The vectors.
     pub embeddings: &'a Embeddings,
+    /// The names of the features.
+    pub vocabulary: Option<&'a Strings>,
+    /// The nodes' years.
+    pub years: Option<&'a CellTable>,
     /// The labels that the classifier learned.
     pub train: Option<&'a Labels>,
     /// The classifier's predictions.
@@ -52,42 +63,57 @@ pub struct Page<'a> {
 }
 
 /// A classifier, with its labels loaded.
-struct Taught<'a> {
+struct Classifier<'a> {
     labels: Labelled,
     classified: &'a Classified,
 }
 
-impl Page<'_> {
+impl<'a> Page<'a> {
     /// An upper bound on the size of the file.
     pub const BYTES: usize = 4 * MIB;
 
     /// The memory that writing it takes.
     pub fn memory(&self) -> usize {
-        10 * MIB + self.train.map_or(0, Labels::bytes)
+        let topics = || self.topic_search().memory();
+        self.train.map_or_else(topics, |train| 12 * MIB + train.bytes()).max(12 * MIB)
     }
 
-    fn title(&self, node: u32) -> Result<String> {
-        self.titles.map_or(Ok(String::new()), |titles| titles.get(node))
+    fn topic_search(&self) -> TopicSearch<'a> {
+        let &Self { embeddings, vocabulary, years, .. } = self;
+        let is_sampled = embeddings.nodes > MOST_CLUSTERED;
+        TopicSearch { embeddings, vocabulary, years, count: None, is_sampled }
+    }
+
+    fn id_and_title(&self, node: u32) -> Result<[String; 2]> {
+        let title = self.titles.map_or(Ok(String::new()), |titles| titles.get(node))?;
+        Ok([units::clip(&self.ids.open()?.get(node)?), title])
     }
 }
 
 /// Writes the page into `file`.
 pub fn write(file: &mut Writer, page: Page, progress: &Progress) -> Result<()> {
-    let taught = page.train.zip(page.classified);
-    let taught =
-        taught.map(|(train, classified)| train.load().map(|labels| Taught { labels, classified }));
-    let (taught, headline) = (taught.transpose()?, page.metrics.headline());
-    let (taught, scores) = (taught.as_ref(), headline.map(|(_, scores)| scores));
-    let map = map::draw(page, taught, progress)?;
+    let load = |(train, classified): (&Labels, _)| {
+        train.load().map(|labels| Classifier { labels, classified })
+    };
+    let classifier = page.train.zip(page.classified).map(load).transpose()?;
+    let classifier = classifier.as_ref();
+    let scores = page.metrics.headline().map(|(_, scores)| scores);
+    let (groups, dots) = match classifier {
+        Some(classifier) => groups::of_classes(page, classifier, progress)?,
+        None => groups::of_topics(page, progress)?,
+    };
+    let map = map::draw(page, dots)?;
     let values = context! {
         import => Serde(page.import),
         metrics => charts::overview(page.metrics),
-        classes => scores.map(|scores| charts::classes(scores, &map)),
+        classes => scores.map(|scores| charts::classes(scores, &groups)),
         confusion => scores.and_then(charts::confusion),
         curves => charts::curves(page.metrics),
-        sources => Serde(taught.map(|taught| sources::compare(page, taught)).transpose()?),
-        doubts => Serde(taught.map(|taught| doubts::find(page, taught)).transpose()?),
+        sources => Serde(classifier.map(|classifier| sources::compare(page, classifier)).transpose()?),
+        doubts => Serde(classifier.map(|classifier| doubts::find(page, classifier)).transpose()?),
         map => Serde(map),
+        groups => Serde(groups),
+        data_name => charts::data_name(page.import),
     };
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);

@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
-use super::{Page, Taught, sample};
+use super::{Classifier, Page, sample};
 use crate::data::labels::Labelled;
 use crate::data::matrix::Matrix;
 use crate::error::Result;
+use crate::similar::{self, nearest_rows};
 
 const MOST_NODES: usize = 600;
 const VOTERS: usize = 5;
@@ -29,13 +30,13 @@ fn vote(matrices: &[&Matrix], labels: &Labelled, positions: &[usize]) -> Result<
         let support = |class: &&u32| votes.clone().filter(|vote| vote == class).count();
         votes.clone().rev().max_by_key(support).is_some_and(|it| labels.classes(**own).contains(it))
     };
-    let right = sample::neighbours(&rows, VOTERS).into_iter().zip(positions).filter(is_right);
+    let right = nearest_rows(&rows, VOTERS).into_iter().zip(positions).filter(is_right);
     Ok(right.count() as f32 / positions.len() as f32)
 }
 
-pub fn compare(page: Page, Taught { labels, classified }: &Taught) -> Result<Sources> {
-    let (rows, walks_read_labels) = (classified.summary.sources.clone(), page.walks_read_labels);
-    let mut sources = Sources { rows, voting_nodes: 0, walks_read_labels };
+pub fn compare(page: Page, Classifier { labels, classified }: &Classifier) -> Result<Sources> {
+    let rows = classified.summary.sources.clone();
+    let mut sources = Sources { rows, voting_nodes: 0, walks_read_labels: page.walks_read_labels };
     if !sources.rows.is_empty() {
         let all = page.metrics.scores.get("out_of_fold");
         sources.rows.extend(all.map(|all| ("all together".into(), all.micro_f1 as f32)));
@@ -45,7 +46,8 @@ pub fn compare(page: Page, Taught { labels, classified }: &Taught) -> Result<Sou
     let content = page.embeddings.content.as_ref().map(|content| &content.vectors);
     let both = structure.zip(content).map(|(structure, content)| vec![structure, content]);
     let choices = [structure.map(|it| vec![it]), content.map(|it| vec![it]), both];
-    let positions = sample::positions(labels.nodes.len(), MOST_NODES);
+    let positions = similar::sample(labels.nodes.len(), MOST_NODES, 0);
+    let positions = Vec::from_iter(positions.into_iter().map(|position| position as usize));
     for (name, matrices) in ["structure", "content", "both"].into_iter().zip(choices) {
         let score = matrices.map(|matrices| vote(&matrices, labels, &positions)).transpose()?;
         sources.rows.extend(score.map(|score| (name.into(), score)));

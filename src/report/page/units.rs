@@ -28,6 +28,7 @@ pub fn add_filters(environment: &mut Environment) {
     environment.add_filter("duration", duration);
     environment.add_filter("bytes", |bytes: u64| bytesize::ByteSize(bytes).to_string());
     environment.add_filter("percent", |share: f64| format!("{:.1}", 100.0 * share));
+    environment.add_filter("times", |ratio: f64| format!("{ratio:.2}×"));
     environment.add_filter("digits", |value: f64| format!("{value:.3}"));
 }
 
