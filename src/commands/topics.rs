@@ -43,7 +43,7 @@ pub struct Topic {
     pub size: usize,
     /// The words that are common in it and rare outside, the most distinctive first.
     pub words: Vec<String>,
-    /// The nodes with the most neighbours in it; without edges, the most typical ones.
+    /// Nodes that have many neighbours in it and many of its words, the most central first.
     pub central_nodes: Vec<Node>,
     /// Each year of the run, with the number of its nodes from that year.
     pub years: Vec<(i32, usize)>,

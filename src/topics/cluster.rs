@@ -13,9 +13,8 @@ use crate::similar::{kmeans, nearest_rows};
 pub const FIRST_COUNT: usize = 64;
 const FEWEST_MEMBERS: usize = 10;
 const ROUNDS: usize = 6;
-/// Modularity is that of the graph of each row's nearest others, at this resolution.
+/// Modularity is that of the graph of each row's nearest others.
 const NEIGHBOURS: usize = 15;
-const RESOLUTION: f32 = 0.5;
 /// Modularity hardly changes over a wide range of counts. The silhouette decides within it.
 const SILHOUETTE_WEIGHT: f32 = 0.3;
 /// More clusters must be better by this much.
@@ -50,7 +49,18 @@ fn silhouette(cosines: &[f32]) -> f32 {
     (own - next) / (1.0 - next).max(1e-6)
 }
 
-fn quality(rows: &Array2<f32>, centroids: &Array2<f32>, neighbours: &[Vec<usize>]) -> f32 {
+/// The resolution of modularity: a larger collection can fill more topics. It is a half up to 4,000
+/// nodes, and the usual 1 from 64,000.
+fn resolution(nodes: usize) -> f32 {
+    (nodes as f32 / 64_000.0).powf(0.25).clamp(0.5, 1.0)
+}
+
+fn quality(
+    rows: &Array2<f32>,
+    centroids: &Array2<f32>,
+    neighbours: &[Vec<usize>],
+    resolution: f32,
+) -> f32 {
     let clusters = kmeans::assign(rows.view(), centroids.view());
     let weight = (rows.nrows() as f32).recip();
     let mut shares = vec![0.0; centroids.nrows()];
@@ -63,12 +73,14 @@ fn quality(rows: &Array2<f32>, centroids: &Array2<f32>, neighbours: &[Vec<usize>
     let by_chance: f32 = shares.iter().map(|share| share * share).sum();
     let silhouettes: f32 =
         kmeans::map_cosines(rows.view(), centroids.view(), silhouette).iter().sum();
-    inside - RESOLUTION * by_chance + SILHOUETTE_WEIGHT * weight * silhouettes
+    inside - resolution * by_chance + SILHOUETTE_WEIGHT * weight * silhouettes
 }
 
-/// The centroids of `count` clusters of `rows`, or of as many as suit them.
+/// The centroids of `count` clusters of `rows`, or of as many as suit them. They are a sample of
+/// so many `nodes`.
 pub fn centroids(
     rows: &Array2<f32>,
+    nodes: usize,
     count: Option<usize>,
     progress: &Progress,
 ) -> Result<Array2<f32>> {
@@ -83,8 +95,9 @@ pub fn centroids(
     if count.is_none() && !choices.is_empty() {
         choices.push(centroids);
         let neighbours = nearest_rows(rows, NEIGHBOURS);
-        let qualities =
-            Vec::from_iter(choices.iter().map(|choice| quality(rows, choice, &neighbours)));
+        let qualities = Vec::from_iter(
+            choices.iter().map(|choice| quality(rows, choice, &neighbours, resolution(nodes))),
+        );
         let best = qualities.iter().copied().fold(f32::MIN, f32::max);
         centroids = choices
             .swap_remove(qualities.iter().rposition(|&own| own >= best - MARGIN).unwrap_or(0));
@@ -105,8 +118,10 @@ mod tests {
                 |(row, at): (usize, usize)| f32::from(row % planted == at) + random.within(0.12);
             let mut rows = Array2::from_shape_fn((1200, 32), value);
             rows_mut(rows.view_mut()).for_each(|row| set_length(row, 1.0));
-            let found = centroids(&rows, None, &Progress::default()).unwrap();
-            assert_eq!(found.nrows(), planted);
+            for nodes in [1200, 1_000_000] {
+                let found = centroids(&rows, nodes, None, &Progress::default()).unwrap();
+                assert_eq!(found.nrows(), planted);
+            }
         }
     }
 }

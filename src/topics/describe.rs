@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 
 use super::refine::BLOCK;
+use super::words::Words;
 use crate::data::csr::Graph;
 use crate::error::Result;
 use crate::import::CellTable;
 use crate::progress::Progress;
-use crate::similar::Best;
+use crate::similar::{Best, Match};
 
-pub const CENTRAL_NODES: usize = 5;
+const CENTRAL_NODES: usize = 5;
+/// The best linked nodes, and the most typical ones, that they are chosen from.
+const CANDIDATES: usize = 32;
 /// The recent years are the last ones that hold at least this share of the nodes.
 const RECENT_SHARE: f64 = 0.25;
 
 pub fn lists(topics: usize) -> Vec<Best> {
-    (0..topics).map(|_| Best::new(CENTRAL_NODES, Vec::new())).collect()
+    (0..topics).map(|_| Best::new(CANDIDATES, Vec::new())).collect()
 }
 
 /// For each topic, the nodes with the most neighbours in it.
@@ -32,6 +35,35 @@ pub fn best_linked(
         progress.check()
     })?;
     Ok(lists)
+}
+
+/// The nodes that stand for a topic: those with many neighbours in it, or else with typical
+/// vectors, that have many of its distinctive words.
+pub fn central_nodes(
+    linked: Best,
+    typical: Best,
+    words: Option<(&Words, &[u32])>,
+) -> Result<Vec<u32>> {
+    let linked = linked
+        .into_matches()
+        .into_iter()
+        .map(|node| Match { score: (3.0 + node.score).ln(), ..node });
+    let typical = typical
+        .into_matches()
+        .into_iter()
+        .map(|node| Match { score: 1.0 + 0.1 * node.score, ..node });
+    let mut candidates = Vec::from_iter(linked.chain(typical));
+    candidates.sort_by_key(|candidate| candidate.node);
+    candidates.dedup_by_key(|candidate| candidate.node);
+    if let Some((words, distinctive)) = words {
+        let rows = words.of(candidates.iter().map(|candidate| candidate.node))?;
+        for (candidate, row) in candidates.iter_mut().zip(rows) {
+            let shared = row.iter().filter(|word| distinctive.contains(word)).count();
+            candidate.score *= (0.1 + shared as f32).sqrt();
+        }
+    }
+    candidates.sort_unstable();
+    Ok(candidates.iter().take(CENTRAL_NODES).map(|candidate| candidate.node).collect())
 }
 
 /// For each year, the number of nodes in each topic.

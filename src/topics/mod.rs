@@ -13,7 +13,7 @@ use std::cmp::Reverse;
 
 use ndarray::Array2;
 
-use self::describe::{CENTRAL_NODES, Timeline};
+use self::describe::Timeline;
 use self::projection::Projection;
 pub use self::projection::Sample;
 use self::words::{WordCounts, Words};
@@ -154,7 +154,7 @@ impl TopicSearch<'_> {
         let count = self.count.map(|count| count - usize::from(has_blank));
         let centroids = match sample.nodes.len() {
             0 => Array2::zeros((1, sample.rows.ncols())),
-            _ => cluster::centroids(&sample.rows, count, progress)?,
+            _ => cluster::centroids(&sample.rows, self.embeddings.nodes, count, progress)?,
         };
         let blank = has_blank.then_some(centroids.nrows());
         let mut topic_of = vec![blank.unwrap_or(0) as u16; nodes.len()];
@@ -226,20 +226,18 @@ impl TopicSearch<'_> {
 
         let mut clusters = Vec::new();
         for (topic, (linked, typical)) in linked.into_iter().zip(typical).enumerate() {
-            let mut central = Vec::new();
-            for found in linked.into_matches().into_iter().chain(typical.into_matches()) {
-                if central.len() < CENTRAL_NODES && !central.contains(&found.node) {
-                    central.push(found.node);
-                }
-            }
-            let words = words.as_ref().zip(self.vocabulary).map(|((words, counts), names)| {
-                words.distinctive(counts, &sizes, topic, DISTINCTIVE_WORDS, names)
+            let distinctive = words
+                .as_ref()
+                .map(|(words, counts)| (words, Words::distinctive(counts, &sizes, topic)));
+            let distinctive = distinctive.as_ref().map(|(words, found)| (*words, &found[..]));
+            let names = distinctive.zip(self.vocabulary).map(|((words, found), vocabulary)| {
+                words.names(found, DISTINCTIVE_WORDS, vocabulary)
             });
             let cluster = Cluster {
                 size: sizes[topic],
                 is_blank: blank == Some(topic),
-                words: words.transpose()?.unwrap_or_default(),
-                central,
+                words: names.transpose()?.unwrap_or_default(),
+                central: describe::central_nodes(linked, typical, distinctive)?,
                 years: timeline.of(topic),
                 trend: timeline.trend(topic),
             };

@@ -74,6 +74,8 @@ impl Part {
         for end in graph.map_or(Ok(own), |graph| walk_ends(graph, node))? {
             add_scaled(row, end.score, &self.space.row(end.node)?);
         }
+        // Opposite neighbours must not cancel a node's vector.
+        add_scaled(row, 1e-3, &self.space.row(node)?);
         set_length(row, 1.0);
         Ok(())
     }

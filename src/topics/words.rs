@@ -22,6 +22,8 @@ const PRIOR_WORDS: f32 = 500.0;
 const PRIOR_COUNT: f32 = 0.05;
 /// Words are not independent, so the evidence of a text grows as the root of its length from here.
 const INDEPENDENT_WORDS: f32 = 8.0;
+/// The distinctive words that are found for a topic.
+const DISTINCTIVE: usize = 40;
 
 /// Reads which of the kept words a node has.
 pub struct Words {
@@ -92,40 +94,37 @@ impl Words {
         Ok(counts)
     }
 
-    /// The `count` most distinctive words of a topic: common in it, and rare outside. `sizes` are
-    /// those of all topics. Other features count only if it has no words of a text.
-    pub fn distinctive(
-        &self,
-        counts: &WordCounts,
-        sizes: &[usize],
-        topic: usize,
-        count: usize,
-        names: &Strings,
-    ) -> Result<Vec<String>> {
+    /// The most distinctive words of a topic first: common in it, and rare outside. `sizes` are
+    /// those of all topics.
+    pub fn distinctive(counts: &WordCounts, sizes: &[usize], topic: usize) -> Vec<u32> {
         let others = sizes.iter().sum::<usize>() - sizes[topic];
         let score = |(word, counts): (u32, &[u32])| {
             let inside = counts[topic] as f32 / sizes[topic] as f32;
             let outside =
-                (1 + counts.iter().sum::<u32>() - counts[topic]) as f32 / (1 + others) as f32;
-            Match { node: word, score: inside * (inside / outside).ln().max(0.0).powi(2) }
+                (1 + counts.iter().sum::<u32>() - counts[topic]) as f32 / (2 + others) as f32;
+            // This marks down the words that are common everywhere, in any language.
+            let rarity = (1.0 - outside).powi(10);
+            Match { node: word, score: inside * (inside / outside).ln().max(0.0).powi(2) * rarity }
         };
         let scored = (0..).zip(counts.counts.chunks(counts.topics)).map(score);
         let mut best = Vec::from_iter(scored.filter(|word| word.score > 0.0));
         best.sort_unstable();
-        let names = names.open()?;
-        let named = best
-            .iter()
-            .take(8 * count)
-            .map(|word| names.get(self.columns[word.node as usize] as usize));
-        let mut named = named.collect::<Result<Vec<_>>>()?;
-        if named.iter().any(|name| name.starts_with(' ')) {
-            named.retain(|name| name.starts_with(' '));
+        best.iter().take(DISTINCTIVE).map(|word| word.node).collect()
+    }
+
+    /// The names of the first `count` of `words`. Other features count only if none is of a text.
+    pub fn names(&self, words: &[u32], count: usize, vocabulary: &Strings) -> Result<Vec<String>> {
+        let vocabulary = vocabulary.open()?;
+        let names = words.iter().map(|&word| vocabulary.get(self.columns[word as usize] as usize));
+        let mut names = names.collect::<Result<Vec<_>>>()?;
+        if names.iter().any(|name| name.starts_with(' ')) {
+            names.retain(|name| name.starts_with(' '));
         }
         let mut chosen: Vec<String> = Vec::new();
-        for name in named.iter().map(|name| name.trim_start()) {
-            // "hole" and "holes" would say one thing twice.
-            if chosen.iter().all(|other| other.trim_end_matches('s') != name.trim_end_matches('s'))
-            {
+        for name in names.iter().map(|name| name.trim_start()) {
+            // "galaxy" and "galaxies" would say one thing twice.
+            let stem = |word: &str| word.trim_end_matches(['s', 'e', 'i', 'y']).to_owned();
+            if chosen.iter().all(|other| stem(other) != stem(name)) {
                 chosen.push(name.into());
             }
         }

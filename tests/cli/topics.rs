@@ -53,8 +53,9 @@ fn planted_fields_are_found_and_named_with_their_isolated_papers() {
     }
     for topic in topics(&result) {
         let field = topic["words"][0].as_str().unwrap();
-        let first_paper = FIELDS.iter().position(|&other| other == field).unwrap();
-        assert_eq!(topic["central_nodes"][0]["node"], first_paper.to_string());
+        // The first papers of a field are the most cited.
+        let central: usize = topic["central_nodes"][0]["node"].as_str().unwrap().parse().unwrap();
+        assert!(central < 20 && FIELDS[central % 4] == field, "{topic}");
         assert_eq!(
             (&topic["size"], topic["trend"].as_f64().unwrap() > 1.0),
             (&250.into(), field == "knot")

@@ -25,7 +25,7 @@ const MOST_LISTED: usize = 24;
 const MOST_COUNTED: usize = 1_000_000;
 const RUNS: usize = 1000;
 /// Words place an isolated node better than its vectors do, so its topic pulls at it too.
-const TOPIC_WEIGHT: f32 = 0.6;
+const TOPIC_WEIGHT: f32 = 0.35;
 /// The size of a trend's drawing, as the template has it.
 const SPARKLINE: [f64; 2] = [100.0, 24.0];
 

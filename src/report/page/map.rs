@@ -11,7 +11,7 @@ use crate::error::Result;
 const SIZE: [f32; 2] = [1200.0, 900.0];
 /// The most that a name covers, as shares of the drawing.
 const NAME_SIZE: Point = [0.3, 0.055];
-/// A group's name stands where most of its dots lie within this distance.
+/// A group's name stands above where most of its dots lie within this distance.
 const CROWD_RADIUS: f32 = 0.08;
 
 #[derive(Serialize)]
@@ -39,15 +39,15 @@ pub struct Map {
     has_grey: bool,
 }
 
-/// The middle of the largest crowd among `points`, if there are any.
-fn densest(points: &[Point]) -> Option<Point> {
+/// A place just above the largest crowd among `points`, if there are any.
+fn above_crowd(points: &[Point]) -> Option<Point> {
     let crowd = |[x, y]: Point| {
         points.iter().filter(move |other| (other[0] - x).hypot(other[1] - y) < CROWD_RADIUS)
     };
     let members = crowd(*points.iter().max_by_key(|&&point| crowd(point).count())?);
-    Some([0, 1].map(|axis| {
-        members.clone().map(|point| point[axis]).sum::<f32>() / members.clone().count() as f32
-    }))
+    let x = members.clone().map(|point| point[0]).sum::<f32>() / members.clone().count() as f32;
+    let top = members.map(|point| point[1]).fold(1.0, f32::min);
+    Some([x, top - NAME_SIZE[1] / 4.0])
 }
 
 /// The nearest place above or below `wanted` where a name covers none of the `others`.
@@ -68,8 +68,8 @@ pub fn draw(page: Page, Dots { nodes, rows, groups }: Dots) -> Result<Map> {
     let mut names = Vec::new();
     for group in 0..COLOURS {
         let members = points.iter().zip(&groups).filter(|(_, own)| own.0 == group);
-        if let Some(middle) = densest(&Vec::from_iter(members.map(|(&point, _)| point))) {
-            let [x, y] = free_place(middle, &names);
+        if let Some(wanted) = above_crowd(&Vec::from_iter(members.map(|(&point, _)| point))) {
+            let [x, y] = free_place(wanted, &names);
             names.push(Name { group, x, y });
         }
     }
