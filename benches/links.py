@@ -1,27 +1,45 @@
-"""The table in docs/links.md: each link scorer on three real graphs, over five seeds."""
+"""The tables in docs/links.md: each link scorer on three real graphs, over five seeds."""
 
 from statistics import mean
+from typing import Any
 
 from harness import djcane, header, parser, row, workspace
 
 GRAPHS = ["cora", "dblp", "pubmed"]
+DRAWS = ["matched", "uniform"]
 SEEDS = range(5)
-RANKS = [100, 500, 1000, 5000]
+
+
+def percent(values: list[float]) -> str:
+    return f"{100 * mean(values):.2f}"
+
+
+def measures(scores: Any) -> list[float]:
+    precisions = [at["precision"] for at in scores["precision_at"]]
+    return [scores["roc_auc"], scores["average_precision"], precisions[0], precisions[-1]]
 
 
 def main() -> None:
     data = parser(__doc__).parse_args().data
-    header(["Graph", "Scorer", "AUC", "AP", *(f"P@{k}" for k in RANKS), "P@held-out"])
+    results: dict[tuple[str, str], list[Any]] = {(a, b): [] for a in GRAPHS for b in DRAWS}
     for graph in GRAPHS:
         with workspace() as out:
-            runs = [djcane("links", data / graph, "--out", out, "--seed", seed) for seed in SEEDS]
-        for scores in zip(*(run.result["scorers"] for run in runs), strict=True):
-            precisions = [{at["k"]: at["precision"] for at in it["precision_at"]} for it in scores]
-            columns = [[it[name] for it in scores] for name in ("roc_auc", "average_precision")]
-            for k in [*RANKS, max(precisions[0])]:
-                columns.append([it[k] for it in precisions if k in it])
-            cells = (f"{100 * mean(values):.2f}" if values else "" for values in columns)
-            row(graph, f"`{scores[0]['scorer']}`", *cells)
+            for seed in SEEDS:
+                for draw in DRAWS:
+                    flags = ["--out", out, "--seed", seed, "--non-edges", draw]
+                    results[graph, draw].append(djcane("links", data / graph, *flags).result)
+
+    header(["Graph", "Non-edges", "Scorer", "AUC", "AP", "P@100", "P@held-out"])
+    for names, runs in results.items():
+        for scores in zip(*(run["scorers"] for run in runs), strict=True):
+            columns = zip(*map(measures, scores), strict=True)
+            row(*names, f"`{scores[0]['scorer']}`", *(percent(list(it)) for it in columns))
+
+    header(["Graph", "Recall at 1", "At 10", "At 50", "MRR"])
+    for graph in GRAPHS:
+        runs = [run["per_node"] for run in results[graph, DRAWS[0]]]
+        values = ([*(at["recall"] for at in run["recall_at"]), run["mrr"]] for run in runs)
+        row(graph, *(percent(list(it)) for it in zip(*values, strict=True)))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ use clap::Parser;
 use serde_json::json;
 
 use super::without_usage;
+use crate::commands::similar::VectorCache;
 use crate::commands::{Finished, Queries};
 use crate::engine::folder::RunFolder;
 use crate::error::{Error, Result};
@@ -28,7 +29,7 @@ pub fn manifest_path(run: &Path) -> Result<PathBuf> {
 }
 
 /// The results of a run, checked once. Rows are in the order of embeddings.parquet.
-pub struct OpenRun(Finished);
+pub struct OpenRun(Finished, VectorCache);
 
 impl OpenRun {
     /// Opens the run in the folder `path`.
@@ -41,7 +42,7 @@ impl OpenRun {
         let used = (&outcome.ids, outcome.embeddings.concatenated(), labels);
         run.resources.run(|_| run.verify(&used))?;
         drop(used);
-        Ok(Self(run))
+        Ok(Self(run, VectorCache::default()))
     }
 
     /// The sizes, the classes and how the files were read, as JSON.
@@ -99,10 +100,12 @@ impl OpenRun {
         let SearchFlags { search } = SearchFlags::try_parse_from(flags).map_err(without_usage)?;
         let mut rows = Vec::new();
         self.0.progress = progress;
-        self.0.similar(&Queries { nodes, ..Queries::default() }, search, |similar| {
+        let queries = Queries { nodes, ..Queries::default() };
+        let searched = self.0.similar_with(&mut self.1, &queries, search, |similar| {
             rows.extend(similar.nearest);
             Ok(())
         })?;
+        searched.warnings.iter().for_each(|warning| self.0.progress.note(warning));
         serde_json::to_string(&rows).map_err(Error::failed)
     }
 }

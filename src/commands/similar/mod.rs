@@ -21,6 +21,8 @@ use crate::similar::{By, Finder, Search, Space, count_words, search_words};
 /// The share of the true nearest nodes that an index should find. It is set from a sample, so it
 /// has a margin over the 0.95 that is promised.
 const RECALL: f64 = 0.965;
+/// The most bytes of vectors that stay in memory between searches.
+const MOST_CACHED: usize = 256 * MIB;
 
 /// A node near another: one row of the result.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -50,6 +52,25 @@ impl From<Answer> for Similar {
     }
 }
 
+/// The vectors of a small run, which a program keeps in memory from one search to the next.
+#[derive(Default)]
+pub(crate) struct VectorCache(Option<(By, Space)>);
+
+impl VectorCache {
+    /// Takes the vectors of `run` if they are others than it has, and fit in `room`.
+    fn update(&mut self, run: &Finished, by: By, room: usize) -> Result<Option<&Space>> {
+        if self.0.as_ref().is_none_or(|(kept, _)| *kept != by) {
+            self.0 = None;
+            let mut space = run.space(by)?;
+            if space.bytes() <= room {
+                space.load()?;
+                self.0 = Some((by, space));
+            }
+        }
+        Ok(self.0.as_ref().map(|(_, space)| space))
+    }
+}
+
 pub(super) fn check_k(k: usize) -> Result<()> {
     if k == 0 { Err(Error::invalid("`k` must be at least 1")) } else { Ok(()) }
 }
@@ -62,7 +83,30 @@ impl Finished {
         search: Search,
         mut found: impl FnMut(Similar) -> Result<()> + Send,
     ) -> Result<Searched> {
-        self.search(queries, search, Destination::Caller(&mut |answer| found(answer.into())))
+        self.search(queries, search, None, Destination::Caller(&mut |answer| found(answer.into())))
+    }
+
+    /// [`Self::similar`] for one of many calls. `cache` must serve this run alone.
+    pub(crate) fn similar_with(
+        &self,
+        cache: &mut VectorCache,
+        queries: &Queries,
+        search: Search,
+        mut found: impl FnMut(Similar) -> Result<()> + Send,
+    ) -> Result<Searched> {
+        self.search(
+            queries,
+            search,
+            Some(cache),
+            Destination::Caller(&mut |answer| found(answer.into())),
+        )
+    }
+
+    fn space(&self, by: By) -> Result<Space> {
+        let embeddings = &self.outcome.embeddings;
+        let matrices = by.matrices(embeddings)?;
+        self.verify(&matrices)?;
+        Space::open(&matrices, embeddings.nodes)
     }
 
     /// Writes the nearest nodes of `queries` as a table: `query`, `node` and `similarity`.
@@ -72,7 +116,7 @@ impl Finished {
         search: Search,
         output: &Path,
     ) -> Result<Searched> {
-        self.search(queries, search, Destination::File(output, "similarity"))
+        self.search(queries, search, None, Destination::File(output, "similarity"))
     }
 
     /// The run's content, and the count of each word of `text` that it knows.
@@ -93,6 +137,7 @@ impl Finished {
         &self,
         queries: &Queries,
         search: Search,
+        cache: Option<&mut VectorCache>,
         destination: Destination,
     ) -> Result<Searched> {
         self.require_vectors()?;
@@ -103,7 +148,9 @@ impl Finished {
                 (Some(text), false) => {
                     self.search_text(text, search, destination, budget.working())
                 }
-                (None, true) => self.search_nodes(queries, search, destination, budget.working()),
+                (None, true) => {
+                    self.search_nodes(queries, search, cache, destination, budget.working())
+                }
                 _ => Err(Error::invalid(
                     "one of node ids, `nodes-from`, `all` and `query` is required",
                 )),
@@ -139,15 +186,19 @@ impl Finished {
         &self,
         queries: &Queries,
         search: Search,
+        cache: Option<&mut VectorCache>,
         destination: Destination,
         working: usize,
     ) -> Result<Searched> {
         let started = Instant::now();
-        let embeddings = &self.outcome.embeddings;
-        let matrices = search.by.matrices(embeddings)?;
-        let linked = embeddings.graph.as_ref().filter(|_| search.unlinked);
-        self.verify(&(&matrices, linked))?;
-        let space = Space::open(&matrices, embeddings.nodes)?;
+        let linked = self.outcome.embeddings.graph.as_ref().filter(|_| search.unlinked);
+        self.verify(&linked)?;
+        let cached =
+            cache.map(|cache| cache.update(self, search.by, (working / 4).min(MOST_CACHED)));
+        let (space, working) = match cached.transpose()?.flatten() {
+            Some(space) => (space, working - space.bytes()),
+            None => (&self.space(search.by)?, working),
+        };
         let mut searched = Searched::default();
         let nodes = queries.find(&self.outcome, &mut searched, &self.progress)?;
 
@@ -159,7 +210,7 @@ impl Finished {
         require("the search", least, working)?;
         let (mut answers, taken) =
             destination.open(self, queries.nodes_from.as_slice(), nodes.len(), working - least)?;
-        let mut finder = Finder::new(&space, k, linked, working - held - taken, &self.progress)?;
+        let mut finder = Finder::new(space, k, linked, working - held - taken, &self.progress)?;
         if index_memory > 0 {
             self.progress.start("index", space.nodes as u64);
             searched.recall =
