@@ -123,7 +123,7 @@ def hnsw_rows(
     queries: NDArray[np.intp],
     recall_of: Callable[[NDArray[np.intp]], float],
 ) -> None:
-    """Widens HNSW's search until it has the recall. Its time is that of `queries`, scaled to all."""
+    """Widens HNSW's search until it has the recall. The time of `queries` is scaled to all."""
     faiss.omp_set_num_threads(THREADS)
     index = faiss.IndexHNSWFlat(vectors.shape[1], 32, faiss.METRIC_INNER_PRODUCT)
     started = time.perf_counter()
