@@ -159,6 +159,9 @@ impl Finished {
         self.require_vectors()?;
         check_k(*k)?;
         let is_of_manuscript = request.is_of_manuscript()?;
+        if self.outcome.is_packed {
+            return self.unpacked()?.recommend_into(request, destination);
+        }
         self.work(|budget| {
             let working = budget.working();
             let inputs = self.link_inputs()?;

@@ -91,6 +91,9 @@ impl Finished {
         if k.is_some_and(|k| k == 0 || k > most) {
             return Err(Error::invalid(format!("`k` must be from 1 to {most}")));
         }
+        if run.is_packed {
+            return self.unpacked()?.topics(k, output);
+        }
         self.work(|budget| {
             let labels = run.model.as_ref().map(Model::label_files);
             self.verify(&(

@@ -8,7 +8,6 @@ use super::best::{Best, Match};
 use crate::data::features::Features;
 use crate::data::strings::Strings;
 use crate::error::Result;
-use crate::import::words;
 use crate::math::sparse::SparseRows;
 use crate::progress::Progress;
 
@@ -21,12 +20,11 @@ const B: f32 = 0.75;
 pub fn count_words(text: &str, vocabulary: &Strings) -> Result<SparseRows> {
     let vocabulary = vocabulary.open()?;
     let mut counts = BTreeMap::new();
-    words::visit(text, &mut String::new(), |word| {
-        if let Some(column) = vocabulary.find(word)? {
+    for word in text.to_lowercase().split(|letter: char| !letter.is_alphanumeric()) {
+        if let Some(column) = vocabulary.find(&format!(" {word}"))? {
             *counts.entry(column as u32).or_insert(0.0) += 1.0;
         }
-        Ok(())
-    })?;
+    }
     let mut row = SparseRows::default();
     counts.into_iter().for_each(|(column, count)| row.push(column, count));
     row.end_row();

@@ -142,6 +142,9 @@ impl Finished {
     ) -> Result<Searched> {
         self.require_vectors()?;
         check_k(search.k)?;
+        if self.outcome.is_packed {
+            return self.unpacked()?.search(queries, search, cache, destination);
+        }
         self.work(|budget| {
             self.verify(&self.outcome.ids)?;
             match (&queries.query, queries.has_nodes()) {
