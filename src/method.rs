@@ -41,8 +41,9 @@ pub const WORKER_STAGES: &[WorkerStage] = &[
     WorkerStage::of::<Skipgram>(),
     WorkerStage::of::<content::Encode>(),
     WorkerStage::of::<crate::propagate::smooth::Smooth>(),
-    WorkerStage::of::<crate::propagate::votes::Vote>(),
-    WorkerStage::of::<classify::FitKernels>(),
+    WorkerStage::of::<crate::propagate::labels::CountLabels>(),
+    WorkerStage::of::<crate::propagate::predictions::PropagatePredictions>(),
+    WorkerStage::of::<classify::FitNetwork>(),
     WorkerStage::of::<classify::Predict>(),
 ];
 
@@ -196,15 +197,8 @@ impl<'a> Steps<'a> {
         driver.step("content");
         let features = table.features();
         let width = self.method.content_dimensions(features.profile.rows);
-        content::embed(
-            driver,
-            &features,
-            table.counts.keys.words,
-            kind,
-            Some(width),
-            self.method.seed,
-        )
-        .map(Some)
+        content::embed(driver, &features, table.counts.keys.words, kind, width, self.method.seed)
+            .map(Some)
     }
 
     /// The vectors of both kinds.

@@ -1,6 +1,5 @@
 //! The file of a fitted model.
 
-use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::Summary;
@@ -45,10 +44,5 @@ impl Fitted {
     pub fn output(files: &Files, footprint: Footprint, classes: usize) -> Result<(Self, Summary)> {
         let fitted = Self { file: files.get(MODEL), footprint, classes };
         Ok((fitted, files.value_or(SUMMARY, Summary::default())?))
-    }
-
-    /// The model's probabilities for `rows`.
-    pub fn apply(&self, rows: &Array2<f32>) -> Result<Array2<f32>> {
-        self.file.value::<Model>()?.par_predict(rows.view())
     }
 }

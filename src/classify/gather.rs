@@ -22,40 +22,72 @@ const LARGEST_STRIPE: usize = 1024 * MIB;
 /// Each stripe is a file that its readers hold open.
 const MOST_STRIPES: usize = 256;
 
+/// Gives the rows of ascending nodes, on any thread.
+pub type SelectRows<'a> = Box<dyn Fn(&[u32]) -> Result<Array2<f32>> + Sync + 'a>;
+
+/// A row for every node.
+pub trait RowSource: Serialize + Sync {
+    /// The number of columns.
+    fn width(&self) -> usize;
+
+    /// The time that reading a row takes, on one core.
+    fn row_seconds(&self) -> f64;
+
+    /// The memory that it takes while it is open.
+    fn reading_bytes(&self) -> usize {
+        0
+    }
+
+    /// Opens it.
+    fn open(&self) -> Result<SelectRows<'_>>;
+}
+
+impl RowSource for Parts {
+    fn width(&self) -> usize {
+        self.width()
+    }
+
+    fn row_seconds(&self) -> f64 {
+        self.row_seconds()
+    }
+
+    fn open(&self) -> Result<SelectRows<'_>> {
+        let reader = self.open()?;
+        Ok(Box::new(move |nodes| reader.select(nodes)))
+    }
+}
+
 /// The stage. Each task fills one stripe in memory, reading its nodes in ascending order.
 #[derive(Serialize)]
-pub struct Gather {
+pub struct Gather<R> {
     /// A row for every node.
-    pub parts: Parts,
+    pub source: R,
     /// The nodes to copy.
     pub labels: Labels,
-    /// The seed of their [random order](shuffled); without one they ascend.
-    pub shuffle: Option<u64>,
+    /// The seed of their [random order](shuffled).
+    pub seed: u64,
 }
 
 fn name(stripe: usize) -> String {
     format!("rows-{stripe}")
 }
 
-impl Gather {
+impl<R: RowSource> Gather<R> {
     fn row_bytes(&self) -> usize {
-        4 * self.parts.width() + 8
+        4 * self.source.width() + 8
     }
 
     /// The nodes of a stripe, ascending, each with its row there.
     fn members(&self, stripes: usize, index: usize) -> Result<Vec<(u32, u32)>> {
         let (nodes, rows) = (self.labels.load()?.nodes, part(self.labels.count, stripes, index));
-        let positions: Vec<usize> = match self.shuffle {
-            Some(seed) => shuffled(nodes.len(), seed).take(rows.end).skip(rows.start).collect(),
-            None => rows.collect(),
-        };
-        let mut members: Vec<_> = positions.into_iter().map(|at| nodes[at]).zip(0..).collect();
+        let positions = shuffled(nodes.len(), self.seed).take(rows.end).skip(rows.start);
+        let mut members: Vec<_> = positions.map(|at| nodes[at]).zip(0..).collect();
         members.sort_unstable();
         Ok(members)
     }
 }
 
-impl Stage for Gather {
+impl<R: RowSource> Stage for Gather<R> {
     /// The number of stripes.
     type Plan = usize;
     type Output = Matrix;
@@ -63,7 +95,7 @@ impl Stage for Gather {
     const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
-        let (count, fixed) = (self.labels.count, self.labels.bytes());
+        let (count, fixed) = (self.labels.count, self.labels.bytes() + self.source.reading_bytes());
         let fewest = count.div_ceil(MOST_STRIPES);
         require("the training labels", fixed + fewest * self.row_bytes(), limits.memory)?;
         let rows =
@@ -73,11 +105,13 @@ impl Stage for Gather {
 
     fn cost(&self, &stripes: &usize) -> Cost {
         let count = self.labels.count;
-        let memory = self.labels.bytes() + count.div_ceil(stripes) * self.row_bytes();
+        let memory = self.labels.bytes()
+            + self.source.reading_bytes()
+            + count.div_ceil(stripes) * self.row_bytes();
         Cost {
             memory,
             elastic: self.labels.bytes(),
-            seconds: count as f64 * (3e-6 + self.parts.row_seconds()),
+            seconds: count as f64 * (3e-6 + self.source.row_seconds()),
             ..Cost::default()
         }
     }
@@ -85,29 +119,34 @@ impl Stage for Gather {
     fn tasks(&self, &stripes: &usize) -> Vec<Task> {
         let task = |index| {
             let rows = part(self.labels.count, stripes, index).len();
-            Task::new(rows).writes(name(index), Retention::Kept, 4 * rows * self.parts.width())
+            Task::new(rows).writes(name(index), Retention::Kept, 4 * rows * self.source.width())
         };
         (0..stripes).map(task).collect()
     }
 
     fn run(&self, &stripes: &usize, index: usize, ctx: &TaskContext) -> Result<()> {
-        let (members, reader) = (self.members(stripes, index)?, self.parts.open()?);
-        let mut stripe = Array2::zeros((members.len(), reader.width()));
+        let (members, reader) = (self.members(stripes, index)?, self.source.open()?);
+        let mut stripe = Array2::zeros((members.len(), self.source.width()));
         let read = |tile: Range<usize>| {
             let nodes: Vec<u32> = members[tile.clone()].iter().map(|member| member.0).collect();
-            Ok((tile, reader.select(&nodes)?))
+            Ok((tile, reader(&nodes)?))
         };
-        map_in_order(0..members.len(), rows_per_tile(reader.width()), read, |(tile, rows)| {
-            for (member, row) in members[tile].iter().zip(rows.outer_iter()) {
-                stripe.row_mut(member.1 as usize).assign(&row);
-            }
-            ctx.progress.advance(rows.nrows() as u64)
-        })?;
+        map_in_order(
+            0..members.len(),
+            rows_per_tile(self.source.width()),
+            read,
+            |(tile, rows)| {
+                for (member, row) in members[tile].iter().zip(rows.outer_iter()) {
+                    stripe.row_mut(member.1 as usize).assign(&row);
+                }
+                ctx.progress.advance(rows.nrows() as u64)
+            },
+        )?;
         ctx.save_values(&name(index), flat(&stripe))
     }
 
     fn output(&self, &stripes: &usize, files: &Files) -> Result<Matrix> {
         let stripe = |index| (files.get(&name(index)), part(self.labels.count, stripes, index));
-        Ok(Matrix::of_stripes(self.parts.width(), (0..stripes).map(stripe)))
+        Ok(Matrix::of_stripes(self.source.width(), (0..stripes).map(stripe)))
     }
 }

@@ -9,17 +9,16 @@ mod targets;
 mod tests;
 mod train;
 
-use std::ops::Range;
-
-use ndarray::Array2;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use self::auto::Ensemble;
-pub use self::auto::FitKernels;
+pub use self::auto::FitNetwork;
+use self::fitted::Fitted;
+use self::gather::Gather;
 pub use self::predict::Predict;
 use self::predict::Predictor;
-use self::{gather::Gather, train::Train};
+use self::train::Train;
 use crate::budget::MIB;
 use crate::content::Embedded;
 use crate::data::csr::Graph;
@@ -27,28 +26,14 @@ use crate::data::labels::Labels;
 use crate::data::matrix::Matrix;
 use crate::data::parts::{Part, Parts};
 use crate::data::predictions::{Predictions, kept_classes};
-use crate::engine::stage::{Driver, TaskContext};
+use crate::engine::stage::Driver;
 use crate::error::{Error, Result};
-use crate::math::dense::flat;
-use crate::math::sparse::SparseRows;
-use crate::parallel::map_in_order;
-pub use crate::propagate::arrivals::{Neighbour, neighbour_means};
+use crate::storage::file::FileRef;
 
 /// How much of the working `memory` a stage may choose to fill. These stages come late in a run,
 /// when more of the program's own code is resident than the budget sets aside for it.
 fn fillable(memory: usize) -> usize {
     memory - (memory / 6).min(6 * MIB)
-}
-
-/// Writes one of a task's files: the `rows` that `make` gives, a `tile` at a time on all threads.
-fn write_rows(
-    ctx: &TaskContext,
-    name: &str,
-    rows: Range<usize>,
-    tile: usize,
-    make: impl Fn(Range<usize>) -> Result<Array2<f32>> + Sync,
-) -> Result<()> {
-    ctx.write(name, |file| map_in_order(rows, tile, make, |rows| file.put(flat(&rows))))
 }
 
 /// How nodes are classified.
@@ -96,7 +81,7 @@ pub struct Summary {
     pub threshold: Option<f32>,
     /// The training loss over time.
     pub losses: Vec<f32>,
-    /// For `auto`: the out-of-fold micro-F1 of each source of evidence alone.
+    /// For `auto`: the out-of-fold micro-F1 of each base model alone.
     pub sources: Vec<(String, f32)>,
 }
 
@@ -110,7 +95,14 @@ pub struct Classified {
     /// What the classifier says of itself.
     pub summary: Summary,
     /// The model that gave the probabilities.
-    model: Option<Predictor>,
+    model: Option<Model>,
+}
+
+/// What [`fit`] made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Model {
+    Single(Fitted),
+    Ensemble(Box<Ensemble>),
 }
 
 impl Classified {
@@ -123,29 +115,6 @@ impl Classified {
     pub fn has_model(&self) -> bool {
         self.model.is_some()
     }
-
-    fn model(&self) -> Result<&Predictor> {
-        self.model.as_ref().ok_or_else(|| Error::failed("the classifier must be fitted again"))
-    }
-
-    /// The memory that [`extend`] takes for so many arrivals, besides their links and `train`.
-    pub fn extending_bytes(&self, arrivals: usize) -> usize {
-        let Some(demand) = self.model.as_ref().map(Predictor::demand) else { return 0 };
-        demand.memory + 4 * 3 * demand.width * arrivals
-    }
-}
-
-/// Nodes that came after a run.
-#[derive(Clone, Debug, Default)]
-pub struct Arrivals {
-    /// Their features, unweighted, in the run's columns; a row for each, which may be empty.
-    pub features: SparseRows,
-    /// Their content vectors; no columns if the run has none.
-    pub content: Array2<f32>,
-    /// Their structure vectors; no columns if the run has none.
-    pub structure: Array2<f32>,
-    /// Their neighbours, with the links' weights. A link between arrivals is listed at both ends.
-    pub links: Vec<Vec<(Neighbour, f32)>>,
 }
 
 /// Fits `classifier` to the `train` labels, and predicts every node.
@@ -160,23 +129,22 @@ pub fn fit(
     if train.count == 0 || parts.width() == 0 {
         return Err(Error::invalid("a classifier needs training labels, and edges or content"));
     }
-    let (model, summary) = if classifier == Classifier::Auto {
-        let (ensemble, summary) = Ensemble::fit(driver, embeddings, train, seed)?;
-        (Predictor::Ensemble(Box::new(ensemble)), summary)
+    let (model, predictor, summary) = if classifier == Classifier::Auto {
+        let (ensemble, inputs, summary) = Ensemble::fit(driver, embeddings, train, seed)?;
+        let predictor = Predictor::Stacked(Box::new((inputs, ensemble.last.clone())));
+        (Model::Ensemble(Box::new(ensemble)), predictor, summary)
     } else {
-        let gather = Gather { parts: parts.clone(), labels: train.clone(), shuffle: Some(seed) };
+        let gather = Gather { source: parts.clone(), labels: train.clone(), seed };
         let rows = driver.stage("gather training rows", gather)?;
         let split = if parts.0.len() > 1 { parts.0[0].width } else { 0 };
         let stage = Train { rows, labels: train.clone(), split, classifier, seed };
         let (fitted, summary) = driver.stage("train classifier", stage)?;
-        (Predictor::Single(parts, fitted), summary)
+        let kept = kept_classes(train.classes, train.multi_label);
+        (Model::Single(fitted.clone()), Predictor::Single(parts, fitted, kept), summary)
     };
-    let kept = kept_classes(train.classes, train.multi_label);
-    let ranked = driver
-        .stage("classify", Predict { nodes: embeddings.nodes, model: model.clone(), kept })?;
-    let predictions = Predictions::ranked(ranked, summary.threshold);
+    let ranked = driver.stage("classify", Predict { nodes: embeddings.nodes, model: predictor })?;
     Ok(Classified {
-        predictions,
+        predictions: Predictions::ranked(ranked, summary.threshold),
         is_out_of_fold: classifier == Classifier::Auto,
         summary,
         model: Some(model),
@@ -184,36 +152,28 @@ pub fn fit(
 }
 
 /// Applies a fitted classifier to other nodes, with nothing retrained. `train` has the classes that
-/// it was fitted to, on the nodes of `embeddings`.
+/// it was fitted to, on the nodes of `embeddings`. If those are numbered otherwise than the run's,
+/// `run_nodes` holds the run's number of each, as a `u32`.
 pub fn apply(
     driver: &mut impl Driver,
     fitted: &Classified,
     embeddings: &Embeddings,
     train: &Labels,
+    run_nodes: Option<&FileRef>,
 ) -> Result<Classified> {
-    let Predictor::Single(_, model) = fitted.model()? else {
-        return fit(driver, embeddings, train, Classifier::Auto, 0);
-    };
-    let model = Predictor::Single(embeddings.concatenated(), model.clone());
-    let stage = Predict { nodes: embeddings.nodes, model, kept: fitted.predictions.kept() };
-    let predictions =
-        Predictions::ranked(driver.stage("classify", stage)?, fitted.summary.threshold);
-    Ok(Classified { predictions, ..fitted.clone() })
-}
-
-/// The probabilities of `arrivals`, by the models that [`fit`] made from `embeddings` and `train`.
-pub fn extend(
-    classified: &Classified,
-    embeddings: &Embeddings,
-    train: &Labels,
-    arrivals: &Arrivals,
-) -> Result<Array2<f32>> {
-    match classified.model()? {
-        Predictor::Ensemble(ensemble) => ensemble.extend(train, arrivals),
-        Predictor::Single(_, fitted) => {
-            let vectors = [arrivals.structure.view(), arrivals.content.view()];
-            let present = vectors.into_iter().filter(|vectors| vectors.ncols() > 0);
-            fitted.apply(&embeddings.concatenated().join(arrivals.links.len(), present))
+    let model = match &fitted.model {
+        Some(Model::Single(model)) => {
+            Predictor::Single(embeddings.concatenated(), model.clone(), fitted.predictions.kept())
         }
-    }
+        Some(Model::Ensemble(ensemble)) => Predictor::Stacked(Box::new((
+            ensemble.inputs(driver, embeddings, train, run_nodes)?,
+            ensemble.last.clone(),
+        ))),
+        None => return Err(Error::failed("the classifier must be fitted again")),
+    };
+    let ranked = driver.stage("classify", Predict { nodes: embeddings.nodes, model })?;
+    Ok(Classified {
+        predictions: Predictions::ranked(ranked, fitted.summary.threshold),
+        ..fitted.clone()
+    })
 }

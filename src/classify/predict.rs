@@ -2,12 +2,11 @@
 
 use std::ops::Range;
 
-use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::auto::Ensemble;
+use super::auto::{Inputs, Level};
 use super::fitted::Fitted;
-use super::write_rows;
+use super::gather::SelectRows;
 use crate::budget::require;
 use crate::data::matrix::Matrix;
 use crate::data::parts::Parts;
@@ -17,58 +16,71 @@ use crate::error::Result;
 use crate::learn::learner::FLOPS;
 use crate::learn::model::Model;
 use crate::learn::tiles::rows_per_tile;
-use crate::parallel::part_of_tiles;
+use crate::math::dense::flat;
+use crate::parallel::{map_in_order, part_of_tiles};
 
-/// What turns a node into probabilities.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// What turns a node into predictions.
+#[derive(Serialize, Deserialize)]
 pub(super) enum Predictor {
-    /// One model of these parts.
-    Single(Parts, Fitted),
-    Ensemble(Box<Ensemble>),
+    /// One model of these parts, of which so many classes are kept.
+    Single(Parts, Fitted, usize),
+    /// The last level of an ensemble.
+    Stacked(Box<(Inputs, Level)>),
+    /// An earlier level, whose folds are kept apart.
+    ByFold(Box<(Inputs, Level)>),
 }
 
 /// What a [`Predictor`] takes.
 pub(super) struct Demand {
-    pub classes: usize,
     /// The most values of a row in one array.
     pub width: usize,
     pub memory: usize,
     pub row_seconds: f64,
 }
 
-/// Gives the probabilities of ascending nodes, on any thread.
-pub(super) type Probabilities<'a> = Box<dyn Fn(&[u32]) -> Result<Array2<f32>> + Sync + 'a>;
-
 impl Predictor {
-    pub fn demand(&self) -> Demand {
+    fn demand(&self) -> Demand {
         match self {
-            Self::Ensemble(ensemble) => ensemble.demand(),
-            Self::Single(parts, Fitted { footprint, classes, .. }) => Demand {
-                classes: *classes,
+            Self::Single(parts, Fitted { footprint, classes, .. }, _) => Demand {
                 width: parts.width().max(*classes),
                 memory: footprint.bytes,
-                row_seconds: parts.row_seconds() + footprint.flops as f64 / FLOPS,
+                row_seconds: parts.row_seconds()
+                    + footprint.flops as f64 / FLOPS
+                    + 2e-8 * *classes as f64,
             },
+            Self::Stacked(model) => model.1.demand(&model.0, false),
+            Self::ByFold(model) => model.1.demand(&model.0, true),
         }
     }
 
-    fn open(&self) -> Result<Probabilities<'_>> {
+    fn columns(&self) -> usize {
         match self {
-            Self::Ensemble(ensemble) => ensemble.open(),
-            Self::Single(parts, fitted) => {
-                let (model, reader) = (fitted.file.value::<Model>()?, parts.open()?);
-                Ok(Box::new(move |nodes| Ok(model.predict(reader.select(nodes)?.view()))))
+            Self::Single(.., kept) => 2 * kept,
+            Self::Stacked(model) => Level::columns(&model.0, false),
+            Self::ByFold(model) => Level::columns(&model.0, true),
+        }
+    }
+
+    fn open(&self) -> Result<SelectRows<'_>> {
+        match self {
+            Self::Single(parts, fitted, kept) => {
+                let model: Model = fitted.file.value()?;
+                let reader = parts.open()?;
+                Ok(Box::new(move |nodes| {
+                    Ok(rank(model.predict(reader.select(nodes)?.view()).view(), *kept))
+                }))
             }
+            Self::Stacked(model) => model.1.open(&model.0),
+            Self::ByFold(model) => model.1.open_by_fold(&model.0),
         }
     }
 }
 
-/// The stage that writes a model's probabilities for every node, in independent stripes.
+/// The stage that writes a model's predictions for every node, in independent stripes.
 #[derive(Serialize, Deserialize)]
 pub struct Predict {
     pub(super) nodes: usize,
     pub(super) model: Predictor,
-    pub(super) kept: usize,
 }
 
 fn name(stripe: usize) -> String {
@@ -90,7 +102,7 @@ impl Stage for Predict {
     type Plan = usize;
     type Output = Matrix;
     const NAME: &'static str = "predict";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const DISTRIBUTED: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
@@ -100,33 +112,34 @@ impl Stage for Predict {
     }
 
     fn cost(&self, _: &usize) -> Cost {
-        let Demand { classes, memory, row_seconds, .. } = self.model.demand();
-        let seconds = self.nodes as f64 * (row_seconds + 2e-8 * classes as f64);
+        let Demand { memory, row_seconds, .. } = self.model.demand();
+        let seconds = self.nodes as f64 * row_seconds;
         Cost { memory, seconds, ..Cost::default() }
     }
 
     fn tasks(&self, &stripes: &usize) -> Vec<Task> {
         let task = |index| {
             let rows = self.stripe(stripes, index).len();
-            Task::new(rows).writes(name(index), Retention::Kept, 8 * rows * self.kept)
+            Task::new(rows).writes(name(index), Retention::Kept, 4 * rows * self.model.columns())
         };
         (0..stripes).map(task).collect()
     }
 
     fn run(&self, &stripes: &usize, index: usize, ctx: &TaskContext) -> Result<()> {
-        let probabilities = self.model.open()?;
+        let predictions = self.model.open()?;
         let predict = |tile: Range<usize>| {
             ctx.progress.advance(tile.len() as u64)?;
-            Ok(rank(
-                probabilities(&Vec::from_iter(tile.start as u32..tile.end as u32))?.view(),
-                self.kept,
-            ))
+            predictions(&Vec::from_iter(tile.start as u32..tile.end as u32))
         };
-        write_rows(ctx, &name(index), self.stripe(stripes, index), self.tile(), predict)
+        ctx.write(&name(index), |file| {
+            map_in_order(self.stripe(stripes, index), self.tile(), predict, |rows| {
+                file.put(flat(&rows))
+            })
+        })
     }
 
     fn output(&self, &stripes: &usize, files: &Files) -> Result<Matrix> {
         let stripe = |index| (files.get(&name(index)), self.stripe(stripes, index));
-        Ok(Matrix::of_stripes(2 * self.kept, (0..stripes).map(stripe)))
+        Ok(Matrix::of_stripes(self.model.columns(), (0..stripes).map(stripe)))
     }
 }

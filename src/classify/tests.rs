@@ -1,11 +1,11 @@
 //! Every classifier, from stored vectors to probabilities.
 
-use ndarray::s;
+use ndarray::Array2;
 
 use super::*;
 use crate::engine::testing::TestDriver;
 use crate::learn::metrics::{Reliability, Tally, decide};
-use crate::learn::testing::{assert_close, blobs, on_threads};
+use crate::learn::testing::{blobs, on_threads};
 use crate::math::dense::row;
 
 const CLASSIFIERS: [Classifier; 4] =
@@ -46,6 +46,13 @@ impl Case {
                 .for_each(|it| rows[[node, it.class as usize]] = it.probability);
         }
         (classified, rows)
+    }
+
+    pub fn assert_applies_again(&mut self, classifier: Classifier) {
+        let (fitted, _) = self.fit(classifier);
+        let again = apply(&mut self.driver, &fitted, &self.embeddings, &self.train, None).unwrap();
+        let digest = |it: &Classified| it.predictions.matrix.blocks[0].file.digest.clone();
+        assert_eq!(digest(&again), digest(&fitted));
     }
 
     pub fn assert_reproducible(&mut self, classifier: Classifier) {
@@ -117,14 +124,9 @@ fn a_small_budget_brings_landmarks_and_a_tiny_one_a_refusal() {
 }
 
 #[test]
-fn an_arrival_like_an_old_node_gets_its_probabilities() {
+fn a_fitted_classifier_gives_its_own_nodes_the_same_predictions_again() {
     let mut case = Case::new(300, |node| vec![node % 3]);
-    let vectors = case.embeddings.structure.as_ref().unwrap().open().unwrap();
-    let arrivals =
-        Arrivals { structure: vectors.rows(1..2).unwrap(), links: vec![vec![]], ..<_>::default() };
     for classifier in CLASSIFIERS {
-        let (classified, probabilities) = case.fit(classifier);
-        let found = extend(&classified, &case.embeddings, &case.train, &arrivals).unwrap();
-        assert_close(&found, &probabilities.slice(s![1..2, ..]).to_owned(), 1e-4);
+        case.assert_applies_again(classifier);
     }
 }

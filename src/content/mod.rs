@@ -109,6 +109,11 @@ impl Embedded {
         Ok(Self { vectors: driver.stage("encode content", stage)?, ..other })
     }
 
+    /// Whether some of its columns are words or counts.
+    pub fn has_counts(&self) -> bool {
+        self.weighting.iter().any(|scaled| !scaled.channel.scheme.is_signed())
+    }
+
     /// The cells of an average weighted row that is not empty.
     pub fn row_cells(&self) -> usize {
         self.weighted().row_cells().ceil() as usize
@@ -131,15 +136,6 @@ impl Embedded {
     }
 }
 
-/// Every later stage streams the vectors several times, so huge graphs get narrower ones.
-fn default_width(rows: usize) -> usize {
-    match rows {
-        ..500_000 => 256,
-        500_000..2_000_000 => 128,
-        _ => 64,
-    }
-}
-
 /// Makes a vector of `width` columns for each row of `features`, whose first columns are so many
 /// `words`. PCA gives no more columns than it is given.
 pub fn embed(
@@ -147,11 +143,10 @@ pub fn embed(
     features: &Features,
     words: usize,
     method: Method,
-    width: Option<usize>,
+    width: usize,
     seed: u64,
 ) -> Result<Embedded> {
     let profile = features.profile;
-    let width = width.unwrap_or(default_width(profile.rows));
     if width == 0 {
         return Err(Error::invalid("content vectors need at least one column"));
     }

@@ -64,7 +64,7 @@ fn run(
     width: usize,
 ) -> (Embedded, Array2<f32>) {
     let features = driver.features(rows, columns);
-    let embedded = embed(driver, &features, 0, method, Some(width), 1).unwrap();
+    let embedded = embed(driver, &features, 0, method, width, 1).unwrap();
     let vectors = embedded.vectors.open().unwrap().rows(0..rows.rows()).unwrap();
     (embedded, vectors)
 }
@@ -178,7 +178,7 @@ fn dense_columns_beside_words_or_counts_leave_their_weighting_alone() {
     for (rows, columns, words) in [(&signed, 1502, 1500), (&signed, 1502, 0), (&year, 1501, 0)] {
         let mut driver = TestDriver::new(24 * MIB);
         let features = driver.features(rows, columns);
-        let embedded = embed(&mut driver, &features, words, Method::Pca, Some(16), 1).unwrap();
+        let embedded = embed(&mut driver, &features, words, Method::Pca, 16, 1).unwrap();
         let method = &embedded.summary.method;
         assert!(
             method.starts_with("TF-IDF of ") && method.contains("of dense features"),
@@ -250,9 +250,9 @@ fn a_forecast_reads_no_file() {
     (profile.columns, profile.batch_rows, profile.largest_batch) = (1_000_000, 256, 6000);
     let forecast = |memory| Forecast(Limits { memory, task_seconds: 45.0, spread: 1 });
     for method in [Method::Pca, Method::Autoencoder] {
-        let embedded = embed(&mut forecast(24 * MIB), &features, 0, method, None, 1).unwrap();
+        let embedded = embed(&mut forecast(24 * MIB), &features, 0, method, 64, 1).unwrap();
         assert_eq!(embedded.vectors.width, 64);
-        let refused = embed(&mut forecast(4 * MIB), &features, 0, method, None, 1);
+        let refused = embed(&mut forecast(4 * MIB), &features, 0, method, 64, 1);
         assert!(matches!(refused, Err(Error::Memory { .. })));
     }
 }

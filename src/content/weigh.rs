@@ -261,6 +261,10 @@ impl Stage for Weigh {
         Ok(fits)
     }
 
+    fn is_weaker(&self, columns: &usize, roomier: &usize) -> bool {
+        columns < roomier
+    }
+
     fn cost(&self, &columns: &usize) -> Cost {
         let (input, given) = (self.weighted(columns), self.features.profile.columns);
         let rows = self.sample(&input).map_or(0, |sample| sample.rows);

@@ -107,3 +107,27 @@ impl Labels {
         8 * self.count + 64 * (self.sets + self.classes)
     }
 }
+
+/// The number of folds.
+pub const FOLDS: usize = 5;
+
+/// Labels, each in one fold. A fold's models learn from the labels of all the others.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FoldedLabels {
+    /// The labels.
+    pub labels: Labels,
+    /// `u8`: the fold of each.
+    pub folds: FileRef,
+}
+
+impl FoldedLabels {
+    /// Reads the labels and their folds.
+    pub fn load(&self) -> Result<(Labelled, Vec<u8>)> {
+        Ok((self.labels.load()?, self.folds.values()?))
+    }
+
+    /// The memory that they take once read.
+    pub fn bytes(&self) -> usize {
+        self.labels.bytes() + self.labels.count
+    }
+}

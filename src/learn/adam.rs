@@ -36,6 +36,15 @@ impl Adam {
         self.rate = rate * warmth(SQUARE_DECAY).sqrt() / warmth(MEAN_DECAY);
     }
 
+    /// Begins a step of a schedule whose rate rises to `peak` over the first tenth of `steps`, and
+    /// then falls to zero. Returns that rate.
+    pub fn begin_scheduled_step(&mut self, peak: f32, steps: usize) -> f32 {
+        let done = self.steps as f32 / steps as f32;
+        let rate = peak * (10.0 * (done + 1.0 / steps as f32)).min((1.0 - done) / 0.9).min(1.0);
+        self.begin_step(rate);
+        rate
+    }
+
     /// Moves `weights`, which are the parameters from `first` on, against `gradient`, and zeroes
     /// the gradient.
     pub fn apply(&mut self, first: usize, weights: &mut [f32], gradient: &mut [f32]) {

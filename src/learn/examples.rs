@@ -7,7 +7,7 @@ use ndarray::{Array2, CowArray, Ix2, s};
 use super::link::Link;
 use crate::data::matrix::MatrixReader;
 use crate::error::Result;
-use crate::math::dense::View;
+use crate::math::dense::{View, rows_mut};
 use crate::math::random::Permutation;
 
 /// Rows that can be read a few at a time, from any thread.
@@ -99,6 +99,22 @@ impl Targets {
     pub fn pick(&self, rows: impl IntoIterator<Item = usize>) -> Self {
         let set_of = rows.into_iter().map(|row| self.set_of[row]).collect();
         Self { set_of, sets: self.sets.clone(), ..*self }
+    }
+
+    /// The total log loss of the `scores` of `rows`, which it replaces by its derivatives.
+    pub fn loss(&self, scores: &mut Array2<f32>, rows: impl IntoIterator<Item = usize>) -> f64 {
+        let scored = rows_mut(scores.view_mut()).zip(rows);
+        scored.map(|(scores, row)| f64::from(self.link.loss(scores, self.of(row)))).sum()
+    }
+
+    /// The same rows, with each class replaced by its remainder among so many `outputs`.
+    pub fn wrapped(mut self, outputs: usize) -> Self {
+        for set in &mut self.sets {
+            set.iter_mut().for_each(|class| *class %= outputs as u32);
+            set.sort_unstable();
+            set.dedup();
+        }
+        Self { classes: outputs, ..self }
     }
 
     /// How many of `rows` have each class, and how many rows there are.

@@ -74,6 +74,13 @@ impl Tally {
     }
 }
 
+/// Wilson's 95% interval for a `share` of so many `trials`.
+pub fn wilson_interval(share: f64, trials: usize) -> [f64; 2] {
+    let spread = 1.959_964_f64.powi(2) / trials.max(1) as f64;
+    let reach = (spread * (share * (1.0 - share) + spread / 4.0)).sqrt();
+    [-reach, reach].map(|side| (share + spread / 2.0 + side) / (1.0 + spread))
+}
+
 const BINS: usize = 15;
 
 /// How well confidence matches accuracy.
@@ -124,6 +131,13 @@ mod tests {
         assert_near(tally.accuracy(), 0.428_571_4);
         assert_near(tally.macro_f1(), 0.3);
         assert_eq!(tally.class(0), (2.0 / 3.0, 1.0, 0.8, 2));
+    }
+
+    #[test]
+    fn the_interval_matches_scipy() {
+        let [low, high] = wilson_interval(0.64, 50);
+        assert_near(low, 0.501_410);
+        assert_near(high, 0.758_613);
     }
 
     #[test]

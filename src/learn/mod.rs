@@ -3,8 +3,8 @@
 pub mod adam;
 pub mod binary;
 pub mod calibration;
+pub mod dropout;
 pub mod examples;
-pub mod folds;
 pub mod kernel;
 mod lanes;
 mod lbfgs;
@@ -14,7 +14,7 @@ pub mod logistic;
 pub mod metrics;
 pub mod mlp;
 pub mod model;
-mod network;
+pub mod network;
 pub mod ridge;
 pub mod sparse;
 pub mod stacker;

@@ -1,13 +1,11 @@
 //! A fitted model of any kind.
 
-use ndarray::{Array2, s};
+use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
 use super::calibration::Calibration;
 use super::kernel::KernelModel;
 use super::network::Network;
-use super::tiles::{par_rows, rows_per_tile};
-use crate::error::Result;
 use crate::math::dense::View;
 
 /// What gives each class a score.
@@ -37,12 +35,5 @@ impl Model {
         };
         self.calibration.apply(scores.view_mut());
         scores
-    }
-
-    /// [`Self::predict`] on all threads.
-    pub fn par_predict(&self, rows: View) -> Result<Array2<f32>> {
-        let predict = |range| self.predict(rows.slice(s![range, ..]));
-        let classes = predict(0..0).ncols();
-        par_rows(0..rows.nrows(), classes, rows_per_tile(rows.ncols()), |range| Ok(predict(range)))
     }
 }

@@ -34,6 +34,28 @@ fn layers(widths: &[usize]) -> Vec<Layer> {
     widths.windows(2).map(layer).collect()
 }
 
+/// Sets a random share of each layer's inputs to zero, and scales the rest up to match.
+pub struct Dropout {
+    /// The share of the first layer's inputs.
+    pub input: f32,
+    /// The share of the later layers' inputs.
+    pub hidden: f32,
+    /// Draws them.
+    pub random: Random,
+}
+
+impl Dropout {
+    fn apply(&mut self, share: f32, values: &mut [f32]) {
+        let words = Vec::from_iter((0..values.len().div_ceil(8)).map(|_| self.random.bits()));
+        let draws: &[u8] = bytemuck::cast_slice(&words);
+        let least = (share * 256.0) as u8;
+        let scale = (1.0 - share).recip();
+        vectorised!(_ => for (value, &draw) in values.iter_mut().zip(draws) {
+            *value *= if draw < least { 0.0 } else { scale };
+        })
+    }
+}
+
 /// A stack of dense layers. With one layer it is a linear model.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Network {
@@ -69,6 +91,12 @@ impl Network {
         }
     }
 
+    /// Makes its scores constant again, so that training starts from them.
+    pub fn clear_last_layer(&mut self) {
+        let last = layers(&self.widths).pop().expect("a network has a layer");
+        self.parameters[last.weights].fill(0.0);
+    }
+
     fn weights(&self, layer: &Layer) -> View<'_> {
         shaped(&self.parameters[layer.weights.clone()], layer.inputs)
     }
@@ -93,13 +121,16 @@ impl Network {
     }
 
     /// The outputs of every layer.
-    fn forward(&self, rows: View) -> Vec<Array2<f32>> {
+    fn forward(&self, rows: View, mut dropout: Option<&mut Dropout>) -> Vec<Array2<f32>> {
         let mut outputs: Vec<Array2<f32>> = Vec::new();
         for layer in layers(&self.widths) {
             let input = outputs.last().map_or(rows.reborrow(), |rows| rows.view());
             let mut output = self.sums(&layer, input);
             if layer.biases.end < self.parameters.len() {
                 flat_mut(&mut output).iter_mut().for_each(|value| *value = value.max(0.0));
+                if let Some(dropout) = &mut dropout {
+                    dropout.apply(dropout.hidden, flat_mut(&mut output));
+                }
             }
             outputs.push(output);
         }
@@ -108,7 +139,7 @@ impl Network {
 
     /// The scores of `rows`, on this thread.
     pub fn scores(&self, rows: View) -> Array2<f32> {
-        self.forward(rows).pop().expect("a network has a layer")
+        self.forward(rows, None).pop().expect("a network has a layer")
     }
 
     /// Calibrates it on the examples in `range`.
@@ -130,11 +161,40 @@ impl Network {
         indices: impl IntoIterator<Item = usize>,
         gradient: &mut [f32],
     ) -> f64 {
-        let mut outputs = self.forward(rows);
+        self.backpropagate(rows, None, |scores| targets.loss(scores, indices), gradient)
+    }
+
+    /// [`Self::add_gradient`] with some inputs and hidden units dropped.
+    pub fn add_gradient_with_dropout(
+        &self,
+        mut rows: Array2<f32>,
+        targets: &Targets,
+        indices: impl IntoIterator<Item = usize>,
+        dropout: &mut Dropout,
+        gradient: &mut [f32],
+    ) -> f64 {
+        dropout.apply(dropout.input, flat_mut(&mut rows));
+        self.backpropagate(
+            rows.view(),
+            Some(dropout),
+            |scores| targets.loss(scores, indices),
+            gradient,
+        )
+    }
+
+    /// Returns the `loss` of `rows`, which replaces their scores by its derivatives, and adds its
+    /// gradient to `gradient`.
+    pub fn backpropagate(
+        &self,
+        rows: View,
+        dropout: Option<&mut Dropout>,
+        loss: impl FnOnce(&mut Array2<f32>) -> f64,
+        gradient: &mut [f32],
+    ) -> f64 {
+        let scale = dropout.as_ref().map_or(1.0, |dropout| (1.0 - dropout.hidden).recip());
+        let mut outputs = self.forward(rows, dropout);
         let mut errors = outputs.pop().expect("a network has a layer");
-        let scored = rows_mut(errors.view_mut()).zip(indices);
-        let loss =
-            scored.map(|(scores, at)| f64::from(targets.link.loss(scores, targets.of(at)))).sum();
+        let loss = loss(&mut errors);
         for layer in layers(&self.widths).into_iter().rev() {
             let (input, shape) = (outputs.pop(), (errors.ncols(), layer.inputs));
             let gradients = ArrayViewMut2::from_shape(shape, &mut gradient[layer.weights.clone()]);
@@ -146,7 +206,7 @@ impl Network {
             let Some(input) = input else { break };
             errors = product(errors.view(), self.weights(&layer));
             for (error, &value) in flat_mut(&mut errors).iter_mut().zip(flat(&input)) {
-                *error = if value > 0.0 { *error } else { 0.0 };
+                *error = if value > 0.0 { scale * *error } else { 0.0 };
             }
         }
         loss
@@ -177,6 +237,21 @@ mod tests {
             let mut network = Network::constant(vec![5, 6, 4, 3], &[0.1, 0.2, 0.3]);
             network.parameters.fill(0.1);
             network.randomise(&mut Random::new(&[2]));
+            assert_gradient(&network.parameters, |point| {
+                let moved = Network { parameters: point.into(), ..network.clone() };
+                let mut gradient = vec![0.0; point.len()];
+                let dropout = &mut Dropout { input: 0.25, hidden: 0.25, random: Random::new(&[3]) };
+                (
+                    moved.add_gradient_with_dropout(
+                        rows.clone(),
+                        &targets,
+                        0..12,
+                        dropout,
+                        &mut gradient,
+                    ),
+                    gradient,
+                )
+            });
             assert_gradient(&network.parameters, |point| {
                 let moved = Network { parameters: point.into(), ..network.clone() };
                 let mut gradients = vec![0.0; point.len()];

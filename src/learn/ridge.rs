@@ -1,4 +1,4 @@
-//! Kernel ridge regression on the classes' indicators, with leave-one-out scores in closed form.
+//! Kernel ridge regression on the classes' indicators.
 //!
 //! On a few rows it is exact. On more, scores are sums over some landmark rows (Nyström's method),
 //! and the rows stream past: with `K` the kernel of rows and landmarks, `L` that of the landmarks
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::examples::{Examples, Size, Targets};
 use super::kernel::{BAND, Kernel, KernelModel};
-use super::tiles::{par_rows, rows_per_tile};
+use super::tiles::rows_per_tile;
 use crate::error::Result;
 use crate::math::dense::{
     ViewMut, add_gram, cholesky, par_add_product, product, rows_mut, solve_rows,
@@ -20,7 +20,6 @@ use crate::math::dense::{
 };
 use crate::math::vector::dot;
 use crate::parallel::pieces;
-use crate::progress::Progress;
 
 /// The rows whose kernel values exist at once.
 pub const BATCH: usize = 1024;
@@ -71,16 +70,15 @@ fn solve(factor: &Array2<f32>, mut sides: Array2<f32>) -> Array2<f32> {
     sides
 }
 
-/// The exact model of `rows`, and each row's score by a model without it. Scores are centred.
-/// Reports a unit of work for each row.
-pub fn fit_exact(
+/// The weights of `rows` in their exact model, whose scores are centred.
+pub fn exact_weights(
     rows: Array2<f32>,
     targets: &Targets,
     rates: Vec<f32>,
     ridge: f32,
-    progress: &Progress,
-) -> Result<(KernelModel, Array2<f32>)> {
-    let (count, kernel) = (rows.nrows(), Kernel::new(rows.clone(), rates));
+) -> Result<Array2<f32>> {
+    let count = rows.nrows();
+    let kernel = Kernel::new(rows.clone(), rates);
     let mut factor = Array2::zeros((count, count));
     let bands: Vec<_> =
         factor.axis_chunks_iter_mut(Axis(0), BAND).zip(pieces(0..count, BAND)).collect();
@@ -89,18 +87,7 @@ pub fn fit_exact(
     });
     drop(rows);
     factorise(&mut factor, ridge)?;
-    let truth = centred(targets, &targets.shares().into(), 0..count);
-    let weights = solve(&factor, truth.clone());
-    // A row's leave-one-out error is its weight over its entry on the inverse's diagonal.
-    let errors = par_rows(0..count, targets.classes, 64, |band| {
-        let mut inverse = Array2::zeros((band.len(), count - band.start));
-        inverse.diag_mut().fill(1.0);
-        solve_rows(factor.slice(s![band.start.., band.start..]), inverse.view_mut());
-        let diagonal: Array1<f32> = rows_mut(inverse.view_mut()).map(|row| dot(row, row)).collect();
-        progress.advance(band.len() as u64)?;
-        Ok(&weights.slice(s![band, ..]) / &diagonal.insert_axis(Axis(1)))
-    })?;
-    Ok((KernelModel { kernel, weights, bias: Array1::zeros(targets.classes) }, truth - errors))
+    Ok(solve(&factor, centred(targets, &targets.shares().into(), 0..count)))
 }
 
 /// The sums over rows that a landmark model is solved from.
@@ -210,21 +197,12 @@ mod tests {
     const ROWS: usize = 150;
 
     #[test]
-    fn exact_held_out_scores_match_refitting() {
-        let ((rows, targets), progress) = (blobs(ROWS, 4, 3, 1.0), Progress::default());
-        let (_, held_out) =
-            fit_exact(rows.clone(), &targets, vec![0.7; 4], 0.3, &progress).unwrap();
+    fn exact_weights_solve_the_penalised_system() {
+        let (rows, targets) = blobs(ROWS, 4, 3, 1.0);
+        let weights = exact_weights(rows.clone(), &targets, vec![0.7; 4], 0.3).unwrap();
+        let kernel = Kernel::new(rows.clone(), vec![0.7; 4]).matrix(rows.view());
         let truth = centred(&targets, &targets.shares().into(), 0..ROWS);
-        for out in [0, 70, 149] {
-            let rest: Vec<usize> = (0..ROWS).filter(|&row| row != out).collect();
-            let kept = copy_rows(rows.view(), &rest);
-            let kernel = Kernel::new(kept.clone(), vec![0.7; 4]);
-            let mut factor = kernel.matrix(kept.view());
-            factorise(&mut factor, 0.3).unwrap();
-            let weights = solve(&factor, copy_rows(truth.view(), &rest));
-            let refitted = kernel.matrix(rows.slice(s![out..=out, ..])).dot(&weights);
-            assert_close(&copy_rows(held_out.view(), &[out]), &refitted, 1e-3);
-        }
+        assert_close(&(kernel.dot(&weights) + &weights * 0.3), &truth, 1e-3);
     }
 
     #[test]

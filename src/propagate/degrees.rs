@@ -9,7 +9,8 @@ use bytemuck::{Pod, Zeroable};
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::hop::{Hops, Over, weight_scale};
+use super::hop::{Hops, Over, Values, weight_scale};
+use super::shares;
 use super::slabs::{Job, Slabs};
 use super::spool::Spool;
 use crate::data::csr::Graph;
@@ -36,7 +37,7 @@ pub(super) struct Degree {
 }
 
 /// The weight in a damped mean of a node with so many neighbours.
-pub(super) fn damping(neighbours: usize) -> f32 {
+fn damping(neighbours: usize) -> f32 {
     (1.0 + neighbours as f32).sqrt().recip()
 }
 
@@ -52,9 +53,19 @@ pub(super) fn scaled(
     rows
 }
 
+/// Multiplies each row of class shares by the `factor` of its node.
+pub(super) fn scaled_shares(
+    mut rows: Array2<f32>,
+    degrees: &[Degree],
+    factor: impl Fn(&Degree) -> f32,
+) -> Array2<f32> {
+    rows_mut(rows.view_mut()).zip(degrees).for_each(|(row, node)| shares::scale(row, factor(node)));
+    rows
+}
+
 /// A graph that rows can be smoothed over.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Neighbourhoods {
+pub struct NormalisedGraph {
     pub(super) graph: Graph,
     /// The number of nodes, with or without edges.
     pub nodes: usize,
@@ -62,7 +73,7 @@ pub struct Neighbourhoods {
     degrees: FileRef,
 }
 
-impl Neighbourhoods {
+impl NormalisedGraph {
     pub(super) fn degrees(&self) -> Result<Reader> {
         self.degrees.open()
     }
@@ -80,7 +91,7 @@ pub struct Degrees {
 impl Degrees {
     fn job(&self) -> Job {
         let (graph, nodes) = (self.graph.shape, self.nodes);
-        Job { graph, nodes, columns: 1, hops: 2, extra_columns: 0, reserved: 0 }
+        Job { graph, nodes, columns: 1, hops: 2, holds_shares: false, reserved: 0 }
     }
 }
 
@@ -106,7 +117,7 @@ fn update(
 
 impl Stage for Degrees {
     type Plan = Slabs;
-    type Output = Neighbourhoods;
+    type Output = NormalisedGraph;
     const NAME: &'static str = "degrees";
     const VERSION: u32 = 1;
 
@@ -140,7 +151,7 @@ impl Stage for Degrees {
         })?;
         hops.sum(
             Over::NodeAndNeighbours,
-            1,
+            Values::Dense(1),
             |tile| column(&spool, tile, |node| node.damping),
             |tile, sums| update(&spool, tile, sums, |node, sum| node.share = sum.recip()),
         )?;
@@ -150,15 +161,15 @@ impl Stage for Degrees {
         };
         hops.sum(
             Over::Squares,
-            1,
+            Values::Dense(1),
             |tile| column(&spool, tile, |node| node.damping * node.share * node.echo),
             |tile, sums| update(&spool, tile, sums, set_echo),
         )?;
         spool.save(self.nodes, DEGREES, ctx)
     }
 
-    fn output(&self, _: &Slabs, files: &Files) -> Result<Neighbourhoods> {
+    fn output(&self, _: &Slabs, files: &Files) -> Result<NormalisedGraph> {
         let degrees = files.get(DEGREES);
-        Ok(Neighbourhoods { graph: self.graph.clone(), nodes: self.nodes, degrees })
+        Ok(NormalisedGraph { graph: self.graph.clone(), nodes: self.nodes, degrees })
     }
 }

@@ -8,6 +8,7 @@ use std::ops::Range;
 use ndarray::Array2;
 use rayon::prelude::*;
 
+use super::shares::{Layout, Sum};
 use super::spool::Spool;
 use crate::budget::MIB;
 use crate::data::csr::{Adjacency, Arcs, Csr, Graph, Shape};
@@ -16,7 +17,7 @@ use crate::engine::stage::TaskContext;
 use crate::error::Result;
 use crate::math::dense::{flat, rows_mut};
 use crate::math::pages::Pages;
-use crate::math::vector::{add_rows, add_scaled, prefetch};
+use crate::math::vector::{add_rows, prefetch};
 use crate::parallel::pieces;
 
 const BLOCK_BYTES: usize = 4 * MIB;
@@ -32,6 +33,23 @@ pub enum Over {
     NodeAndNeighbours,
     /// The neighbours, by the squares of their weights.
     Squares,
+}
+
+/// What the rows of a hop hold.
+#[derive(Clone, Copy)]
+pub enum Values {
+    /// So many columns.
+    Dense(usize),
+    /// The largest class shares.
+    Shares(Layout),
+}
+
+impl Values {
+    fn width(self) -> usize {
+        match self {
+            Self::Dense(width) | Self::Shares(Layout { width, .. }) => width,
+        }
+    }
 }
 
 /// What scales the weights of these arcs to a mean of one.
@@ -90,10 +108,11 @@ impl<'a> Hops<'a> {
     pub fn sum(
         &mut self,
         over: Over,
-        width: usize,
+        values: Values,
         input: impl Fn(Range<usize>) -> Result<Array2<f32>> + Sync,
         output: impl Fn(Range<usize>, Array2<f32>) -> Result<()> + Sync,
     ) -> Result<()> {
+        let width = values.width();
         let partial = Spool::new(width, self.ctx)?;
         for window in pieces(0..self.nodes, self.window) {
             let tile = tile_rows(2 * width);
@@ -108,7 +127,7 @@ impl<'a> Hops<'a> {
                     0 => Array2::zeros((tile.len(), width)),
                     _ => partial.read(tile.clone())?,
                 };
-                self.add_window(over, &window, tile.start, &mut sums, graph);
+                self.add_window(over, values, &window, tile.start, &mut sums, graph);
                 if window.end < self.nodes {
                     partial.write(tile.start, &sums)
                 } else {
@@ -123,15 +142,30 @@ impl<'a> Hops<'a> {
     fn add_window(
         &self,
         over: Over,
+        values: Values,
         window: &Range<usize>,
         top: usize,
         sums: &mut Array2<f32>,
         graph: Adjacency,
     ) {
-        let (width, mut rows, mut weights) = (sums.ncols(), [0; RUN], [1.0; RUN]);
+        let width = values.width();
+        let table = &self.table[..];
+        let mut rows = [0; RUN];
+        let mut weights = [1.0; RUN];
+        let mut shares = match values {
+            Values::Shares(layout) => Some(Sum::new(layout)),
+            Values::Dense(_) => None,
+        };
         for (node, sum) in (top..).zip(rows_mut(sums.view_mut())) {
+            shares.iter_mut().for_each(|shares| shares.add_row(sum, 1.0));
+            let mut add = |rows: &[u32], weights: &[f32]| match &mut shares {
+                Some(shares) => rows.iter().zip(weights).for_each(|(&row, &weight)| {
+                    shares.add_row(&table[row as usize * width..][..width], weight)
+                }),
+                None => add_rows(sum, table, rows, weights),
+            };
             if over == Over::NodeAndNeighbours && window.contains(&node) {
-                add_scaled(sum, 1.0, &self.table[(node - window.start) * width..]);
+                add(&[(node - window.start) as u32], &[1.0]);
             }
             let arcs = graph.arcs(node as u32);
             let before = |end: usize| arcs.targets.partition_point(|&to| (to as usize) < end);
@@ -151,8 +185,9 @@ impl<'a> Hops<'a> {
                         *weight = (arcs.weight(arc) * scale).powi(power) as f32;
                     }
                 }
-                add_rows(sum, &self.table, &rows[..run.len()], &weights);
+                add(&rows[..run.len()], &weights);
             }
+            shares.iter_mut().for_each(|shares| shares.take(sum));
         }
     }
 }

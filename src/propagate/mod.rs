@@ -1,11 +1,12 @@
-//! Brings structure, content and neighbourhoods together into rows that a classifier can read.
+//! Carries vectors, labels and predictions along the edges.
 
-pub mod arrivals;
 pub mod degrees;
 mod hop;
+pub mod labels;
+pub mod predictions;
+pub mod shares;
 mod slabs;
 pub mod smooth;
 mod spool;
 #[cfg(test)]
 mod tests;
-pub mod votes;

@@ -24,8 +24,8 @@ pub struct Job {
     pub nodes: usize,
     pub columns: usize,
     pub hops: usize,
-    /// The columns that every slab has besides its share of the matrix.
-    pub extra_columns: usize,
+    /// Whether a row holds class shares, and so can't be cut.
+    pub holds_shares: bool,
     /// The memory that the stage holds besides.
     pub reserved: usize,
 }
@@ -44,32 +44,34 @@ pub struct Slabs {
 impl Job {
     /// The widest slabs that fit, and that make tasks short enough.
     pub fn cut(self, limits: Limits) -> Result<Slabs> {
-        let (columns, narrowest) = (self.columns, NARROWEST.min(self.columns));
+        let columns = self.columns;
+        let narrowest = if self.holds_shares { columns } else { NARROWEST.min(columns) };
         let least = Slabs { columns, width: narrowest, window: self.nodes.div_ceil(MOST_WINDOWS) };
         require("smoothing over the graph", self.memory(least), limits.memory)?;
         let cells = (limits.memory - self.memory(Slabs { window: 0, ..least })) / 4;
         let whole = Slabs { columns, width: columns, window: self.nodes };
         let tasks = limits.tasks_for(self.seconds(whole), columns.div_ceil(16));
-        let fitting = (cells / self.nodes).saturating_sub(self.extra_columns);
-        let width = match fitting.min(columns.div_ceil(tasks).next_multiple_of(8)) {
+        let fitting = cells / self.nodes;
+        let width = match fitting.min(columns.div_ceil(tasks).next_multiple_of(8)).max(narrowest) {
             width if width >= columns => columns,
             width @ 32.. => width / 32 * 32,
             width @ 8.. => width / 8 * 8,
             _ => narrowest,
         };
-        Ok(Slabs { columns, width, window: self.nodes.min(cells / (width + self.extra_columns)) })
+        Ok(Slabs { columns, width, window: self.nodes.min(cells / width) })
     }
 
     fn memory(self, slabs: Slabs) -> usize {
-        let table = 4 * slabs.window * (slabs.width + self.extra_columns);
+        let table = 4 * slabs.window * slabs.width;
         // A table in huge pages is rounded up to one.
         self.reserved + Hops::graph_bytes(self.graph) + table + 2 * MIB
     }
 
     fn seconds(self, slabs: Slabs) -> f64 {
+        let column = if self.holds_shares { 10.0 } else { 1.0 } * self.columns as f64;
         let passes = slabs.count() * self.nodes.div_ceil(slabs.window);
-        let arc = 4e-9 * passes as f64 + 1e-10 * self.columns as f64;
-        let node = 4e-8 * passes as f64 + 2e-9 * self.columns as f64;
+        let arc = 4e-9 * passes as f64 + 1e-10 * column;
+        let node = 4e-8 * passes as f64 + 2e-9 * column;
         self.hops as f64 * (self.graph.arcs as f64 * arc + self.nodes as f64 * node)
     }
 
@@ -77,7 +79,7 @@ impl Job {
     pub fn cost(self, slabs: Slabs, spools: usize) -> Cost {
         // The partial sums between windows take one more.
         let spools = spools + usize::from(slabs.window < self.nodes);
-        let spill = 4 * spools * self.nodes * (slabs.width + self.extra_columns);
+        let spill = 4 * spools * self.nodes * slabs.width;
         Cost { memory: self.memory(slabs), elastic: 0, spill, seconds: self.seconds(slabs) }
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use ndarray::{Array2, s};
 use serde::{Deserialize, Serialize};
 
-use super::degrees::{Degree, Neighbourhoods, scaled};
-use super::hop::{Hops, Over};
+use super::degrees::{NormalisedGraph, scaled};
+use super::hop::{Hops, Over, Values};
 use super::slabs::{Job, Slabs};
 use super::spool::Spool;
 use crate::data::matrix::Matrix;
@@ -14,39 +14,18 @@ use crate::data::parts::{Part, Parts};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
 
-const STEPS: usize = 10;
-/// Past this many products of an arc and a column in one step, there are fewer steps.
-const HEAVY_STEP: usize = 2_000_000_000;
-const FEWER_STEPS: usize = 4;
-
-/// The mean that each step takes.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Mean {
-    /// Over the node and its neighbours, with hubs [damped](super::degrees).
-    Damped,
-    /// Over the neighbours alone.
-    Plain,
-}
-
-impl Mean {
-    /// The share of a node's first vector in each of its later ones.
-    pub(super) fn restart(self) -> f32 {
-        match self {
-            Self::Damped => 0.1,
-            Self::Plain => 0.15,
-        }
-    }
-}
+/// The share of a node's first row in each of its later ones.
+pub(super) const RESTART: f32 = 0.1;
 
 /// The stage. Each task takes one slab of columns through all the steps.
 #[derive(Serialize, Deserialize)]
 pub struct Smooth {
     /// The graph.
-    pub around: Neighbourhoods,
+    pub normalised: NormalisedGraph,
     /// The vectors.
     pub start: Part,
-    /// What a step does.
-    pub mean: Mean,
+    /// How many damped means are taken.
+    pub steps: usize,
 }
 
 fn name(slab: usize) -> String {
@@ -55,11 +34,15 @@ fn name(slab: usize) -> String {
 
 impl Smooth {
     fn job(&self) -> Job {
-        let (graph, nodes, columns) =
-            (self.around.graph.shape, self.around.nodes, self.start.width);
-        let hops =
-            if graph.arcs.saturating_mul(columns) > HEAVY_STEP { FEWER_STEPS } else { STEPS };
-        Job { graph, nodes, columns, hops, extra_columns: 0, reserved: 0 }
+        let NormalisedGraph { graph, nodes, .. } = &self.normalised;
+        Job {
+            graph: graph.shape,
+            nodes: *nodes,
+            columns: self.start.width,
+            hops: self.steps,
+            holds_shares: false,
+            reserved: 0,
+        }
     }
 
     /// A spool of some columns of the first vectors.
@@ -84,7 +67,7 @@ impl Stage for Smooth {
     type Plan = Slabs;
     type Output = Matrix;
     const NAME: &'static str = "smooth";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const DISTRIBUTED: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<Slabs> {
@@ -93,7 +76,7 @@ impl Stage for Smooth {
 
     fn cost(&self, &slabs: &Slabs) -> Cost {
         let hopping = self.job().cost(slabs, 2);
-        let reading = (slabs.count() * self.around.nodes) as f64 * self.start.row_seconds();
+        let reading = (slabs.count() * self.normalised.nodes) as f64 * self.start.row_seconds();
         Cost { seconds: hopping.seconds + reading, ..hopping }
     }
 
@@ -105,34 +88,28 @@ impl Stage for Smooth {
     }
 
     fn run(&self, slabs: &Slabs, index: usize, ctx: &TaskContext) -> Result<()> {
-        let (Neighbourhoods { graph, nodes, .. }, width) = (&self.around, slabs.at(index).len());
+        let (NormalisedGraph { graph, nodes, .. }, width) =
+            (&self.normalised, slabs.at(index).len());
         let mut hops = Hops::open(graph, *nodes, slabs.window, width, ctx)?;
         let first = self.first_vectors(slabs.at(index), &hops, ctx)?;
-        let (latest, degrees) = (Spool::new(width, ctx)?, self.around.degrees()?);
-        let (restart, is_damped) = (self.mean.restart(), self.mean == Mean::Damped);
-        let over = if is_damped { Over::NodeAndNeighbours } else { Over::Neighbours };
-        let share =
-            |node: &Degree| if is_damped { node.share } else { node.count.max(1.0).recip() };
+        let (latest, degrees) = (Spool::new(width, ctx)?, self.normalised.degrees()?);
         for step in 0..self.job().hops {
             let input = |tile: Range<usize>| {
                 let rows = if step == 0 { &first } else { &latest }.read(tile.clone())?;
-                Ok(match self.mean {
-                    Mean::Damped => scaled(rows, &degrees.values(tile)?, |node| node.damping),
-                    Mean::Plain => rows,
-                })
+                Ok(scaled(rows, &degrees.values(tile)?, |node| node.damping))
             };
             let output = |tile: Range<usize>, sums: Array2<f32>| {
                 let degrees = degrees.values(tile.clone())?;
-                let mut rows = scaled(sums, &degrees, |node| (1.0 - restart) * share(node));
-                rows.scaled_add(restart, &first.read(tile.clone())?);
+                let mut rows = scaled(sums, &degrees, |node| (1.0 - RESTART) * node.share);
+                rows.scaled_add(RESTART, &first.read(tile.clone())?);
                 latest.write(tile.start, &rows)
             };
-            hops.sum(over, width, input, output)?;
+            hops.sum(Over::NodeAndNeighbours, Values::Dense(width), input, output)?;
         }
         latest.save(*nodes, &name(index), ctx)
     }
 
     fn output(&self, slabs: &Slabs, files: &Files) -> Result<Matrix> {
-        Ok(slabs.matrix(self.around.nodes, |slab| files.get(&name(slab))))
+        Ok(slabs.matrix(self.normalised.nodes, |slab| files.get(&name(slab))))
     }
 }

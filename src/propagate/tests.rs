@@ -1,20 +1,24 @@
-//! Smoothing and votes against dense matrix products.
+//! Propagation against dense matrix products.
 
 use ndarray::{Array1, Array2, Axis, s};
 
-use super::arrivals::{Neighbour, Surroundings, neighbour_means};
-use super::degrees::{Degrees, Neighbourhoods};
+use super::degrees::{Degrees, NormalisedGraph};
 use super::hop::Hops;
-use super::smooth::{Mean, Smooth};
-use super::votes::Vote;
+use super::labels::CountLabels;
+use super::predictions::PropagatePredictions;
+use super::shares::{Layout, Sum, entries, entry};
+use super::smooth::Smooth;
 use crate::budget::MIB;
+use crate::data::labels::{FOLDS, FoldedLabels, Labels};
 use crate::data::matrix::Matrix;
 use crate::data::parts::Part;
 use crate::engine::stage::Driver;
 use crate::engine::testing::TestDriver;
 use crate::learn::testing::{assert_close, blobs};
+use crate::math::dense::row;
 use crate::math::random::Random;
 
+const LAYOUT: Layout = Layout { classes: 5, width: 5 };
 const NODES: usize = 60;
 /// The nodes from here on have no row in the graph.
 const LINKED: usize = 55;
@@ -22,7 +26,7 @@ const LINKED: usize = 55;
 /// A random graph, stored and as dense matrices.
 struct Case {
     driver: TestDriver,
-    around: Neighbourhoods,
+    graph: NormalisedGraph,
     /// The weights, with a mean of one in each row.
     links: Array2<f32>,
     degrees: Array1<f32>,
@@ -48,10 +52,10 @@ impl Case {
         let mut driver = TestDriver::new(0);
         let graph = driver.undirected(LINKED, &edges);
         driver.limits.memory = Hops::graph_bytes(graph.shape) + 2 * MIB + 4 * room;
-        let around = driver.stage("", Degrees { graph, nodes: NODES }).unwrap();
+        let graph = driver.stage("", Degrees { graph, nodes: NODES }).unwrap();
         let degrees = links.mapv(|weight| f32::from(weight > 0.0)).sum_axis(Axis(1));
         let links = normalised(&links) * degrees.view().insert_axis(Axis(1));
-        Self { driver, around, links, degrees }
+        Self { driver, graph, links, degrees }
     }
 
     fn all() -> [Self; 4] {
@@ -59,18 +63,21 @@ impl Case {
             .map(|(weighted, room)| Self::new(weighted, room))
     }
 
-    fn mean(&self, mean: Mean) -> Array2<f32> {
-        match mean {
-            Mean::Plain => normalised(&self.links),
-            Mean::Damped => normalised(
-                &((&self.links + Array2::<f32>::eye(NODES)) / (&self.degrees + 1.0).sqrt()),
-            ),
-        }
+    fn damped_mean(&self) -> Array2<f32> {
+        normalised(&((&self.links + Array2::<f32>::eye(NODES)) / (&self.degrees + 1.0).sqrt()))
     }
 
-    fn smooth(&mut self, first: &Array2<f32>, mean: Mean) -> Matrix {
-        let (around, start) = (self.around.clone(), Part::raw(&self.driver.matrix(first)));
-        self.driver.stage("", Smooth { around, start, mean }).unwrap()
+    fn pagerank(&self, first: &Array2<f32>, steps: usize) -> Array2<f32> {
+        (0..steps).fold(first.clone(), |rows, _| self.damped_mean().dot(&rows) * 0.9 + first * 0.1)
+    }
+
+    /// Labels for the even nodes, stored and as indicators.
+    fn labels(&mut self) -> (Labels, Array2<f32>) {
+        let labels =
+            self.driver.labels((0..NODES as u32).step_by(2).map(|node| (node, vec![node / 2 % 5])));
+        self.driver.limits.memory += labels.bytes() + labels.count;
+        let is_label = |(node, class)| f32::from(node % 2 == 0 && node / 2 % 5 == class);
+        (labels, Array2::from_shape_fn((NODES, 5), is_label))
     }
 }
 
@@ -78,59 +85,83 @@ fn read(matrix: &Matrix) -> Array2<f32> {
     matrix.open().unwrap().rows(0..NODES).unwrap()
 }
 
+/// One fold's class shares, with a column for each class.
+fn shares(matrix: &Matrix, fold: usize) -> Array2<f32> {
+    let rows = read(matrix);
+    let mut dense = Array2::zeros((NODES, 5));
+    for node in 0..NODES {
+        entries(&row(&rows, node)[5 * fold..][..5])
+            .for_each(|(class, share)| dense[[node, class]] = share);
+    }
+    dense
+}
+
 #[test]
-fn smoothing_is_ten_steps_of_personalised_pagerank() {
+fn smoothing_is_personalised_pagerank() {
     let first = blobs(NODES, 21, 3, 1.0).0;
     for mut case in Case::all() {
-        for mean in [Mean::Damped, Mean::Plain] {
-            let (step, restart) = (case.mean(mean), mean.restart());
-            let expected = (0..10).fold(first.clone(), |rows, _| {
-                step.dot(&rows) * (1.0 - restart) + &first * restart
-            });
-            assert_close(&read(&case.smooth(&first, mean)), &expected, 1e-4);
+        let start = Part::raw(&case.driver.matrix(&first));
+        let stage = Smooth { normalised: case.graph.clone(), start, steps: 10 };
+        assert_close(
+            &read(&case.driver.stage("", stage).unwrap()),
+            &case.pagerank(&first, 10),
+            1e-4,
+        );
+    }
+}
+
+#[test]
+fn label_counts_match_their_formulas_and_leave_out_a_nodes_own_label() {
+    for mut case in Case::all() {
+        let (labels, known) = case.labels();
+        let stage = CountLabels { normalised: case.graph.clone(), labels, layout: LAYOUT };
+        let [one_hop, two_hops] = case.driver.stage("", stage).unwrap().map(|it| shares(&it, 0));
+        assert_close(&one_hop, &case.links.dot(&known), 0.05);
+        let mut twice = case.damped_mean().dot(&case.damped_mean());
+        twice.diag_mut().fill(0.0);
+        let expected = twice.dot(&known);
+        assert_close(&two_hops, &expected, 0.015);
+        assert!(two_hops.iter().zip(expected).all(|(&found, exact)| exact > 0.0 || found == 0.0));
+    }
+}
+
+#[test]
+fn a_fold_propagates_its_predictions_and_the_other_folds_labels() {
+    for mut case in Case::all() {
+        let (labels, known) = case.labels();
+        let folds = Vec::from_iter((0..30).map(|position| position / 6u8));
+        let labels = FoldedLabels { labels, folds: case.driver.file(|file| file.put(&folds)) };
+        let packed = Array2::from_shape_fn((NODES, 5 * FOLDS), |(_, at)| entry(at as u32 % 5, 0.2));
+        let stage = PropagatePredictions {
+            normalised: case.graph.clone(),
+            predictions: case.driver.matrix(&packed),
+            labels,
+            layout: LAYOUT,
+            steps: 3,
+        };
+        let [neighbours, smoothed] = case.driver.stage("", stage).unwrap();
+        for fold in 0..FOLDS {
+            let mut first = Array2::from_elem((NODES, 5), 0.2);
+            for node in (0..NODES).step_by(2).filter(|node| node / 12 != fold) {
+                first.slice_mut(s![node, ..]).assign(&known.row(node));
+            }
+            let mean = normalised(&(&case.links / (&case.degrees + 1.0).sqrt()));
+            assert_close(&shares(&neighbours, fold), &mean.dot(&first), 0.02);
+            assert_close(&shares(&smoothed, fold), &case.pagerank(&first, 3), 0.02);
         }
     }
 }
 
 #[test]
-fn votes_match_their_formulas_and_leave_out_a_nodes_own_label() {
-    let known = Array2::from_shape_fn((NODES, 1), |(node, _)| f32::from(node % 2 == 0));
-    let ballots =
-        Array2::from_shape_fn((NODES, 10), |(node, class)| f32::from(node / 2 % 10 == class) - 0.1)
-            * &known;
-    for mut case in Case::all() {
-        let labels = case
-            .driver
-            .labels((0..NODES as u32).step_by(2).map(|node| (node, vec![node / 2 % 10])));
-        case.driver.limits.memory += labels.bytes();
-        let votes = case.driver.stage("", Vote { around: case.around.clone(), labels }).unwrap();
-        let voters = case.links.dot(&known).mapv(|count| count.max(1.0).sqrt());
-        assert_close(&read(&votes.one_hop), &(case.links.dot(&ballots) * 2.0 / voters), 1e-4);
-        let mut twice = case.mean(Mean::Damped).dot(&case.mean(Mean::Damped));
-        twice.diag_mut().fill(0.0);
-        assert_close(&read(&votes.two_hops), &(twice.dot(&ballots) * 4.0), 1e-4);
-    }
-}
-
-#[test]
-fn an_arrival_with_an_old_nodes_links_and_vector_is_smoothed_like_it() {
-    let (mut case, first) = (Case::new(true, MIB), blobs(NODES, 5, 3, 1.0).0);
-    let weights = (0..).zip(case.links.row(7).to_vec()).filter(|link| link.1 > 0.0);
-    let links = [weights.map(|(node, weight)| (Neighbour::Old(node), 3.0 * weight)).collect()];
-    let surroundings = Surroundings::new(&case.around, &links).unwrap();
-    for mean in [Mean::Damped, Mean::Plain] {
-        let (stored, own) = (case.smooth(&first, mean), s![7..8, ..]);
-        let found = surroundings.smooth(mean, &stored, &first.slice(own).to_owned()).unwrap();
-        assert_close(&found, &read(&stored).slice(own).to_owned(), 0.02);
-    }
-}
-
-#[test]
-fn a_direction_travels_along_links_between_arrivals() {
-    let mut driver = TestDriver::new(MIB);
-    let stored = driver.matrix(&ndarray::array![[3.0, 4.0]]);
-    let (old, new) = (Neighbour::Old, Neighbour::New);
-    let links = [vec![(old(0), 1.0), (new(1), 1.0)], vec![(new(0), 1.0)], vec![]];
-    let expected = ndarray::array![[0.6, 0.8], [0.6, 0.8], [0.0, 0.0]];
-    assert_close(&neighbour_means(&stored, &links).unwrap(), &expected, 1e-5);
+fn a_sum_keeps_the_largest_shares_of_any_number_of_classes() {
+    let mut sum = Sum::new(Layout { classes: 20_000, width: 2 });
+    sum.add_row(&[entry(19_999, 0.25), entry(0, 0.5)], 2.0);
+    sum.add_row(&[entry(7, 0.75), entry(19_999, 1.0)], 1.0);
+    let mut row = [0.0; 2];
+    sum.take(&mut row);
+    let mut kept = Vec::from_iter(entries(&row));
+    kept.sort_by_key(|entry| entry.0);
+    assert_eq!(kept, [(0, 1.0), (19_999, 1.5)]);
+    sum.take(&mut row);
+    assert_eq!(row, [0.0; 2]);
 }

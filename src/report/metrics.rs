@@ -46,6 +46,9 @@ pub struct Scores {
     pub nodes: usize,
     /// The F1 score of all decisions together.
     pub micro_f1: f64,
+    /// Where micro-F1 would lie on 19 of 20 other sets of such nodes (Wilson's interval).
+    #[serde(default)]
+    pub interval: [f64; 2],
     /// The mean F1 score of the classes.
     pub macro_f1: f64,
     /// The share of nodes whose labels are exactly right.

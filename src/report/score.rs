@@ -11,7 +11,7 @@ use crate::data::matrix::tile_rows;
 use crate::data::predictions::{Candidate, Predictions};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
-use crate::learn::metrics::{Reliability, Tally};
+use crate::learn::metrics::{Reliability, Tally, wilson_interval};
 use crate::parallel::pieces;
 
 const SCORES: &str = "scores";
@@ -82,6 +82,7 @@ impl Score {
         Ok(Scores {
             nodes: truth.nodes.len(),
             micro_f1: tally.micro_f1(),
+            interval: wilson_interval(tally.micro_f1(), truth.nodes.len()),
             macro_f1: tally.macro_f1(),
             accuracy: tally.accuracy(),
             calibration_error: (!self.train.multi_label).then(|| reliability.error()),
@@ -96,7 +97,7 @@ impl Stage for Score {
     type Plan = ();
     type Output = Scores;
     const NAME: &'static str = "score";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         budget::require("scoring", self.cost(&()).memory, limits.memory)

@@ -77,7 +77,7 @@ pub fn predict_variants(
     if let Some(content) = &mut copies.content {
         *content = content.encode_rows(driver, &content.features)?;
     }
-    let classified = classify::apply(driver, &model.classified, &copies, &train)?;
+    let classified = classify::apply(driver, &model.classified, &copies, &train, None)?;
     let rows = (0..variants.len()).map(|copy| (copy * nodes.count) as u32 + position);
     classified.predictions.open()?.select(&Vec::from_iter(rows))
 }

@@ -192,7 +192,7 @@ impl Model {
         let stage = SelectLabels { train: train.clone(), nodes: nodes.clone() };
         let train = if nodes.is_all() { stage.train } else { driver.stage("labels", stage)? };
         Ok(Self {
-            classified: classify::apply(driver, &self.classified, embeddings, &train)?,
+            classified: classify::apply(driver, &self.classified, embeddings, &train, None)?,
             train,
         })
     }

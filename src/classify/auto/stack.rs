@@ -1,160 +1,307 @@
-//! The stage that learns how far to trust each source, from scores that no source could fit.
+//! The stage that learns how far to trust each base model, from scores that none of them could fit.
 
 use std::ops::Range;
 
-use ndarray::{Array2, s};
+use ndarray::Array2;
+use rayon::prelude::*;
 use serde::Serialize;
 
-use super::source::Source;
+use super::base::Base;
+use super::candidates::{self, Scorer, Statistics};
+use super::inputs::Inputs;
+use super::level::{Level, Stackers, scoring_demand};
 use crate::budget::require;
-use crate::classify::{Summary, fillable, targets, write_rows};
-use crate::data::labels::Labels;
-use crate::data::matrix::Matrix;
+use crate::classify::{Summary, fillable, targets};
+use crate::data::labels::FOLDS;
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
 use crate::learn::calibration::best_threshold;
-use crate::learn::examples::Targets;
-use crate::learn::folds::{FOLDS, Folds};
-use crate::learn::learner::{FLOPS, Footprint};
-use crate::learn::stacker::{Stacker, TrainingSet};
+use crate::learn::examples::{Targets, shuffled};
+use crate::learn::learner::Footprint;
+use crate::learn::link::Link;
+use crate::learn::stacker::{Blend, Candidates, Correction, Objective};
 use crate::learn::tiles::{par_rows, rows_per_tile};
-use crate::math::dense::View;
-use crate::progress::Progress;
+use crate::math::dense::rows_mut;
+use crate::math::random::Random;
+use crate::parallel::map_in_order;
 
+const STACKERS: &str = "stackers";
 const SUMMARY: &str = "summary";
-const MOST_ROWS: usize = 50_000;
 const FEWEST_ROWS: usize = 200;
-/// The most time on one core that the fits may be planned to take.
-const MOST_SECONDS: f64 = 20.0;
-/// With more classes, a weight for each pair of them could not be learned, or paid for.
-const MOST_MIXED_CLASSES: usize = 64;
-/// The most passes of the main fit, of a fold's, and of the fit of one source alone.
-const PASSES: usize = 100;
-const FOLD_PASSES: usize = 30;
-const ALONE_PASSES: usize = 12;
+/// The rows that a blend learns from, and that a correction does. Both have few parameters.
+const BLEND_ROWS: usize = 8000;
+const CORRECTION_ROWS: Range<usize> = 2000..80_000;
+/// The rows that give the spread of each model's scores.
+const SPREAD_ROWS: usize = 512;
 
 #[derive(Serialize)]
-pub struct Stack<'a> {
-    /// The sources' held-out scores side by side, a row for each of the labels.
-    pub scores: Matrix,
-    pub names: Vec<String>,
-    pub labels: &'a Labels,
+pub struct FitStacker<'a> {
+    pub inputs: &'a Inputs,
+    pub bases: Vec<Base>,
+    /// Whether it gives the result, and so gets a correction and a summary.
+    pub is_last: bool,
     pub seed: u64,
 }
 
-/// Each row's probabilities by the stacker of its fold.
-fn by_folds(stackers: &[Stacker], rows: View, fold_of: impl Fn(usize) -> usize) -> Array2<f32> {
-    let mut all: Vec<_> = stackers.iter().map(|stacker| stacker.probabilities(rows)).collect();
-    let (chosen, others) = all.split_first_mut().expect("there are folds");
-    for row in (0..rows.nrows()).filter(|&row| fold_of(row) > 0) {
-        chosen.row_mut(row).assign(&others[fold_of(row) - 1].row(row));
-    }
-    all.swap_remove(0)
+/// The out-of-fold candidates of some training nodes.
+struct TrainingSet {
+    candidates: Candidates,
+    positions: Targets,
+    folds: Vec<Option<usize>>,
+    /// The rows, in random order.
+    order: Vec<usize>,
 }
 
-impl Stack<'_> {
-    fn mixes(&self) -> bool {
-        self.labels.classes <= MOST_MIXED_CLASSES
+impl TrainingSet {
+    /// The `most` first rows in random order that are not in `fold`.
+    fn members(&self, fold: Option<usize>, most: usize) -> Vec<usize> {
+        self.order.iter().copied().filter(|&row| self.folds[row] != fold).take(most).collect()
     }
 
-    fn footprint(&self) -> Footprint {
-        Stacker::footprint(self.names.len(), self.labels.classes, self.mixes())
+    fn log_odds(&self, stackers: &Stackers) -> Result<Array2<f32>> {
+        let tile = rows_per_tile(2 * self.candidates.per_row * self.candidates.width);
+        par_rows(0..self.folds.len(), self.candidates.per_row, tile, |rows| {
+            Ok(stackers.out_of_fold(&self.candidates, rows, &self.folds))
+        })
     }
 
-    fn row_seconds(&self) -> f64 {
-        (2 * self.footprint().flops * (PASSES + FOLDS * FOLD_PASSES)) as f64 / FLOPS
+    /// The best threshold for the `odds` of `rows`, and its micro-F1.
+    fn judge(&self, mut odds: Array2<f32>, rows: &[usize], classes: usize) -> (Option<f32>, f32) {
+        for (odds, &row) in rows_mut(odds.view_mut()).zip(rows) {
+            self.positions.link.apply(odds);
+            let others = odds.iter_mut().zip(self.candidates.classes(row));
+            others
+                .filter(|(_, class)| **class as usize == classes)
+                .for_each(|(odds, _)| *odds = 0.0);
+        }
+        best_threshold(&odds, &self.positions.pick(rows.iter().copied()))
+    }
+}
+
+impl FitStacker<'_> {
+    /// The name and usual weight of each model and list.
+    fn sources(&self) -> impl Iterator<Item = (&String, f32)> {
+        let lists = self.inputs.lists.iter().map(|list| (&list.name, list.usual));
+        self.bases.iter().map(|base| (&base.name, base.usual)).chain(lists)
+    }
+
+    fn per_row(&self) -> usize {
+        candidates::per_row(&self.inputs.labels.labels)
+    }
+
+    fn width(&self) -> usize {
+        candidates::width(self.sources().count())
+    }
+
+    fn corrects(&self, rows: usize) -> bool {
+        self.is_last && rows >= CORRECTION_ROWS.start
+    }
+
+    fn footprint(&self, rows: usize) -> Footprint {
+        let correction = Correction::footprint(self.width());
+        Footprint {
+            bytes: (FOLDS + 4) * (4 * self.inputs.layout.classes + correction.bytes + 1024),
+            flops: usize::from(self.corrects(rows)) * FOLDS * self.per_row() * correction.flops,
+        }
     }
 
     fn tile(&self) -> usize {
-        rows_per_tile(self.scores.width.max(FOLDS * self.labels.classes))
+        rows_per_tile(scoring_demand(self.inputs, &self.bases, 1).width)
     }
 
-    /// The micro-F1 of each source alone.
-    fn judge(
-        &self,
-        rows: &Array2<f32>,
-        targets: &Targets,
-        progress: &Progress,
-    ) -> Result<Vec<(String, f32)>> {
-        let alone = |(index, name): (usize, &String)| {
-            let rows = rows.slice(s![.., index * targets.classes..(index + 1) * targets.classes]);
-            let training = TrainingSet { rows, targets, teaches: &|_| true };
-            let (stacker, _) =
-                Stacker::new(1, targets, false).fit(training, ALONE_PASSES, progress)?;
-            Ok((name.clone(), best_threshold(&stacker.probabilities(rows), targets).1))
+    fn statistics(&self, targets: &Targets) -> Statistics {
+        let mut prior = targets.prior(0..targets.rows());
+        let others = targets.classes - self.per_row() + 1;
+        prior.push(if targets.link == Link::Softmax {
+            (others as f32 / targets.classes as f32).ln() / 2.0 - 1.0
+        } else {
+            0.0
+        });
+        Statistics {
+            link: targets.link,
+            shares: targets.shares(),
+            prior,
+            scales: vec![1.0; self.sources().count()],
+        }
+    }
+
+    /// One over the spread of each source's scores among the classes of `nodes`.
+    fn scales(&self, scorer: &Scorer, nodes: &[u32]) -> Result<Vec<f32>> {
+        let classes = self.inputs.layout.classes;
+        let mut squares = vec![0.0; self.sources().count()];
+        for nodes in nodes.chunks(self.tile()) {
+            let mut scored = scorer.score(nodes)?;
+            for at in 0..nodes.len() {
+                scored.expand(at, scored.rows.folds[at]);
+                for (square, scores) in squares.iter_mut().zip(scored.dense.chunks_exact(classes)) {
+                    *square += f64::from(ndarray::aview1(scores).var(0.0));
+                }
+            }
+        }
+        Ok(squares
+            .iter()
+            .map(|square| ((square / nodes.len() as f64).sqrt() + 1e-3).recip() as f32)
+            .collect())
+    }
+
+    fn training_set(&self, count: usize, ctx: &TaskContext) -> Result<(TrainingSet, Statistics)> {
+        let (nodes, targets) = targets::load(&self.inputs.labels.labels)?;
+        let mut chosen: Vec<_> = shuffled(nodes.len(), self.seed).take(count).collect();
+        chosen.sort_unstable();
+        let nodes: Vec<u32> = chosen.iter().map(|&position| nodes[position]).collect();
+        let mut scorer = Scorer::open(self.inputs, &self.bases, self.statistics(&targets))?;
+        let sample: Vec<u32> = nodes.iter().copied().step_by(count.div_ceil(SPREAD_ROWS)).collect();
+        scorer.statistics.scales = self.scales(&scorer, &sample)?;
+        let mut candidates = scorer.empty();
+        candidates.values.reserve_exact(count * candidates.per_row * candidates.width);
+        let mut folds = Vec::new();
+        let score = |tile: Range<usize>| {
+            let mut scored = scorer.score(&nodes[tile.clone()])?;
+            let mut found = scorer.empty();
+            (0..tile.len()).for_each(|at| scored.push(at, scored.rows.folds[at], &mut found));
+            Ok((found, scored.rows.folds))
         };
-        self.names.iter().enumerate().map(alone).collect()
+        map_in_order(0..count, self.tile(), score, |(found, own)| {
+            candidates.classes.extend(found.classes);
+            candidates.values.extend(found.values);
+            folds.extend(&own);
+            ctx.progress.advance(own.len() as u64)
+        })?;
+        let positions = candidates.positions(&targets.pick(chosen));
+        let order = shuffled(count, self.seed).collect();
+        Ok((TrainingSet { candidates, positions, folds, order }, scorer.statistics))
     }
 
-    fn describe(&self, stacker: &Stacker) -> String {
-        let weights = self.names.iter().zip(stacker.weights());
-        let weights: Vec<_> = weights.map(|(name, weight)| format!("{name} {weight:.2}")).collect();
-        format!("auto, with the weights: {}", weights.join(", "))
+    /// Adds a correction for each fold, and keeps as much of it as lowers the out-of-fold loss.
+    fn correct(&self, stackers: &mut Stackers, set: &TrainingSet, ctx: &TaskContext) -> Result<()> {
+        let mut blended = set.log_odds(stackers)?;
+        let fit = |(fold, blend): (usize, &Blend)| {
+            let members = set.members(Some(fold), usize::MAX);
+            let random = Random::new(&[self.seed, fold as u64]);
+            Correction::fit(&set.candidates, blend, &set.positions, &members, random, ctx.progress)
+        };
+        stackers.corrections =
+            stackers.blends.par_iter().enumerate().map(fit).collect::<Result<_>>()?;
+        stackers.shrinkage = 1.0;
+        let changes = set.log_odds(stackers)? - &blended;
+        let mut least = f64::INFINITY;
+        for quarters in 0..=4 {
+            let loss = set.positions.loss(&mut blended.clone(), 0..set.folds.len());
+            if loss < least {
+                least = loss;
+                stackers.shrinkage = quarters as f32 / 4.0;
+            }
+            blended.scaled_add(0.25, &changes);
+        }
+        Ok(())
+    }
+
+    fn summarise(
+        &self,
+        stackers: &Stackers,
+        set: &TrainingSet,
+        ctx: &TaskContext,
+    ) -> Result<Summary> {
+        let classes = self.inputs.layout.classes;
+        let members = set.members(None, BLEND_ROWS / 2);
+        let alone = |(model, (name, _)): (usize, (&String, f32))| {
+            let candidates = set.candidates.of_model(model);
+            let objective = Objective {
+                candidates: &candidates,
+                positions: &set.positions,
+                members: &members,
+                usual: &[1.0],
+                prior: &stackers.statistics.prior,
+            };
+            let odds = objective.minimise(ctx.progress)?.all_log_odds(&candidates, &members);
+            Ok((name.clone(), set.judge(odds, &members, classes).1))
+        };
+        let weight = |(model, (name, _))| {
+            let total: f32 = stackers.blends.iter().map(|blend| blend.weights[model]).sum::<f32>();
+            format!("{name} {:.2}", total / FOLDS as f32)
+        };
+        let weights: Vec<String> = self.sources().enumerate().map(weight).collect();
+        let all = Vec::from_iter(0..set.folds.len());
+        Ok(Summary {
+            method: format!("auto, with the weights: {}", weights.join(", ")),
+            threshold: set.judge(set.log_odds(stackers)?, &all, classes).0,
+            losses: Vec::new(),
+            sources: self.sources().enumerate().map(alone).collect::<Result<_>>()?,
+        })
     }
 }
 
-impl Stage for Stack<'_> {
-    /// How many of the rows it learns from.
+impl Stage for FitStacker<'_> {
+    /// How many of the labelled nodes it learns from.
     type Plan = usize;
-    /// The stacker, whose held-out values are probabilities.
-    type Output = (Source, Summary);
-    const NAME: &'static str = "stack";
+    type Output = (Level, Summary);
+    const NAME: &'static str = "fit-stacker";
     const VERSION: u32 = 1;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
-        let (fixed, row) = (self.cost(&0).memory, self.cost(&1).memory - self.cost(&0).memory);
-        let rows = (fillable(limits.memory).saturating_sub(fixed) / row)
-            .min((MOST_SECONDS / self.row_seconds()) as usize);
-        let rows = rows.clamp(FEWEST_ROWS, MOST_ROWS).min(self.labels.count);
+        let fixed = self.cost(&0).memory;
+        let fitting =
+            fillable(limits.memory).saturating_sub(fixed) / (self.cost(&1).memory - fixed);
+        let most = if self.is_last { CORRECTION_ROWS.end } else { BLEND_ROWS };
+        let rows = fitting.clamp(FEWEST_ROWS, most).min(self.inputs.labels.labels.count);
         require("the classifier", self.cost(&rows).memory, limits.memory).map(|()| rows)
     }
 
+    fn is_weaker(&self, rows: &usize, roomier: &usize) -> bool {
+        rows < roomier
+    }
+
     fn cost(&self, &rows: &usize) -> Cost {
-        let fitting = Stacker::fitting_bytes(self.names.len(), self.labels.classes, self.mixes());
-        let fixed = 2 * self.labels.bytes() + fitting + (FOLDS + 2) * self.footprint().bytes;
-        let memory = fixed + rows * (4 * (self.scores.width + self.labels.classes) + 32);
-        Cost { memory, seconds: rows as f64 * self.row_seconds() / 2.0, ..Cost::default() }
+        let scoring = scoring_demand(self.inputs, &self.bases, 1);
+        let fitting = FOLDS * Blend::fitting_bytes(self.inputs.layout.classes)
+            + 2 * self.inputs.labels.bytes();
+        let row_bytes = 4 * self.per_row() * (self.width() + 4) + 160;
+        let learning = 1e-7 * (self.per_row() * self.width() * rows.min(4 * BLEND_ROWS)) as f64;
+        Cost {
+            memory: scoring.memory + fitting + rows * row_bytes,
+            seconds: rows as f64 * (scoring.row_seconds + 1e-5)
+                + if self.corrects(rows) { 4.0 * learning } else { learning },
+            ..Cost::default()
+        }
     }
 
-    fn tasks(&self, _: &usize) -> Vec<Task> {
-        let task = Source::task(0, FOLDS, self.footprint(), self.labels);
-        vec![task.writes(SUMMARY, Retention::Kept, 4 << 10)]
+    fn tasks(&self, &rows: &usize) -> Vec<Task> {
+        let task = Task::new(rows).writes(STACKERS, Retention::Kept, self.footprint(rows).bytes);
+        vec![if self.is_last { task.writes(SUMMARY, Retention::Kept, 4 << 10) } else { task }]
     }
 
-    fn run(&self, &count: &usize, _: usize, ctx: &TaskContext) -> Result<()> {
-        let (reader, folds) = (self.scores.open()?, Folds::new(self.labels.count, self.seed));
-        let chosen = folds.sample(count);
-        let rows = par_rows(0..count, self.scores.width, self.tile(), |tile| {
-            reader.select(&Vec::from_iter(chosen[tile].iter().map(|&row| row as u32)))
-        })?;
-        let fold_of: Vec<usize> = chosen.iter().map(|&row| folds.of(row)).collect();
-        let targets = &targets::load(self.labels)?.1.pick(chosen);
-        let training = TrainingSet { rows: rows.view(), targets, teaches: &|_| true };
-        let start = Stacker::new(self.names.len(), targets, self.mixes());
-        let (stacker, losses) = start.fit(training, PASSES, ctx.progress)?;
-        let without = |fold: usize| {
-            ctx.progress.advance(1)?;
-            let training =
-                TrainingSet { rows: rows.view(), targets, teaches: &|row| fold_of[row] != fold };
-            Ok(stacker.forgetting_rows().fit(training, FOLD_PASSES, ctx.progress)?.0)
+    fn run(&self, &rows: &usize, _: usize, ctx: &TaskContext) -> Result<()> {
+        let (set, statistics) = self.training_set(rows, ctx)?;
+        let usual: Vec<f32> = self.sources().map(|(_, usual)| usual).collect();
+        let blend = |fold: usize| {
+            let members = &set.members(Some(fold), BLEND_ROWS);
+            Objective {
+                candidates: &set.candidates,
+                positions: &set.positions,
+                members,
+                usual: &usual,
+                prior: &statistics.prior,
+            }
+            .minimise(ctx.progress)
         };
-        let stackers = (0..FOLDS).map(without).collect::<Result<Vec<_>>>()?;
-
-        let hold_out = |tile: Range<usize>| {
-            let rows = reader.rows(tile.clone())?;
-            Ok(by_folds(&stackers, rows.view(), |row| folds.of(tile.start + row)))
-        };
-        let [model, held_out] = Source::names(0);
-        write_rows(ctx, &held_out, 0..self.labels.count, self.tile(), hold_out)?;
-        let threshold = best_threshold(&stacker.probabilities(rows.view()), targets).0;
-        let sources = self.judge(&rows, targets, ctx.progress)?;
-        let summary = Summary { method: self.describe(&stacker), threshold, losses, sources };
-        ctx.save(SUMMARY, &summary)?;
-        ctx.save(&model, &stacker)
+        let blends = (0..FOLDS).into_par_iter().map(blend).collect::<Result<_>>()?;
+        let mut stackers = Stackers { statistics, blends, corrections: Vec::new(), shrinkage: 0.0 };
+        if self.corrects(rows) {
+            self.correct(&mut stackers, &set, ctx)?;
+        }
+        if self.is_last {
+            ctx.save(SUMMARY, &self.summarise(&stackers, &set, ctx)?)?;
+        }
+        ctx.save(STACKERS, &stackers)
     }
 
-    fn output(&self, _: &usize, files: &Files) -> Result<Self::Output> {
-        let stacker = Source::output(0, files, self.footprint(), self.labels);
-        Ok((stacker, files.value_or(SUMMARY, Summary::default())?))
+    fn output(&self, &rows: &usize, files: &Files) -> Result<Self::Output> {
+        let level = Level {
+            bases: self.bases.clone(),
+            stackers: files.get(STACKERS),
+            footprint: self.footprint(rows),
+            shift: None,
+        };
+        Ok((level, files.value_or(SUMMARY, Summary::default())?))
     }
 }

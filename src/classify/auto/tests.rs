@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use crate::budget::MIB;
 use crate::classify::tests::Case;
-use crate::classify::{Arrivals, Classifier::Auto, Embeddings, Neighbour, extend};
+use crate::classify::{Classifier::Auto, Embeddings};
 use crate::content::{self, Method};
 use crate::engine::testing::TestDriver;
 use crate::learn::testing::blobs;
@@ -53,14 +53,18 @@ impl Recipe {
 
     /// Its structure vectors are noise.
     fn case(self) -> Case {
-        let mut driver = TestDriver::new(38 * MIB);
+        self.case_in(38 * MIB)
+    }
+
+    fn case_in(self, memory: usize) -> Case {
+        let mut driver = TestDriver::new(memory);
         let edges =
             (0..self.nodes).flat_map(|node| self.targets(node).map(|to| (node as u32, to, 1.0)));
         let graph =
             driver.undirected(self.nodes, &Vec::from_iter(edges.filter(|edge| edge.0 != edge.1)));
         let content = self.telling.map(|_| {
             let features = driver.features(&self.words(0..self.nodes), 10 * (self.classes + 4));
-            content::embed(&mut driver, &features, 0, Method::Pca, Some(24), 1).unwrap()
+            content::embed(&mut driver, &features, 0, Method::Pca, 24, 1).unwrap()
         });
         let structure = Some(driver.matrix(&(blobs(self.nodes, 8, 1, 99.0).0)));
         let truth: Vec<_> =
@@ -109,7 +113,7 @@ fn where_nothing_tells_the_class_the_out_of_fold_rows_do_not_either() {
         let rows = rows.slice(ndarray::s![..;2, ..]).to_owned();
         assert!(accuracy(&rows, |position| 2 * position) < 0.39);
         assert!(rows.mapv(|chance| (chance - 1.0 / 3.0).abs()).mean().unwrap() < 0.05);
-        assert_eq!(classified.summary.sources.len(), 10);
+        assert_eq!(classified.summary.sources.len(), 11);
         assert!(classified.summary.sources.iter().all(|source| source.1 < 0.39));
     }
 }
@@ -122,23 +126,45 @@ fn threads_and_tasks_change_no_byte() {
 #[test]
 fn a_small_budget_shrinks_the_models() {
     let mut case = Recipe { nodes: 9000, ..PLAIN }.case();
-    case.driver.limits.memory = 3 * MIB;
+    case.driver.limits.memory = 6 * MIB;
     assert!(case.score(Auto).0 > 0.95);
 }
 
 #[test]
-fn arrivals_are_classified_by_their_links_or_their_words() {
-    let recipe = Recipe { telling: Some(0.4), ..PLAIN };
-    let (mut case, new) = (recipe.case(), 900..1200);
-    let (classified, _) = case.fit(Auto);
-    let link = |node| recipe.targets(node).map(|to| (Neighbour::Old(to), 1.0)).to_vec();
-    let by_links =
-        (SparseRows { ends: vec![0; 300], ..<_>::default() }, new.clone().map(link).collect());
-    for (features, links) in [by_links, (recipe.words(new), vec![Vec::new(); 300])] {
-        let content = case.embeddings.content.as_ref().unwrap().encode(&features).unwrap();
-        let arrivals = Arrivals { features, content, structure: Array2::zeros((300, 8)), links };
-        let rows = extend(&classified, &case.embeddings, &case.train, &arrivals).unwrap();
-        let found = accuracy(&rows, |at| at);
-        assert!(found > 0.85, "{found}");
-    }
+fn applying_it_again_repeats_its_stages_with_and_without_self_training() {
+    let mut case = PLAIN.case();
+    case.assert_applies_again(Auto);
+    case.train = case.driver.labels((0..30).map(|node| (node, vec![node % 3])));
+    case.assert_applies_again(Auto);
+}
+
+#[test]
+fn a_few_labels_learn_from_the_unlabelled_nodes_and_from_how_common_each_class_is() {
+    // Five in six nodes have class 0, and the seed has five of each class.
+    let recipe = Recipe { nodes: 3000, classes: 3, shift: None, telling: Some(0.3) };
+    let class = |node: usize| if node < 750 { node % 3 } else { 0 };
+    let nodes = (0..3000).map(|node| 3 * node + class(node));
+    let mut words = SparseRows::default();
+    nodes.for_each(|node| words.push_row(recipe.words(node..node + 1).row(0)));
+    let mut driver = TestDriver::new(38 * MIB);
+    let features = driver.features(&words, 70);
+    let content = Some(content::embed(&mut driver, &features, 0, Method::Pca, 24, 1).unwrap());
+    let embeddings = Embeddings { nodes: 3000, graph: None, structure: None, content };
+    let train = driver.labels((0..15).map(|node| (node, vec![node % 3])));
+    let (_, rows) = Case { driver, embeddings, train, truth: Vec::new() }.fit(Auto);
+    let guesses = Vec::from_iter((0..3000).map(|node| arg_max(row(&rows, node))));
+    let commonest = guesses.iter().filter(|&&guess| guess == 0).count();
+    assert!(
+        accuracy(&rows, class) > 0.85 && commonest > 2200,
+        "{} {commonest}",
+        accuracy(&rows, class)
+    );
+}
+
+#[test]
+fn more_classes_than_any_model_has_scores_are_told_apart() {
+    let (f1, _) = Recipe { nodes: 4206, classes: 701, telling: Some(0.6), ..PLAIN }
+        .case_in(400 * MIB)
+        .score(Auto);
+    assert!(f1 > 0.95, "{f1}");
 }

@@ -1,90 +1,43 @@
-//! Logistic regression by stochastic descent, with an Adagrad rate for each column.
-
-use serde::{Deserialize, Serialize};
+//! Linear models of sparse rows, side by side, at a byte for each weight.
 
 use super::Row;
-use crate::error::Result;
-use crate::learn::examples::Targets;
-use crate::learn::learner::Footprint;
-use crate::math::random::Random;
-use crate::math::sparse::SparseRows;
-use crate::math::vector::{add_scaled, dot, vectorised};
-use crate::progress::Progress;
+use crate::math::vector::vectorised;
 
-/// Stopping this early is the only penalty on the weights.
-pub const EPOCHS: usize = 5;
-const RATE: f32 = 0.5;
-/// The squared gradient that each column starts with, which bounds its first step.
-const FIRST_SQUARE: f32 = 0.01;
-
-/// A weight for each slot and class. Columns past the last slot wrap around.
-#[derive(Serialize, Deserialize)]
+/// A row of weights for each column.
 pub struct Linear {
-    slots: u32,
-    pub(super) weights: Vec<f32>,
+    /// The unit of each row's weights.
+    pub units: Vec<f32>,
+    /// The rows, end to end.
+    pub weights: Vec<i8>,
 }
 
 impl Linear {
-    /// The size of a model, and its cost on rows of so many cells.
-    pub fn footprint(slots: usize, classes: usize, cells: usize) -> Footprint {
-        Footprint { bytes: 4 * slots * (classes + 1) + 32, flops: 20 * cells * (classes + 16) }
+    /// The size of one with so many `columns` and scores.
+    pub fn bytes(columns: usize, scores: usize) -> usize {
+        columns * (scores + 4)
     }
 
-    /// Fits the rows at `members`. Reports a unit of work for each epoch.
-    pub fn fit(
-        rows: &SparseRows,
-        targets: &Targets,
-        mut members: Vec<usize>,
-        slots: usize,
-        mut random: Random,
-        progress: &Progress,
-    ) -> Result<Self> {
-        let (classes, prior) = (targets.classes, targets.prior(members.iter().copied()));
-        let mut model = Self { slots: slots as u32, weights: vec![0.0; slots * classes] };
-        let (mut squares, mut errors) = (vec![FIRST_SQUARE; slots], prior.clone());
-        for _ in 0..EPOCHS {
-            random.shuffle(&mut members);
-            for batch in members.chunks(1024) {
-                progress.check()?;
-                for &member in batch {
-                    errors.copy_from_slice(&prior);
-                    model.add_scores(rows.row(member), &mut errors);
-                    targets.link.loss(&mut errors, targets.of(member));
-                    model.descend(rows.row(member), &errors, &mut squares);
-                }
+    /// Rounds some `models`, each with a weight for every column and class.
+    pub fn side_by_side(models: &[Vec<f32>], classes: usize) -> Self {
+        let columns = models[0].len() / classes;
+        let mut weights = Vec::with_capacity(columns * models.len() * classes);
+        let round = |column: usize| {
+            let row = models.iter().flat_map(|model| &model[column * classes..][..classes]);
+            let unit = row.clone().fold(1e-20, |most: f32, weight| most.max(weight.abs())) / 127.0;
+            weights.extend(row.map(|weight| (weight / unit + 0.5f32.copysign(*weight)) as i8));
+            unit
+        };
+        Self { units: (0..columns).map(round).collect(), weights }
+    }
+
+    /// Adds the scores of one row to `scores`.
+    pub fn add_scores(&self, (columns, values): Row, scores: &mut [f32]) {
+        vectorised!(_ => for (&column, &value) in columns.iter().zip(values) {
+            let factor = value * self.units[column as usize];
+            let weights = &self.weights[column as usize * scores.len()..];
+            for (score, &weight) in scores.iter_mut().zip(weights) {
+                *score += factor * f32::from(weight);
             }
-            progress.advance(1)?;
-        }
-        Ok(model)
-    }
-
-    #[inline(always)]
-    fn slot(&self, column: u32) -> usize {
-        (if column < self.slots { column } else { column % self.slots }) as usize
-    }
-
-    fn descend(&mut self, (columns, values): Row, errors: &[f32], squares: &mut [f32]) {
-        let square = dot(errors, errors);
-        // A row that is right already would only make slow subnormal numbers.
-        if square < 1e-10 {
-            return;
-        }
-        vectorised!(_ => for (&column, &value) in columns.iter().zip(values) {
-            let slot = self.slot(column);
-            squares[slot] += value * value * square;
-            let step = -RATE * value / squares[slot].sqrt();
-            add_scaled(&mut self.weights[slot * errors.len()..], step, errors);
         })
-    }
-
-    pub(super) fn add_scores(&self, (columns, values): Row, scores: &mut [f32]) {
-        vectorised!(_ => for (&column, &value) in columns.iter().zip(values) {
-            add_scaled(scores, value, &self.weights[self.slot(column) * scores.len()..]);
-        })
-    }
-
-    pub(super) fn plus(mut self, other: &Self) -> Self {
-        add_scaled(&mut self.weights, 1.0, &other.weights);
-        self
     }
 }

@@ -1,10 +1,10 @@
 //! Each learner on a rule that suits it, judged on rows that it did not see.
 
 use super::bins::Bins;
-use super::*;
+use super::{Row, bayes::Totals, linear::Linear, logistic::Descent, trees::Forest};
 use crate::learn::examples::Targets;
-use crate::learn::testing::assert_close;
 use crate::math::random::Random;
+use crate::math::sparse::SparseRows;
 use crate::math::vector::arg_max;
 use crate::progress::Progress;
 
@@ -23,43 +23,50 @@ fn examples(rule: fn([f32; 6]) -> bool) -> (SparseRows, Targets) {
     (rows, Targets::single(classes, 2))
 }
 
-fn accuracy(model: &SparseModel, (rows, targets): &(SparseRows, Targets)) -> f32 {
-    let scores = model.scores(rows, 2) + ndarray::Array1::from(targets.prior(0..SEEN));
-    let guess = |at| arg_max(crate::math::dense::row(&scores, at)) as u32;
-    (SEEN..ROWS).filter(|&at| targets.of(at) == [guess(at)]).count() as f32 / (ROWS - SEEN) as f32
+fn accuracy(add_scores: impl Fn(Row, &mut [f32]), (rows, targets): &(SparseRows, Targets)) -> f32 {
+    let is_right = |&at: &usize| {
+        let mut scores = targets.prior(0..SEEN);
+        add_scores(rows.row(at), &mut scores);
+        targets.of(at) == [arg_max(&scores) as u32]
+    };
+    (SEEN..ROWS).filter(is_right).count() as f32 / (ROWS - SEEN) as f32
 }
 
-fn linear((rows, targets): &(SparseRows, Targets), seed: u64) -> SparseModel {
-    let (members, random) = ((0..SEEN).collect(), Random::new(&[seed]));
-    let linear = Linear::fit(rows, targets, members, 6, random, &Progress::default());
-    SparseModel::Linear(linear.unwrap())
-}
-
-fn forest((rows, targets): &(SparseRows, Targets), seed: u64) -> SparseModel {
-    let (bins, members) = (Bins::new(rows, 6), Vec::from_iter(0..SEEN));
-    let forest = Forest::fit(&bins, targets, &members, Random::new(&[seed]), &Progress::default());
-    SparseModel::Forest(forest.unwrap())
+fn logistic_accuracy(examples @ (rows, targets): &(SparseRows, Targets)) -> f32 {
+    let mut descent = Descent::new(6, targets.prior(0..SEEN), Random::new(&[1]));
+    for _ in 0..5 {
+        descent.epoch(rows, targets, &mut Vec::from_iter(0..SEEN), &Progress::default()).unwrap();
+    }
+    let linear = Linear::side_by_side(&[descent.weights], 2);
+    accuracy(|row, scores| linear.add_scores(row, scores), examples)
 }
 
 #[test]
-fn the_linear_model_finds_a_plane() {
-    let examples = examples(|row| row[0] - 2.0 * row[3] + 0.5 * row[5] > 0.0);
-    assert!(accuracy(&linear(&examples, 1), &examples) > 0.96);
+fn logistic_regression_finds_a_plane() {
+    assert!(logistic_accuracy(&examples(|row| row[0] - 2.0 * row[3] + 0.5 * row[5] > 0.0)) > 0.96);
 }
 
 #[test]
 fn trees_find_an_interaction_that_no_plane_does() {
     let examples = examples(|row| (row[1] > 0.0) != (row[4] > 0.0) || row[2] < -0.7);
-    assert!(accuracy(&forest(&examples, 1), &examples) > 0.97);
-    assert!(accuracy(&linear(&examples, 1), &examples) < 0.8);
+    let bins = Bins::new(&examples.0, 6);
+    let members = Vec::from_iter(0..SEEN);
+    let forest =
+        Forest::fit(&bins, &examples.1, &members, Random::new(&[1]), &Progress::default()).unwrap();
+    assert!(accuracy(|row, scores| forest.add_scores(row, scores), &examples) > 0.97);
+    assert!(logistic_accuracy(&examples) < 0.8);
 }
 
 #[test]
-fn the_mean_model_gives_the_mean_scores() {
-    let examples = examples(|row| row[0] * row[1] > row[2]);
-    for fit in [linear, forest] {
-        let models = vec![fit(&examples, 1), fit(&examples, 2)];
-        let mean = (models[0].scores(&examples.0, 2) + models[1].scores(&examples.0, 2)) / 2.0;
-        assert_close(&SparseModel::mean(models).scores(&examples.0, 2), &mean, 1e-4);
+fn naive_bayes_gives_the_smoothed_shares_of_each_class() {
+    let mut rows = SparseRows::default();
+    rows.push_row((&[0, 1], &[3.0, 1.0]));
+    rows.push_row((&[1], &[6.0]));
+    let mut totals = Totals::new(3, 2);
+    totals.add(&rows, &Targets::single(vec![0, 1], 2), &[0, 1]);
+    // The prior adds 0.3 and 0.7 to each class's columns, and the third was never seen.
+    let expected = [3.3 / 5.0 / 0.3, 0.3 / 7.0 / 0.3, 1.7 / 5.0 / 0.7, 6.7 / 7.0 / 0.7, 1.0, 1.0];
+    for (weight, ratio) in totals.into_weights().into_iter().zip(expected) {
+        assert!((weight.exp() - ratio).abs() < 1e-5);
     }
 }

@@ -26,7 +26,7 @@ const LEAST_GAIN: f32 = 1e-3;
 const FEWEST_COLUMNS: usize = 8;
 
 /// The first derivatives of four classes, then their second ones.
-type Slopes = [f32; 8];
+type Derivatives = [f32; 8];
 
 /// A row goes right if its value in the column at this position exceeds the threshold.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -41,18 +41,18 @@ pub struct Forest {
     /// The columns that splits refer to, ascending.
     columns: Vec<u32>,
     splits: Vec<[Split; LEAVES]>,
-    pub(super) leaves: Vec<f32>,
+    leaves: Vec<f32>,
 }
 
 #[inline(always)]
-fn add(sums: &mut [Slopes], sign: f32, gradients: &[Slopes]) {
+fn add(sums: &mut [Derivatives], sign: f32, gradients: &[Derivatives]) {
     for (sum, gradients) in sums.iter_mut().zip(gradients) {
         *sum = std::array::from_fn(|lane| sum[lane] + sign * gradients[lane]);
     }
 }
 
 /// What the rows of `left` and the rest of `all` gain as two leaves.
-fn gain(left: &[Slopes], all: &[Slopes]) -> f32 {
+fn gain(left: &[Derivatives], all: &[Derivatives]) -> f32 {
     let mut gains = [0.0; 4];
     for (left, all) in left.iter().zip(all) {
         for (lane, gain) in gains.iter_mut().enumerate() {
@@ -75,20 +75,20 @@ struct Choice {
 /// The rows while a tree grows.
 struct Growth<'a> {
     columns: &'a [Column],
-    /// The [`Slopes`] in one row.
+    /// The [`Derivatives`] in one row.
     width: usize,
     /// Zero for a row that is held out.
-    gradients: Vec<Slopes>,
+    gradients: Vec<Derivatives>,
     /// Each row's node, counted from the first of its level.
     nodes: Vec<u8>,
     /// For each node of a level and each bin; zero between columns.
-    histogram: Vec<Slopes>,
+    histogram: Vec<Derivatives>,
 }
 
 impl Growth<'_> {
     /// The sum over each of a level's `count` nodes.
-    fn totals(&self, count: usize) -> Vec<Slopes> {
-        let mut totals = vec![Slopes::default(); count * self.width];
+    fn totals(&self, count: usize) -> Vec<Derivatives> {
+        let mut totals = vec![Derivatives::default(); count * self.width];
         for (&node, gradients) in self.nodes.iter().zip(self.gradients.chunks_exact(self.width)) {
             add(&mut totals[node as usize * self.width..], 1.0, gradients);
         }
@@ -99,9 +99,9 @@ impl Growth<'_> {
     fn try_column(
         &mut self,
         position: usize,
-        totals: &[Slopes],
+        totals: &[Derivatives],
         choices: &mut [Choice],
-        spare: &mut [Slopes],
+        spare: &mut [Derivatives],
     ) {
         let (column, width) = (&self.columns[position], self.width);
         let mut filled = [false; BINS * LEAVES / 2];
@@ -113,20 +113,20 @@ impl Growth<'_> {
         for (node, choice) in choices.iter_mut().enumerate() {
             let (all, first) = (&totals[node * width..][..width], node * BINS);
             // Sums run from each end towards the bin of zero, whose own sum is never taken.
-            let mut take = |spare: &mut [Slopes], bin: usize, last_left: usize| {
+            let mut take = |spare: &mut [Derivatives], bin: usize, last_left: usize| {
                 let sums = &mut self.histogram[(first + bin) * width..][..width];
                 add(spare, 1.0, sums);
-                sums.fill(Slopes::default());
+                sums.fill(Derivatives::default());
                 let gain = gain(spare, all);
                 if gain > choice.gain {
                     *choice = Choice { gain, column: position, bin: last_left };
                 }
             };
-            spare.fill(Slopes::default());
+            spare.fill(Derivatives::default());
             for bin in (0..column.zero_bin).filter(|bin| filled[first + bin]) {
                 take(spare, bin, bin);
             }
-            spare.fill(Slopes::default());
+            spare.fill(Derivatives::default());
             for bin in (column.zero_bin + 1..BINS).rev().filter(|bin| filled[first + bin]) {
                 take(spare, bin, bin - 1);
             }
@@ -151,7 +151,7 @@ impl Growth<'_> {
     /// Grows a tree on the columns at `positions`, and leaves each row in its leaf.
     fn grow(&mut self, positions: &[usize]) -> [Split; LEAVES] {
         let mut splits = [Split { column: 0, threshold: f32::INFINITY }; LEAVES];
-        let mut spare = vec![Slopes::default(); self.width];
+        let mut spare = vec![Derivatives::default(); self.width];
         self.nodes.fill(0);
         for count in (0..DEPTH).map(|level| 1 << level) {
             let totals = self.totals(count);
@@ -183,7 +183,7 @@ impl Forest {
         12 * classes.next_multiple_of(4) + 1
     }
 
-    /// Fits the rows at `members`. Reports a unit of work for each tree.
+    /// Fits the rows at `members`.
     pub fn fit(
         Bins(columns): &Bins,
         targets: &Targets,
@@ -200,9 +200,9 @@ impl Forest {
         let mut growth = Growth {
             columns,
             width,
-            gradients: vec![Slopes::default(); targets.rows() * width],
+            gradients: vec![Derivatives::default(); targets.rows() * width],
             nodes: vec![0; targets.rows()],
-            histogram: vec![Slopes::default(); LEAVES / 2 * BINS * width],
+            histogram: vec![Derivatives::default(); LEAVES / 2 * BINS * width],
         };
         let mut scores = targets.prior(members.iter().copied()).repeat(members.len());
         let (mut positions, mut chances) = (Vec::from_iter(0..columns.len()), vec![0.0; classes]);
@@ -211,7 +211,7 @@ impl Forest {
             for (&row, scores) in members.iter().zip(scores.chunks_exact(classes)) {
                 chances.copy_from_slice(scores);
                 targets.link.apply(&mut chances);
-                set_slopes(&mut growth.gradients[row * width..], &chances, targets.of(row));
+                set_derivatives(&mut growth.gradients[row * width..], &chances, targets.of(row));
             }
             random.shuffle(&mut positions);
             forest.splits.push(growth.grow(&positions[..seen]));
@@ -220,12 +220,13 @@ impl Forest {
                 add_scaled(scores, 1.0, &leaves[growth.nodes[row] as usize * classes..]);
             }
             forest.leaves.extend(leaves);
-            progress.advance(1)?;
+            progress.check()?;
         }
         Ok(forest)
     }
 
-    pub(super) fn add_scores(&self, (columns, values): Row, scores: &mut [f32]) {
+    /// Adds the scores of one row to `scores`.
+    pub fn add_scores(&self, (columns, values): Row, scores: &mut [f32]) {
         let mut dense = [0.0; MOST_COLUMNS];
         for (column, &value) in columns.iter().zip(values) {
             if let Ok(position) = self.columns.binary_search(column) {
@@ -242,17 +243,10 @@ impl Forest {
             add_scaled(scores, 1.0, &leaves[(leaf - LEAVES) * scores.len()..]);
         }
     }
-
-    /// Both must have grown on the same [`Bins`].
-    pub(super) fn plus(mut self, other: Self) -> Self {
-        self.splits.extend(other.splits);
-        self.leaves.extend(other.leaves);
-        self
-    }
 }
 
 /// Sets a row's derivatives from its `chances` and its true `classes`.
-fn set_slopes(gradients: &mut [Slopes], chances: &[f32], classes: &[u32]) {
+fn set_derivatives(gradients: &mut [Derivatives], chances: &[f32], classes: &[u32]) {
     for (gradients, chances) in gradients.iter_mut().zip(chances.chunks(4)) {
         for (lane, &chance) in chances.iter().enumerate() {
             // Smaller chances would have subnormal squares, which are slow.
@@ -262,8 +256,8 @@ fn set_slopes(gradients: &mut [Slopes], chances: &[f32], classes: &[u32]) {
     classes.iter().for_each(|&class| gradients[class as usize / 4][class as usize % 4] -= 1.0);
 }
 
-fn leaf_scores(totals: &[Slopes], classes: usize) -> Vec<f32> {
-    let score = |sums: &[Slopes], class: usize| {
+fn leaf_scores(totals: &[Derivatives], classes: usize) -> Vec<f32> {
+    let score = |sums: &[Derivatives], class: usize| {
         let (sums, lane) = (sums[class / 4], class % 4);
         -SHRINKAGE * sums[lane] / (sums[lane + 4] + RIDGE)
     };
