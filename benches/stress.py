@@ -163,6 +163,15 @@ def fail_each_commit_step(work: Path) -> None:
     print(f"{broken} steps of the commit failed, and the bytes were the same every time")
 
 
+def refuse_every_sync(work: Path) -> None:
+    """Some network file systems have no sync, and a run must do without."""
+    calls = "fsync,fdatasync"
+    trace = ["strace", "-f", "-o", work / "trace", "-e", f"inject={calls}:error=EOPNOTSUPP"]
+    job = [harness.binary(), "run", work / "small", "--out", work / "unsynced"]
+    ended = subprocess.run([*trace, "-e", f"trace={calls}", *job], capture_output=True, check=False)
+    expect(ended.returncode == 0, f"without syncs: {ended.stderr.decode()}")
+
+
 def main() -> None:
     parser = harness.parser(__doc__, data=False)
     parser.add_argument("--kills", type=int, default=200)
@@ -174,6 +183,7 @@ def main() -> None:
         kill_at_random(work, arguments.kills, arguments.nodes, arguments.seed)
         kill_updates(work, arguments.kills // 4, arguments.nodes, arguments.seed)
         fail_each_commit_step(work)
+        refuse_every_sync(work)
     print(f"in {time.monotonic() - started:.0f} s")
 
 

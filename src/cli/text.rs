@@ -168,9 +168,9 @@ impl Text for Status {
         said.push(format!("release: {}", self.release));
         said.extend(self.method_flags().map(|flags| format!("method: {flags}")));
         said.extend(self.log.iter().map(|log| format!("log: {}", log.display())));
-        lines([self.headline()])
-            + &table(&["step", "done", "time"], self.steps.iter().map(step))
-            + &lines(said)
+        let steps = (!self.steps.is_empty())
+            .then(|| table(&["step", "done", "time"], self.steps.iter().map(step)));
+        lines([self.headline()]) + &steps.unwrap_or_default() + &lines(said)
     }
 }
 

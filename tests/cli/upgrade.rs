@@ -164,3 +164,21 @@ fn a_run_on_an_old_folder_takes_nothing_from_it_and_ends_with_the_bytes_of_a_fre
         assert_eq!(stages(run), stages(&format!("fresh-{run}")));
     }
 }
+
+#[test]
+fn an_old_folder_is_explained_packed_and_updated() {
+    let sandbox = fixtures();
+    leave_only_twins(&sandbox);
+    for run in ["auto-pca", "svm-autoencoder", "logistic-dense"] {
+        let command = predict(&sandbox, run);
+        sandbox.ok(&format!("pack {run} --output packed-{run}"));
+        sandbox.ok(&predict(&sandbox, run).replace(run, &format!("packed-{run}")));
+        sandbox.ok(&command);
+        let labels = |name: &str| sandbox.strings(&format!("{name}.parquet"), "label");
+        assert_eq!(labels(run), labels(&format!("packed-{run}")));
+
+        sandbox.ok(command.replace("predict", "update").split("--output").next().unwrap());
+        assert_eq!(sandbox.vectors(&format!("{run}/embeddings.parquet")).len(), 120);
+        assert_eq!(sandbox.result(&format!("explain {run} newP7"))["node"], "newP7");
+    }
+}
