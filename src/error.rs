@@ -22,7 +22,7 @@ pub enum Error {
     #[error("{0}")]
     Invalid(String),
     /// The memory budget can't hold a stage.
-    #[error("{what} needs a larger memory budget: use --memory {}MiB or more", .budget.div_ceil(1 << 20))]
+    #[error("{what} needs a larger memory budget: use `memory` {}MiB or more", .budget.div_ceil(1 << 20))]
     Memory {
         /// What would not fit.
         what: String,

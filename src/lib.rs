@@ -18,8 +18,7 @@ mod import;
 pub mod input;
 mod learn;
 mod link;
-#[doc(hidden)]
-pub mod math;
+mod math;
 mod method;
 mod outcome;
 mod parallel;

@@ -2,7 +2,7 @@
 //!
 //! | Step | Function | Stages |
 //! |---|---|---|
-//! | import | `Tables::import`, [`Steps::deal`] | one for each table, then the split |
+//! | import | `Tables::import`, [`Steps::split`] | one for each table, then the split |
 //! | walks | [`Steps::walks`] | the walks over edges, and gat2vec's over attributes |
 //! | structure | [`Steps::embed`] | Skip-gram |
 //! | content | [`Steps::embed`] | those of [`content::embed`] |
@@ -73,13 +73,18 @@ impl<'a> Steps<'a> {
     }
 
     /// Gives the labelled nodes their roles, if there are any.
-    pub fn deal(&self, driver: &mut impl Driver, split: Rule) -> Result<Option<Roles>> {
+    pub fn split(&self, driver: &mut impl Driver, split: Rule) -> Result<Option<Roles>> {
         let Some(labels) = self.tables.labels() else { return Ok(None) };
         let multi_label = self.settings.inputs.multi_label;
         let ids = self.tables.ids.clone();
         driver
             .stage("split", SplitLabels { labels: labels.table(), split, multi_label, ids })
             .map(Some)
+    }
+
+    /// See [`Self::split`].
+    pub fn deal(&self, driver: &mut impl Driver, split: Rule) -> Result<Option<Roles>> {
+        self.split(driver, split)
     }
 
     /// Uniform walks from every node of `graph`, for a stage of that `name`.
@@ -248,6 +253,7 @@ impl<'a> Steps<'a> {
     pub fn assess(
         &self,
         driver: &mut impl Driver,
+        embeddings: &Embeddings,
         model: &Model,
         roles: &Roles,
     ) -> Result<Metrics> {
@@ -273,9 +279,10 @@ impl<'a> Steps<'a> {
                     .into()
             }
             Rule::All if roles.train.count >= FEWEST_FOR_HOLD_OUT => {
-                metrics
-                    .scores
-                    .insert("hold_out".into(), self.hold_out(&mut Within("hold-out", driver))?);
+                metrics.scores.insert(
+                    "hold_out".into(),
+                    self.hold_out(&mut Within("hold-out", driver), embeddings)?,
+                );
                 "All labels trained. The score is that of a second run, which held out a random 20% of them \
                  from every stage."
                     .into()
@@ -296,10 +303,13 @@ impl<'a> Steps<'a> {
         Ok(metrics)
     }
 
-    fn hold_out(&self, driver: &mut impl Driver) -> Result<Scores> {
+    fn hold_out(&self, driver: &mut impl Driver, all: &Embeddings) -> Result<Scores> {
         let split = Rule::Ratio { ratio: HOLD_OUT_RATIO, seed: self.method.seed };
-        let roles = self.deal(driver, split)?.unwrap_or_default();
-        let embeddings = self.walk_and_embed(driver, Some(&roles.train))?;
+        let roles = self.split(driver, split)?.unwrap_or_default();
+        let embeddings = match self.method.walk.reads_labels() {
+            true => self.walk_and_embed(driver, Some(&roles.train))?,
+            false => all.clone(),
+        };
         self.fit(driver, &embeddings, &roles.train)?.score(driver, "test", &roles.test)
     }
 

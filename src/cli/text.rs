@@ -72,7 +72,7 @@ impl Text for RunSummary {
             .map(|content| content.hashed_columns)
             .filter(|&hashed| hashed > 0);
         said.extend(hashed.map(|hashed| {
-            format!("{hashed} rare features share hashed columns, to fit the budget")
+            format!("{hashed} rare features share hashed columns, to fit the budget; a rerun with more --memory redoes them")
         }));
         said.extend((!metrics.protocol.is_empty()).then(|| metrics.protocol.clone()));
         for (name, scores) in &metrics.scores {

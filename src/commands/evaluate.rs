@@ -167,7 +167,7 @@ pub struct Evaluation {
 /// Trains on one split and scores the rest. Stages that read no label are the same every time.
 fn trial(driver: &mut impl Driver, steps: &Steps, split: &Rule, part: Part) -> Result<Scores> {
     let driver = &mut Within("trial", driver);
-    let roles = steps.deal(driver, split.clone())?.unwrap_or_default();
+    let roles = steps.split(driver, split.clone())?.unwrap_or_default();
     let needs_walks = part != Part::Content || steps.content_method().is_none();
     let corpus = if needs_walks { steps.walks(driver, Some(&roles.train))? } else { None };
     let embeddings = part.of(&steps.embed(driver, corpus.as_ref(), Some(&roles.train))?)?;

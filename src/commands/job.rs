@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::command::Command;
 use super::recorded::RecordedCommand;
-pub(crate) use super::session::Session;
+use super::session::Session;
 use crate::budget::Budget;
 use crate::engine::cluster::Workers;
 use crate::engine::folder::RunFolder;

@@ -51,7 +51,7 @@ impl Outputs {
     /// Ends the import.
     pub fn begin(driver: &mut impl Driver, steps: &Steps) -> Result<Self> {
         driver.step("import");
-        let roles = steps.deal(driver, steps.tables.rule(steps.settings))?;
+        let roles = steps.split(driver, steps.tables.rule(steps.settings))?;
         let import = steps.tables.summary(roles.as_ref().map_or(0, |roles| roles.labelled));
         let files = Public::from([Document::new(IMPORT, &import)?.write(driver)?]);
         let mut outputs = Self { files, import, roles, metrics: Metrics::default(), outcome: None };
@@ -92,7 +92,7 @@ impl Outputs {
             let fitted = outcome.model.insert(steps.fit(driver, &embeddings, &roles.train)?);
             let predictions = fitted.classified.predictions.clone();
             self.write(driver, steps, Columns::Label { predictions, train: roles.train.clone() })?;
-            self.metrics = steps.assess(driver, fitted, &roles)?;
+            self.metrics = steps.assess(driver, &embeddings, fitted, &roles)?;
             self.metrics.classifier = Some(fitted.classified.summary.clone());
         }
         self.metrics.structure = corpus.as_ref().map(|corpus| steps.describe(corpus));

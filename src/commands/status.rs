@@ -1,5 +1,6 @@
 //! The command `status`. It only reads, so it is safe beside a running job.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -76,7 +77,7 @@ pub struct StepStatus {
     pub name: String,
     /// How much of it is done, from 0 to 1.
     pub share_done: f64,
-    /// The time of its finished tasks.
+    /// Its time so far.
     pub seconds: f64,
 }
 
@@ -91,12 +92,9 @@ pub struct StageStatus {
     pub done: usize,
     /// All its tasks; zero if it has not begun.
     pub tasks: usize,
-    /// The time of its finished tasks.
+    /// Its time so far.
     pub seconds: f64,
-    /// The share of its work that those tasks did.
-    #[serde(skip)]
-    committed: f64,
-    /// The same, with the task that is running.
+    /// The share of its work that is done.
     #[serde(skip)]
     share: f64,
     #[serde(skip)]
@@ -112,9 +110,11 @@ impl StageStatus {
         self.seconds = receipts.iter().fold(0.0, |sum, receipt| sum + receipt.seconds);
         // Each task counts for something, even if it reports no work.
         let work: u64 = receipts.iter().map(|receipt| receipt.work + 1).sum();
-        self.committed = work as f64 / (manifest.work + self.tasks.max(1) as u64) as f64;
-        let live = if is_running { file::read_json(&stage_dir.share_path())? } else { None };
-        self.share = self.committed.max(live.unwrap_or(0.0)).min(1.0);
+        self.share = work as f64 / (manifest.work + self.tasks.max(1) as u64) as f64;
+        if is_running && let Some((share, seconds)) = file::read_json(&stage_dir.share_path())? {
+            self.share = self.share.max(share);
+            self.seconds = self.seconds.max(seconds);
+        }
         Ok(())
     }
 
@@ -137,9 +137,15 @@ fn stages(attempt: &Attempt, folder: &RunFolder, is_running: bool) -> Result<Vec
         }
     };
     let mut stages = Vec::new();
+    let mut keys = BTreeSet::new();
     for (name, key) in &attempt.stages {
         let mut stage = waiting(name);
         stage.read(&folder.stage_dir(key), is_running)?;
+        // A stage that is met again under another name takes no more time.
+        if !keys.insert(key) {
+            stage.seconds = 0.0;
+            stage.forecast = None;
+        }
         stages.push(stage);
     }
     for planned in attempt.planned.iter().filter(|_| !attempt.finished) {
@@ -150,14 +156,14 @@ fn stages(attempt: &Attempt, folder: &RunFolder, is_running: bool) -> Result<Vec
     Ok(stages)
 }
 
-/// How much longer than forecast the finished tasks took. The first seconds tell little.
+/// How much longer than forecast the work so far took. The first seconds tell little.
 fn slowness(stages: &[StageStatus]) -> f64 {
     let mut taken = 2.0;
     let mut expected = 2.0;
     for stage in stages {
         if let Some(forecast) = stage.forecast {
             taken += stage.seconds;
-            expected += forecast * stage.committed;
+            expected += forecast * stage.share;
         }
     }
     taken / expected

@@ -4,7 +4,6 @@
 //! [`commit`] makes a task's files count.
 
 pub mod cluster;
-pub(crate) use crate::commands::command;
 mod commit;
 mod context;
 pub mod document;

@@ -13,7 +13,6 @@ use super::planner::{Found, Planner};
 use super::publish::{Public, Publisher, WALKS};
 use super::record;
 use super::saved::{self, SavedStage};
-pub use super::stage::Within;
 use super::stage::{Driver, Limits, Retention, Stage};
 use super::stage_dir::{StageDir, StageManifest};
 use super::usage::{self, StageUsage};
@@ -265,8 +264,10 @@ impl<'a> Runner<'a> {
             self.progress.set_done(total - saved.work(pending.iter().copied()));
             Self::retire(saved, stage_dir)?;
             let progress = self.progress;
-            let tell_share = || {
-                file::write_disposable(&stage_dir.share_path(), &progress.share_done()).ok();
+            let seconds_before = usage.seconds;
+            let tell_share = |seconds: f64| {
+                let live = (progress.share_done(), seconds_before + seconds);
+                file::write_disposable(&stage_dir.share_path(), &live).ok();
             };
             usage::measure(usage, tell_share, || self.advance(stage, saved, stage_dir, &pending))?;
             self.lock.map_or(Ok(()), Lock::check)?;

@@ -75,7 +75,7 @@ impl StageDir {
         self.folder.join("usage.json")
     }
 
-    /// How much of it a live process has done, for `status`.
+    /// How much of it a live process has done, and in how many seconds, for `status`.
     pub fn share_path(&self) -> PathBuf {
         self.folder.join("share.json")
     }

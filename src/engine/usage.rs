@@ -58,10 +58,10 @@ fn cpu_seconds() -> f64 {
     ticks / TICKS_PER_SECOND
 }
 
-/// Runs `work` and adds what it took to `usage`. Meanwhile it calls `each_second`.
+/// Runs `work` and adds what it took to `usage`. Meanwhile it tells `each_second` the time so far.
 pub fn measure<T>(
     usage: &mut StageUsage,
-    each_second: impl Fn() + Sync,
+    each_second: impl Fn(f64) + Sync,
     work: impl FnOnce() -> T,
 ) -> T {
     let started = Instant::now();
@@ -76,7 +76,7 @@ pub fn measure<T>(
             for sample in (1..).take_while(is_running) {
                 sampled.fetch_max(resident()[0], Relaxed);
                 if sample % SAMPLES_PER_SECOND == 0 {
-                    each_second();
+                    each_second(started.elapsed().as_secs_f64());
                 }
             }
         });
