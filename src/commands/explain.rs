@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::finished::Finished;
 use crate::budget::require;
+use crate::classify::Classifier;
 use crate::data::labels::Labelled;
 use crate::data::predictions::{Candidate, Rankings};
 use crate::engine::stage::{Driver, Within};
@@ -173,6 +174,8 @@ impl Explainer<'_> {
         let structure = self.run.embeddings.structure.as_ref();
         let vector = structure.map(|matrix| matrix.open()?.select(&[self.node])).transpose()?;
         let has_structure = vector.is_some_and(|vector| vector.iter().any(|&value| value != 0.0));
+        // The other classifiers see only a node's own vectors.
+        let reads_neighbours = self.run.method.resolve().classifier == Classifier::Auto;
         let whole = Variant::WHOLE;
         let none = Variant { content: false, structure: false, neighbours: false, ..whole };
         let content = [Variant { content: true, ..none }, Variant { content: false, ..whole }];
@@ -183,7 +186,7 @@ impl Explainer<'_> {
         let all = [
             has_content.then_some(("content", content)),
             has_structure.then_some(("structure", structure)),
-            has_neighbours.then_some(("neighbours", neighbours)),
+            (has_neighbours && reads_neighbours).then_some(("neighbours", neighbours)),
         ];
         Ok(all.into_iter().flatten().collect())
     }
