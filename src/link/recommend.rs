@@ -29,6 +29,10 @@ const SIMILAR_RECALL: f64 = 0.7;
 const POPULAR: usize = 1024;
 const POPULAR_SAMPLE: usize = 20_000;
 
+/// The content of every node is compared with that of each training query. Past so many
+/// multiplications, fewer references are hidden, down to the fewest.
+const MOST_PRODUCTS: usize = 200_000_000_000;
+const FEWEST_HIDDEN: usize = 1000;
 /// One in so many of the other candidates is learned from.
 const NEGATIVE_STEP: usize = 4;
 /// A node with fewer references is less often chosen: it says little about what else it cites.
@@ -125,7 +129,9 @@ impl<'a> Recommender<'a> {
     fn train(&self) -> Result<PairScorer> {
         let pairs_each = 1 + (PATH_CANDIDATES + SIMILAR).div_ceil(NEGATIVE_STEP);
         let fitting = (self.room - PairScorer::FIT_BYTES) / PairScorer::PAIR_BYTES / pairs_each;
-        let hidden = self.choose_hidden(Self::HIDDEN.min(fitting))?;
+        let scanned = self.reader.content.as_ref().map_or(1, |content| content.nodes * content.width());
+        let affordable = (MOST_PRODUCTS / scanned).clamp(FEWEST_HIDDEN, Self::HIDDEN);
+        let hidden = self.choose_hidden(affordable.min(fitting))?;
         let nodes = Vec::from_iter(hidden.iter().map(|&(node, _)| node));
         let examples = |place: usize, query: Query, paths: &mut Paths| {
             let reference = hidden[place].1;
