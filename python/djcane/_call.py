@@ -27,6 +27,8 @@ class Called:
     """What the command prints as JSON."""
     ids: pa.Array | None
     """The ids of the inputs that were in memory, in their order and type."""
+    notes: list[str]
+    """What it would have said, if it showed no progress."""
 
 
 @dataclass
@@ -89,5 +91,5 @@ def call(
         arguments = [command, *flags, "--", *(os.fspath(item) for item in positional)]
         reword = partial(_keywords.reword, files=files) if progress else None
         with reworded_errors(files):
-            printed = _native.call(arguments, reword, connect)
-    return Called(json.loads(printed or "null"), ids)
+            printed, notes = _native.call(arguments, reword, connect)
+    return Called(json.loads(printed or "null"), ids, [_keywords.reword(it, files) for it in notes])

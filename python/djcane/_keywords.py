@@ -53,7 +53,7 @@ class Keyword:
         one = _TYPES.get(self.type, self.type)
         if self.type == "text" and self.choices:
             one = f"Literal{json.dumps(self.choices)}"
-        elif self.type == "text" and self.value_name in ("SIZE", "COLUMN"):
+        elif self.type == "text" and self.value_name in ("SIZE", "COLUMN", "NODE"):
             one = "str | int"
         return f"{one} | Sequence[{one}] | None" if self.is_repeated else f"{one} | None"
 

@@ -21,16 +21,14 @@ from djcane._ids import TEXT
 
 _BLOCK_VALUES = 1 << 20
 _ID_COLUMNS = ("node", "query")
-_SIMILAR = pa.schema(
-    {
-        "query": TEXT,
-        "node": TEXT,
-        "title": TEXT,
-        "labels": pa.list_(TEXT),
-        "predicted": pa.bool_(),
-        "similarity": pa.float64(),
-    }
-)
+_ANSWER_COLUMNS = {
+    "query": TEXT,
+    "node": TEXT,
+    "title": TEXT,
+    "labels": pa.list_(TEXT),
+    "predicted": pa.bool_(),
+}
+_SCORE_COLUMNS = {"similar": "similarity", "recommend": "score"}
 
 
 def save_caller_ids(run: Path, ids: pa.Array) -> None:
@@ -42,6 +40,15 @@ def save_caller_ids(run: Path, ids: pa.Array) -> None:
     partial = path.with_suffix(".partial")
     pq.write_table(pa.table({"node": ids}), partial)
     os.replace(partial, path)
+
+
+def extend_caller_ids(run: Path, old: pa.ChunkedArray, given: pa.Array | None) -> None:
+    """After an update: the `old` rows stay in place, and new ones follow as they were `given`."""
+    texts = old.cast(TEXT)
+    if given is not None:
+        is_new = _ids.positions(given, texts) == len(texts)
+        texts = pa.chunked_array([*texts.chunks, given.cast(TEXT).filter(is_new)], TEXT)
+    save_caller_ids(run, _ids.as_type(texts, old.type).combine_chunks())
 
 
 class Results:
@@ -173,11 +180,23 @@ class Results:
         table = self.with_caller_ids(table, given.type)
         return table.take(_ids.row_order(table["node"], given))
 
-    def similar(self, ids: list[str], flags: list[str]) -> pa.Table:
-        return self.similar_table(json.loads(self.native.similar(ids, flags)))
+    def answers(self, command: str, rows: list[dict[str, Any]], is_of_text: bool) -> pa.Table:
+        """The rows that `similar` or `recommend` printed."""
+        schema = pa.schema({**_ANSWER_COLUMNS, _SCORE_COLUMNS[command]: pa.float64()})
+        table = pa.Table.from_pylist(rows, schema)
+        typed = self.with_caller_ids(table)
+        return typed.set_column(0, "query", table["query"]) if is_of_text else typed
 
-    def similar_table(self, rows: list[dict[str, Any]]) -> pa.Table:
-        return self.with_caller_ids(pa.Table.from_pylist(rows, _SIMILAR))
+    def json_with_caller_ids(self, value: Any) -> Any:
+        """A command's result, with each `node` of the caller's type."""
+        if isinstance(value, list):
+            return [self.json_with_caller_ids(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        typed = {key: self.json_with_caller_ids(item) for key, item in value.items()}
+        if isinstance(value.get("node"), str):
+            typed["node"] = _ids.as_type(pa.array([value["node"]]), self.id_type)[0].as_py()
+        return typed
 
     def export_npy(self, output: Path, export: Callable[[], None]) -> None:
         """Runs `export`, then puts its rows, which carry no ids, in the caller's order."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import shutil
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -43,18 +45,19 @@ def _texts(nodes: Nodes | None) -> list[str]:
 
 
 def _tabulate(
-    command: Callable[[Mapping[str, Any]], Called],
-    output: PathLike | None,
-    settings: Mapping[str, Any],
-) -> tuple[pa.Table | None, Called]:
-    """Runs a command that writes a table. Without an `output` to hold it, the table is returned."""
+    command: Callable[[Mapping[str, Any]], Called], settings: Mapping[str, Any]
+) -> tuple[pa.Table, Called]:
+    """Runs a command that writes a table to its `output`, and reads that."""
     import pyarrow.parquet as pq
 
-    if output is not None:
-        return None, command({**settings, "output": output})
     with temporary_folder(settings.get("scratch")) as folder:
         called = command({**settings, "output": folder / "table.parquet"})
         return pq.read_table(folder / "table.parquet"), called
+
+
+def _warn(notes: Iterable[str]) -> None:
+    for note in notes:
+        warnings.warn(_keywords.reword(note), stacklevel=4)
 
 
 class Run:
@@ -145,12 +148,25 @@ class Run:
     @property
     def predictions(self) -> pa.Table:
         """`node`, `label`, `probability` and `given_label`."""
-        return self._table("predictions.parquet")
-
-    def _table(self, name: str) -> pa.Table:
         import pyarrow.parquet as pq
 
-        return self._read(lambda results: results.in_caller_order(pq.read_table(self.path / name)))
+        def read(results: Results) -> pa.Table:
+            path = self.path / "predictions.parquet"
+            # A packed run has no public tables.
+            return results.in_caller_order(
+                pq.read_table(path) if path.exists() else self._top(None)
+            )
+
+        return self._read(read)
+
+    def top(self, k: int) -> pa.Table:
+        """Like `predictions`, with a row for each of a node's `k` likeliest classes."""
+        table = self._top(k)
+        return self._read(lambda results: results.in_caller_order(table))
+
+    def _top(self, k: int | None) -> pa.Table:
+        export = partial(call, "export", [self.path])
+        return _tabulate(export, {"format": "predictions", "top": k})[0]
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -169,9 +185,15 @@ class Run:
         settings: Mapping[str, Any],
         progress: bool = False,
     ) -> Called:
-        read = self._read(lambda results: results.description["inputs"])
-        columns = {name.replace("-", "_"): it for name, it in read.items() if "column" in name}
-        earlier = Earlier(columns, lambda: self._read(lambda results: results.next_id()))
+        def ask(read: Callable[[Results], _Value]) -> _Value:
+            answer = self._read(read)
+            # While the run is open, an update can't remove the files that it replaces.
+            self._open = None if command == "update" else self._open
+            return answer
+
+        inputs = ask(lambda results: results.description["inputs"])
+        columns = {name.replace("-", "_"): it for name, it in inputs.items() if "column" in name}
+        earlier = Earlier(columns, lambda: ask(lambda results: results.next_id()))
         return call(command, [self.path, *folders], settings, progress=progress, earlier=earlier)
 
     @overload
@@ -181,37 +203,164 @@ class Run:
     @overload
     def predict(
         self, *folders: PathLike, output: PathLike, **settings: Unpack[_settings.PredictSettings]
-    ) -> None: ...
+    ) -> dict[str, Any]: ...
     @takes_settings_of("predict")
     def predict(
         self, *folders: PathLike, output: PathLike | None = None, **settings: Any
-    ) -> pa.Table | None:
+    ) -> pa.Table | dict[str, Any]:
         """Labels and embeds new nodes, without changing the run. Inputs are as for `djcane.run`.
 
         Rows without ids are new nodes, numbered on from the run's largest whole-number id. With
-        `output`, the table goes to that file instead.
+        `output` the table goes to that file, and the result is a summary, with the scores on any
+        `labels`.
         """
-        table, called = _tabulate(
-            partial(self._call_with_inputs, "predict", folders), output, settings
-        )
-        if table is None:
-            return None
+        predict = partial(self._call_with_inputs, "predict", folders)
+        if output is not None:
+            return dict(predict({**settings, "output": output}).result)
+        table, called = _tabulate(predict, settings)
+        table = table.replace_schema_metadata({"summary": json.dumps(called.result)})
         return self._read(lambda results: results.of_new_nodes(table, called.ids))
 
-    @takes_settings_of("similar")
+    @takes_settings_of("update")
+    def update(
+        self,
+        *folders: PathLike,
+        progress: bool = True,
+        **settings: Unpack[_settings.UpdateSettings],
+    ) -> dict[str, Any]:
+        """Folds new nodes, edges, content and labels into the run, and says what changed.
+
+        Inputs are as for `predict`. The rows of new nodes follow the old ones.
+        """
+        from djcane._results import extend_caller_ids
+
+        old = self._read(lambda it: None if it.caller_ids is None else it.id_column)
+        called = self._call_with_inputs("update", folders, settings, progress)
+        if old is not None and called.result["changed"]:
+            extend_caller_ids(self.path, old, called.ids)
+        return dict(called.result)
+
+    @takes_settings_of("explain")
+    def explain(
+        self, node: object, **settings: Unpack[_settings.ExplainSettings]
+    ) -> dict[str, Any]:
+        """Why a node has its label."""
+        explained = call("explain", [self.path, str(node)], settings).result
+        return dict(self._read(lambda results: results.json_with_caller_ids(explained)))
+
+    def _search(
+        self, command: str, nodes: Nodes | None, settings: Mapping[str, Any]
+    ) -> pa.Table | dict[str, Any]:
+        keywords = _keywords.commands()[command]
+        _keywords.check_names(settings, keywords)
+        given = {name: value for name, value in settings.items() if value is not None}
+        ids = _texts(nodes)
+        search = partial(call, command, [self.path, *ids])
+        if "output" in given:
+            return dict(search(given).result)
+        if given.get("all"):
+            table, called = _tabulate(search, given)
+            _warn(called.notes)
+            return self._read(lambda results: results.in_caller_order(table, "query"))
+        if nodes is not None and not ids and given.keys().isdisjoint(["query", "nodes_from"]):
+            rows = []
+        elif command == "similar" and all(keywords[name].group == "Search" for name in given):
+            flags = list(_keywords.flags(command, given))
+            printed, notes = self._read(lambda results: results.native.similar(ids, flags))
+            rows = json.loads(printed)
+            _warn(notes)
+        else:
+            called = search(given)
+            rows = called.result
+            _warn(called.notes)
+        return self._read(lambda results: results.answers(command, rows, "query" in given))
+
+    @overload
     def similar(
         self, nodes: Nodes | None = None, k: int = 10, **settings: Unpack[_settings.SimilarSettings]
-    ) -> pa.Table:
-        """The `k` nearest nodes to each of `nodes`."""
-        keywords = _keywords.commands()["similar"]
-        _keywords.check_names(settings, keywords)
-        search = {**settings, "k": k}
-        ids = _texts(nodes)
-        if nodes is not None and all(keywords[name].group == "Search" for name in search):
-            flags = list(_keywords.flags("similar", search))
-            return self._read(lambda results: results.similar(ids, flags))
-        rows = call("similar", [self.path, *ids], search).result
-        return self._read(lambda results: results.similar_table(rows))
+    ) -> pa.Table: ...
+    @overload
+    def similar(
+        self,
+        nodes: Nodes | None = None,
+        k: int = 10,
+        *,
+        output: PathLike,
+        **settings: Unpack[_settings.SimilarSettings],
+    ) -> dict[str, Any]: ...
+    @takes_settings_of("similar")
+    def similar(
+        self,
+        nodes: Nodes | None = None,
+        k: int = 10,
+        *,
+        output: PathLike | None = None,
+        **settings: Any,
+    ) -> pa.Table | dict[str, Any]:
+        """The `k` nearest nodes to each of `nodes`, or the best matches of a `query`.
+
+        With `all` the rows have no titles or labels. With `output` they go to that file, and the
+        result is a summary.
+        """
+        return self._search("similar", nodes, {**settings, "k": k, "output": output})
+
+    @overload
+    def recommend(
+        self,
+        nodes: Nodes | None = None,
+        k: int = 10,
+        **settings: Unpack[_settings.RecommendSettings],
+    ) -> pa.Table: ...
+    @overload
+    def recommend(
+        self,
+        nodes: Nodes | None = None,
+        k: int = 10,
+        *,
+        output: PathLike,
+        **settings: Unpack[_settings.RecommendSettings],
+    ) -> dict[str, Any]: ...
+    @takes_settings_of("recommend")
+    def recommend(
+        self,
+        nodes: Nodes | None = None,
+        k: int = 10,
+        *,
+        output: PathLike | None = None,
+        **settings: Any,
+    ) -> pa.Table | dict[str, Any]:
+        """The `k` likeliest missing citations of each of `nodes`, or of a manuscript's `query`.
+
+        `all` and `output` are as for `similar`.
+        """
+        return self._search("recommend", nodes, {**settings, "k": k, "output": output})
+
+    @takes_settings_of("topics")
+    def topics(
+        self,
+        k: int | None = None,
+        *,
+        output: PathLike | None = None,
+        **settings: Unpack[_settings.TopicsSettings],
+    ) -> dict[str, Any]:
+        """Named clusters. Each node's is in the result's `table`, unless it goes to `output`."""
+        topics = partial(call, "topics", [self.path])
+        if output is None:
+            table, called = _tabulate(topics, {**settings, "k": k})
+            more = {"table": self._read(lambda results: results.in_caller_order(table))}
+        else:
+            called = topics({**settings, "k": k, "output": output})
+            more = {}
+        return {**self._read(lambda results: results.json_with_caller_ids(called.result)), **more}
+
+    @takes_settings_of("pack")
+    def pack(self, output: PathLike, **settings: Unpack[_settings.PackSettings]) -> Run:
+        """A small copy in the new folder `output`, which still predicts, searches and exports."""
+        call("pack", [self.path], {**settings, "output": output})
+        packed = Run(output)
+        if caller_ids_path(self.path).exists():
+            shutil.copyfile(caller_ids_path(self.path), caller_ids_path(packed.path))
+        return packed
 
     @takes_settings_of("export")
     def export(

@@ -12,7 +12,7 @@ use std::{io, thread};
 
 use djcane::cli::{self, Terminal};
 use djcane::error::{Error, Result};
-use djcane::progress::Progress;
+use djcane::progress::{Event, Progress};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -62,20 +62,33 @@ fn terminal(reword: Py<PyAny>) -> Terminal {
     })
 }
 
-/// Runs a command without the GIL, and returns its result as JSON. Without `reword` it is silent.
+/// Runs `work` silently, and returns its result and its notes. The caller must not hold the GIL.
+fn with_notes(
+    work: impl FnOnce(Progress) -> Result<String> + Send,
+) -> PyResult<(String, Vec<String>)> {
+    let (notes, noted) = mpsc::channel();
+    let progress = Progress::new(move |event| {
+        if let Event::Note(note) = event {
+            notes.send(note.to_owned()).ok();
+        }
+    });
+    Ok((interruptibly(progress, work)?, noted.try_iter().collect()))
+}
+
+/// Runs a command without the GIL, and returns its result as JSON and the notes that were not
+/// shown. Without `reword` it shows none.
 #[pyfunction]
 fn call(
     py: Python,
     arguments: Vec<OsString>,
     reword: Option<Py<PyAny>>,
     connect: Py<PyAny>,
-) -> PyResult<String> {
-    py.detach(|| {
-        let terminal = reword.map(terminal);
-        let progress = terminal.as_ref().map(Terminal::progress).unwrap_or_default();
-        interruptibly(progress, |progress| {
-            cli::call(arguments, progress, Some(&|address| Cluster::connect(&connect, address)))
-        })
+) -> PyResult<(String, Vec<String>)> {
+    let connect = |address: &str| Cluster::connect(&connect, address);
+    let work = |progress| cli::call(arguments, progress, Some(&connect));
+    py.detach(|| match reword.map(terminal) {
+        Some(terminal) => Ok((interruptibly(terminal.progress(), work)?, Vec::new())),
+        None => with_notes(work),
     })
 }
 

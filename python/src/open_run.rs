@@ -5,10 +5,9 @@ use std::sync::{Mutex, PoisonError};
 
 use djcane::cli;
 use djcane::error::Result;
-use djcane::progress::Progress;
 use pyo3::prelude::*;
 
-use crate::{exception, interruptibly};
+use crate::{exception, with_notes};
 
 /// See [`cli::OpenRun`]. Python's threads take turns at it.
 #[pyclass(frozen)]
@@ -56,8 +55,8 @@ impl OpenRun {
         self.read(py, |run| run.rankings(start..end))
     }
 
-    fn similar(&self, py: Python, nodes: Vec<String>, flags: Vec<String>) -> PyResult<String> {
+    fn similar(&self, py: Python, nodes: Vec<String>, flags: Vec<String>) -> PyResult<(String, Vec<String>)> {
         let work = |progress| self.with(|run| run.similar(nodes, &flags, progress));
-        py.detach(|| interruptibly(Progress::default(), work))
+        py.detach(|| with_notes(work))
     }
 }

@@ -17,6 +17,7 @@ fn value_type(argument: &Arg) -> &'static str {
         TypeId::of::<u64>(),
         TypeId::of::<u32>(),
         TypeId::of::<i32>(),
+        TypeId::of::<i16>(),
     ];
     if matches!(argument.get_action(), ArgAction::SetTrue) {
         "switch"
