@@ -4,7 +4,11 @@ use arrow_schema::{DataType, FieldRef, Schema};
 use schemars::schema_for;
 use serde_json::{Value, json};
 
-use super::{Evaluation, Forecast, Near, Settings, Status, predict};
+use super::similar::answers;
+use super::{
+    Evaluation, Explanation, Forecast, Near, Packed, Predicted, Recommendation, Searched, Settings,
+    Status, Topics, Updated, predict, topics,
+};
 use crate::export::tables;
 use crate::import::summary::ImportSummary;
 use crate::link::LinkScores;
@@ -38,6 +42,9 @@ pub fn all() -> Vec<(&'static str, Value)> {
         "predictions.parquet: every node; several rows for a node with several labels.";
     let arrivals =
         "The output of `djcane predict`. A run without labels gives only `node` and `vector`.";
+    let nearest = "The output of `djcane similar`: the nearest first for each query.";
+    let references = "The output of `djcane recommend`: the best first for each query.";
+    let clusters = "The output of `djcane topics`: every node once.";
     vec![
         ("pipeline.schema.json", schema_for!(Settings).into()),
         ("import.schema.json", schema_for!(ImportSummary).into()),
@@ -45,6 +52,13 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("evaluation.schema.json", schema_for!(Evaluation).into()),
         ("links.schema.json", schema_for!(LinkScores).into()),
         ("similar.schema.json", schema_for!(Vec<Near>).into()),
+        ("recommend.schema.json", schema_for!(Vec<Recommendation>).into()),
+        ("search-summary.schema.json", schema_for!(Searched).into()),
+        ("topics.schema.json", schema_for!(Topics).into()),
+        ("predict.schema.json", schema_for!(Predicted).into()),
+        ("update.schema.json", schema_for!(Updated).into()),
+        ("explain.schema.json", schema_for!(Explanation).into()),
+        ("pack.schema.json", schema_for!(Packed).into()),
         ("plan.schema.json", schema_for!(Forecast).into()),
         ("status.schema.json", schema_for!(Status).into()),
         (
@@ -58,5 +72,8 @@ pub fn all() -> Vec<(&'static str, Value)> {
         ("embeddings.table.json", table(vectors, &tables::embeddings_schema(1))),
         ("predictions.table.json", table(predictions, &tables::predictions_schema())),
         ("predict.table.json", table(arrivals, &predict::schema(true, 1))),
+        ("similar.table.json", table(nearest, &answers::schema("similarity"))),
+        ("recommend.table.json", table(references, &answers::schema("score"))),
+        ("topics.table.json", table(clusters, &topics::schema())),
     ]
 }

@@ -129,7 +129,8 @@ impl<'a> Recommender<'a> {
     fn train(&self) -> Result<PairScorer> {
         let pairs_each = 1 + (PATH_CANDIDATES + SIMILAR).div_ceil(NEGATIVE_STEP);
         let fitting = (self.room - PairScorer::FIT_BYTES) / PairScorer::PAIR_BYTES / pairs_each;
-        let scanned = self.reader.content.as_ref().map_or(1, |content| content.nodes * content.width());
+        let scanned =
+            self.reader.content.as_ref().map_or(1, |content| content.nodes * content.width());
         let affordable = (MOST_PRODUCTS / scanned).clamp(FEWEST_HIDDEN, Self::HIDDEN);
         let hidden = self.choose_hidden(affordable.min(fitting))?;
         let nodes = Vec::from_iter(hidden.iter().map(|&(node, _)| node));

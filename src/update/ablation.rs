@@ -8,14 +8,13 @@ use serde::Serialize;
 use super::content::{declare_features, write_features, written_features};
 use super::extended::Extended;
 use super::graph::Layers;
-use super::labels::{declare_labels, renumber, save_labels, written_labels};
+use super::labels::{SelectLabels, SelectedLabels};
 use super::neighbourhood::FindNeighbourhood;
 use super::node_set::{NodeSet, Union};
 use super::single_task::SingleTask;
 use crate::classify::{self, Embeddings};
 use crate::data::csr::{Graph, GraphWriter, Shape};
 use crate::data::features::Profile;
-use crate::data::labels::{Labelled, Labels};
 use crate::data::matrix::Matrix;
 use crate::data::predictions::Rankings;
 use crate::engine::stage::{Driver, Files, Retention, Task, TaskContext, Within};
@@ -32,7 +31,8 @@ const FEWEST_NODES: usize = 32;
 const GRAPH: &str = "graph";
 const STRUCTURE: &str = "structure.f32";
 
-/// What the node keeps in one copy. It never keeps its own label.
+/// What the node keeps in one copy. A training node keeps its label, so that the models of its own
+/// fold answer, which never saw it.
 #[derive(Clone, Copy, Serialize)]
 pub struct Variant {
     pub content: bool,
@@ -68,16 +68,17 @@ pub fn predict_variants(
 
     let stage = CopyNeighbourhood {
         embeddings: whole.select(&mut Within("neighbourhood", driver), &nodes)?,
-        train: model.train.clone(),
-        nodes: nodes.clone(),
         position,
         variants: variants.to_vec(),
     };
-    let (mut copies, train) = driver.stage("copies", stage)?;
+    let mut copies = driver.stage("copies", stage)?;
     if let Some(content) = &mut copies.content {
         *content = content.encode_rows(driver, &content.features)?;
     }
-    let classified = classify::apply(driver, &model.classified, &copies, &train, None)?;
+    let stage =
+        SelectLabels { train: model.train.clone(), nodes: nodes.clone(), copies: variants.len() };
+    let SelectedLabels { train, run_nodes } = driver.stage("labels", stage)?;
+    let classified = classify::apply(driver, &model.classified, &copies, &train, Some(&run_nodes))?;
     let rows = (0..variants.len()).map(|copy| (copy * nodes.count) as u32 + position);
     classified.predictions.open()?.select(&Vec::from_iter(rows))
 }
@@ -85,24 +86,21 @@ pub fn predict_variants(
 /// The stage that writes the copies, but for their content vectors.
 #[derive(Serialize)]
 struct CopyNeighbourhood {
-    /// Those of the `nodes`.
+    /// Those of the neighbourhood.
     embeddings: Embeddings,
-    /// Those of the whole graph.
-    train: Labels,
-    nodes: NodeSet,
-    /// Which of the `nodes` is explained.
+    /// Which of its nodes is explained.
     position: u32,
     variants: Vec<Variant>,
 }
 
 impl CopyNeighbourhood {
     fn rows(&self) -> usize {
-        self.nodes.count * self.variants.len()
+        self.embeddings.nodes * self.variants.len()
     }
 
     /// Each row of the copies: its node in the neighbourhood, its copy's first row, and its variant.
     fn each_row(&self) -> impl Iterator<Item = (u32, u32, Variant)> {
-        let count = self.nodes.count as u32;
+        let count = self.embeddings.nodes as u32;
         let copies = (0..).step_by(count as usize).zip(self.variants.iter().copied());
         copies.flat_map(move |(first, variant)| (0..count).map(move |node| (node, first, variant)))
     }
@@ -140,7 +138,7 @@ impl CopyNeighbourhood {
 
     fn write_structure(&self, ctx: &TaskContext) -> Result<()> {
         let structure = self.embeddings.structure.clone().unwrap_or_default();
-        let vectors = structure.open()?.rows(0..self.nodes.count)?;
+        let vectors = structure.open()?.rows(0..self.embeddings.nodes)?;
         let zeros = vec![0.0; self.width()];
         ctx.write(STRUCTURE, |file| {
             self.each_row().try_for_each(|(node, _, variant)| {
@@ -154,7 +152,7 @@ impl CopyNeighbourhood {
         let Profile { columns, batch_rows, .. } = self.profile();
         write_features(ctx, Profile { columns, batch_rows, ..Profile::default() }, |writer| {
             let Some(content) = &self.embeddings.content else { return Ok(0) };
-            let rows = content.features.open()?.rows(0..self.nodes.count)?;
+            let rows = content.features.open()?.rows(0..self.embeddings.nodes)?;
             for (node, first, variant) in self.each_row() {
                 let (columns, values) = rows.row(node as usize);
                 for (&column, &value) in columns.iter().zip(values) {
@@ -167,49 +165,32 @@ impl CopyNeighbourhood {
             Ok(self.rows())
         })
     }
-
-    fn write_labels(&self, ctx: &TaskContext) -> Result<Labels> {
-        let index = self.nodes.index()?;
-        let mut train = self.train.load()?;
-        renumber(&mut train, |node| index.position(node).filter(|&at| at != self.position));
-        let firsts = (0..self.rows() as u32).step_by(self.nodes.count);
-        let nodes = firsts.flat_map(|first| train.nodes.iter().map(move |node| first + node));
-        let copies = Labelled {
-            nodes: nodes.collect(),
-            set_of: train.set_of.repeat(self.variants.len()),
-            ..train
-        };
-        save_labels(ctx, &copies, self.train.multi_label)
-    }
 }
 
 impl SingleTask for CopyNeighbourhood {
-    type Sizes = (Shape, Profile, Labels);
-    type Output = (Embeddings, Labels);
+    type Sizes = (Shape, Profile);
+    type Output = Embeddings;
     const NAME: &'static str = "copy-neighbourhood";
 
     fn memory(&self) -> usize {
         let content = 16 * self.profile().cells + 4 * self.profile().columns;
-        let structure = 4 * self.nodes.count * self.width();
-        let labels =
-            2 * self.train.bytes() + 16 * self.rows() + NodeSet::bytes(self.nodes.universe);
-        self.layers().memory().max(content).max(structure).max(labels)
+        let structure = 4 * self.embeddings.nodes * self.width();
+        self.layers().memory().max(content).max(structure)
     }
 
     fn task(&self) -> Task {
         let Profile { columns, cells, .. } = self.profile();
         let task = Graph::declare(Task::new(1), GRAPH, self.shape());
         let task = declare_features(task, self.rows(), columns, cells * self.variants.len());
-        let task = declare_labels(task, self.train.bytes() + 8 * self.rows());
         task.writes(STRUCTURE, Retention::Kept, 4 * self.rows() * self.width())
     }
 
     fn write(&self, ctx: &TaskContext) -> Result<Self::Sizes> {
         self.write_structure(ctx)?;
-        Ok((self.write_graph(ctx)?, self.write_content(ctx)?, self.write_labels(ctx)?))
+        Ok((self.write_graph(ctx)?, self.write_content(ctx)?))
     }
 
-    fn describe(&self, (shape, profile, train): Self::Sizes, files: &Files) -> Self::Output {
+    fn describe(&self, (shape, profile): Self::Sizes, files: &Files) -> Self::Output {
         let mut copies = Embeddings { nodes: self.rows(), ..self.embeddings.clone() };
         if let Some(graph) = &mut copies.graph {
             *graph = Graph::new(files, GRAPH, shape);
@@ -221,6 +202,6 @@ impl SingleTask for CopyNeighbourhood {
         if let Some(content) = &mut copies.content {
             content.features = written_features(profile, files);
         }
-        (copies, written_labels(train, files))
+        copies
     }
 }

@@ -189,11 +189,16 @@ impl Model {
         embeddings: &Embeddings,
         train: &Labels,
     ) -> Result<Self> {
-        let stage = SelectLabels { train: train.clone(), nodes: nodes.clone() };
-        let train = if nodes.is_all() { stage.train } else { driver.stage("labels", stage)? };
-        Ok(Self {
-            classified: classify::apply(driver, &self.classified, embeddings, &train, None)?,
-            train,
-        })
+        let mut train = train.clone();
+        let mut run_nodes = None;
+        if !nodes.is_all() {
+            let stage = SelectLabels { train, nodes: nodes.clone(), copies: 1 };
+            let selected = driver.stage("labels", stage)?;
+            train = selected.train;
+            run_nodes = Some(selected.run_nodes);
+        }
+        let classified =
+            classify::apply(driver, &self.classified, embeddings, &train, run_nodes.as_ref())?;
+        Ok(Self { classified, train })
     }
 }

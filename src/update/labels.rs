@@ -10,10 +10,12 @@ use crate::error::{Error, Result};
 use crate::import::roles::MOST_CLASSES;
 use crate::import::{CellTable, NO_KEY};
 use crate::outcome::HeldOut;
+use crate::storage::file::FileRef;
 use crate::storage::sort::Cell;
 
 const LABELS: &str = "labels";
 const CHANGED: &str = "changed";
+const RUN_NODES: &str = "run-nodes.u32";
 
 /// The memory of merging some labels: what is read, what is built, and one serialised copy.
 fn merging_bytes<'a>(all: impl IntoIterator<Item = &'a Labels>) -> usize {
@@ -21,12 +23,12 @@ fn merging_bytes<'a>(all: impl IntoIterator<Item = &'a Labels>) -> usize {
 }
 
 /// Declares that `task` writes labels that take at most `bytes` in memory.
-pub fn declare_labels(task: Task, bytes: usize) -> Task {
+fn declare_labels(task: Task, bytes: usize) -> Task {
     task.writes(LABELS, Retention::Kept, 2 * bytes)
 }
 
 /// Writes them, and returns their size.
-pub fn save_labels(ctx: &TaskContext, labelled: &Labelled, multi_label: bool) -> Result<Labels> {
+fn save_labels(ctx: &TaskContext, labelled: &Labelled, multi_label: bool) -> Result<Labels> {
     ctx.save(LABELS, labelled)?;
     Ok(Labels {
         count: labelled.nodes.len(),
@@ -38,12 +40,12 @@ pub fn save_labels(ctx: &TaskContext, labelled: &Labelled, multi_label: bool) ->
 }
 
 /// The labels that a stage wrote.
-pub fn written_labels(size: Labels, files: &Files) -> Labels {
+fn written_labels(size: Labels, files: &Files) -> Labels {
     Labels { file: files.get(LABELS), ..size }
 }
 
 /// Gives each labelled node its new `number`, or drops it. The classes keep theirs.
-pub fn renumber(labelled: &mut Labelled, number: impl Fn(u32) -> Option<u32>) {
+fn renumber(labelled: &mut Labelled, number: impl Fn(u32) -> Option<u32>) {
     let pairs = labelled.nodes.iter().zip(&labelled.set_of);
     (labelled.nodes, labelled.set_of) =
         pairs.filter_map(|(&node, &set)| Some((number(node)?, set))).unzip();
@@ -203,30 +205,57 @@ impl SingleTask for AddLabels {
 pub struct SelectLabels {
     pub train: Labels,
     pub nodes: NodeSet,
+    /// How many times the nodes are repeated, each copy after the last.
+    pub copies: usize,
+}
+
+/// The training labels of some nodes, and what ties those to the run.
+pub struct SelectedLabels {
+    pub train: Labels,
+    /// `u32`: the run's number of each node. The classifier knows folds and links by it.
+    pub run_nodes: FileRef,
+}
+
+impl SelectLabels {
+    fn rows(&self) -> usize {
+        self.copies * self.nodes.count
+    }
+
+    fn selected_bytes(&self) -> usize {
+        self.train.bytes() + 8 * (self.copies - 1) * self.nodes.count
+    }
 }
 
 impl SingleTask for SelectLabels {
     type Sizes = Labels;
-    type Output = Labels;
+    type Output = SelectedLabels;
     const NAME: &'static str = "select-labels";
+    const VERSION: u32 = 2;
 
     fn memory(&self) -> usize {
-        2 * self.train.bytes() + NodeSet::bytes(self.nodes.universe)
+        2 * self.selected_bytes() + NodeSet::bytes(self.nodes.universe)
     }
 
     fn task(&self) -> Task {
-        declare_labels(Task::new(1), self.train.bytes())
+        let task = Task::new(1).writes(RUN_NODES, Retention::Kept, 4 * self.rows());
+        declare_labels(task, self.selected_bytes())
     }
 
     fn write(&self, ctx: &TaskContext) -> Result<Labels> {
-        let mut train = self.train.load()?;
         let index = self.nodes.index()?;
+        let mut run_nodes = (0..self.copies).flat_map(|_| index.mask.iter());
+        ctx.write(RUN_NODES, |file| run_nodes.try_for_each(|node| file.put(&[node])))?;
+        let mut train = self.train.load()?;
         renumber(&mut train, |node| index.position(node));
+        let firsts = (0..self.rows() as u32).step_by(self.nodes.count);
+        let nodes = firsts.flat_map(|first| train.nodes.iter().map(move |node| first + node));
+        train.nodes = nodes.collect();
+        train.set_of = train.set_of.repeat(self.copies);
         save_labels(ctx, &train, self.train.multi_label)
     }
 
-    fn describe(&self, size: Labels, files: &Files) -> Labels {
-        written_labels(size, files)
+    fn describe(&self, size: Labels, files: &Files) -> SelectedLabels {
+        SelectedLabels { train: written_labels(size, files), run_nodes: files.get(RUN_NODES) }
     }
 }
 
