@@ -55,7 +55,12 @@ impl OpenRun {
         self.read(py, |run| run.rankings(start..end))
     }
 
-    fn similar(&self, py: Python, nodes: Vec<String>, flags: Vec<String>) -> PyResult<(String, Vec<String>)> {
+    fn similar(
+        &self,
+        py: Python,
+        nodes: Vec<String>,
+        flags: Vec<String>,
+    ) -> PyResult<(String, Vec<String>)> {
         let work = |progress| self.with(|run| run.similar(nodes, &flags, progress));
         py.detach(|| with_notes(work))
     }

@@ -66,7 +66,7 @@ impl Stage for Report<'_> {
     type Plan = ();
     type Output = FileRef;
     const NAME: &'static str = "report";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         require("the report", self.page.memory(), limits.memory)

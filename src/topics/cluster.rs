@@ -5,7 +5,7 @@ use ndarray::{Array2, Axis};
 
 use crate::error::Result;
 use crate::math::dense::{product, rows_mut};
-use crate::math::vector::set_length;
+use crate::math::vector::{arg_max, set_length};
 use crate::progress::Progress;
 use crate::similar::{kmeans, nearest_rows};
 
@@ -37,6 +37,18 @@ fn merge_two(rows: &Array2<f32>, centroids: &Array2<f32>) -> Array2<f32> {
     let mut centroids =
         sums.select(Axis(0), &Vec::from_iter((0..count).filter(|&at| at != merged)));
     rows_mut(centroids.view_mut()).for_each(|centroid| set_length(centroid, 1.0));
+    centroids
+}
+
+/// Equal rows among the first centroids leave clusters empty. Each of those starts again from the
+/// row that is furthest from every centroid.
+fn restart_empty(rows: &Array2<f32>, mut centroids: Array2<f32>) -> Array2<f32> {
+    let clusters = kmeans::assign(rows.view(), centroids.view());
+    let distance = |cosines: &[f32]| -cosines[arg_max(cosines)];
+    for empty in (0..centroids.nrows()).filter(|&at| !clusters.contains(&(at as u16))) {
+        let distances = kmeans::map_cosines(rows.view(), centroids.view(), distance);
+        centroids.row_mut(empty).assign(&rows.row(arg_max(&distances)));
+    }
     centroids
 }
 
@@ -86,7 +98,8 @@ pub fn centroids(
 ) -> Result<Array2<f32>> {
     let fewest = count.unwrap_or(2).min(rows.nrows());
     let first_count = FIRST_COUNT.min(rows.nrows() / FEWEST_MEMBERS).max(fewest);
-    let mut centroids = kmeans::fit(rows, first_count, 2 * ROUNDS, 0, progress)?;
+    let mut centroids =
+        restart_empty(rows, kmeans::fit(rows, first_count, 2 * ROUNDS, 0, progress)?);
     let mut choices = Vec::new();
     while centroids.nrows() > fewest {
         let merged = kmeans::refine(rows, merge_two(rows, &centroids), ROUNDS, progress)?;

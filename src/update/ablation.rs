@@ -10,7 +10,7 @@ use super::extended::Extended;
 use super::graph::Layers;
 use super::labels::{SelectLabels, SelectedLabels};
 use super::neighbourhood::FindNeighbourhood;
-use super::node_set::{NodeSet, Union};
+use super::node_set::Union;
 use super::single_task::SingleTask;
 use crate::classify::{self, Embeddings};
 use crate::data::csr::{Graph, GraphWriter, Shape};
