@@ -179,6 +179,19 @@ class EvaluateSettings(Inputs, Split, Method, Resources, total=False):
 
 
 class PredictSettings(Resources, Inputs, total=False):
+    top: int | None
+    """List each node's K likeliest classes, a row each."""
+
+
+class UpdateSettings(Resources, Inputs, total=False):
+    pass
+
+
+class ExplainSettings(Resources, total=False):
+    pass
+
+
+class PackSettings(Resources, total=False):
     pass
 
 
@@ -196,28 +209,54 @@ class LinksSettings(Inputs, Split, Method, Resources, total=False):
     """Drop the pipeline's value of a setting, such as directed; may be a list."""
     hold_out: float | None
     """The share of the edges to hold out (0.15)."""
+    non_edges: Literal["matched", "uniform"] | None
+    """How the pairs without an edge are drawn (matched)."""
 
 
-class SimilarSettings(Resources, total=False):
+class Queries(TypedDict, total=False):
     nodes_from: PathLike | None
     """A file of more ids, one a line."""
+    all: bool | None
+    """Every node."""
+    query: str | None
+    """A text, such as a title or a few words."""
+
+
+class SimilarSettings(Resources, Queries, total=False):
     by: Literal["structure", "content", "both"] | None
     """Which vectors to compare (both)."""
     unlinked: bool | None
-    """Leave out nodes that an edge joins already, to suggest missing links."""
+    """Leave out nodes that an edge joins already."""
+    exact: bool | None
+    """Compare every pair, even where an approximate index would be much faster."""
+
+
+class RecommendSettings(Resources, Queries, total=False):
+    references: str | int | Sequence[str | int] | None
+    """The ids of the nodes that it cites already."""
+    references_from: PathLike | None
+    """A file of more of them, one a line."""
+    year: int | None
+    """Its year (the run's last)."""
+
+
+class TopicsSettings(Resources, total=False):
+    pass
 
 
 class GenerateSettings(Resources, total=False):
     classes: int | None
     """The number of topics (10)."""
     features: int | None
-    """The size of the vocabulary; 0 for no features (1000)."""
+    """The size of the vocabulary, or of the dense features; 0 for no features (1000)."""
     labelled: float | None
     """The share of papers whose topic is given (0.2)."""
     seed: int | None
     """The same seed gives the same files (0)."""
     titles: bool | None
     """Also write each paper's words as a title, in text.csv."""
+    layout: Literal["csv", "ogb"] | None
+    """The files to write (csv)."""
 
 
 class CommitSettings(Inputs, Split, Method, Resources, total=False):
