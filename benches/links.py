@@ -1,4 +1,4 @@
-"""The tables in docs/links.md: each link scorer on three real graphs, over five seeds."""
+"""The tables in docs/search.md: each link scorer on three real graphs, over five seeds."""
 
 from statistics import mean
 from typing import Any
