@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::fillable;
 use crate::budget::{MIB, require};
+use crate::data::element::Element;
 use crate::data::labels::Labels;
 use crate::data::matrix::Matrix;
 use crate::data::parts::Parts;
@@ -92,7 +93,7 @@ impl<R: RowSource> Stage for Gather<R> {
     type Plan = usize;
     type Output = Matrix;
     const NAME: &'static str = "gather-rows";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let (count, fixed) = (self.labels.count, self.labels.bytes() + self.source.reading_bytes());
@@ -119,7 +120,11 @@ impl<R: RowSource> Stage for Gather<R> {
     fn tasks(&self, &stripes: &usize) -> Vec<Task> {
         let task = |index| {
             let rows = part(self.labels.count, stripes, index).len();
-            Task::new(rows).writes(name(index), Retention::Kept, 4 * rows * self.source.width())
+            Task::new(rows).writes(
+                name(index),
+                Retention::Kept,
+                Element::F16.bytes(rows * self.source.width()),
+            )
         };
         (0..stripes).map(task).collect()
     }
@@ -142,11 +147,12 @@ impl<R: RowSource> Stage for Gather<R> {
                 ctx.progress.advance(rows.nrows() as u64)
             },
         )?;
-        ctx.save_values(&name(index), flat(&stripe))
+        ctx.write(&name(index), |file| Element::F16.put(file, flat(&stripe)))
     }
 
     fn output(&self, &stripes: &usize, files: &Files) -> Result<Matrix> {
         let stripe = |index| (files.get(&name(index)), part(self.labels.count, stripes, index));
-        Ok(Matrix::of_stripes(self.source.width(), (0..stripes).map(stripe)))
+        Ok(Matrix::of_stripes(self.source.width(), (0..stripes).map(stripe))
+            .stored_as(Element::F16))
     }
 }

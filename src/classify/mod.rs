@@ -67,7 +67,7 @@ impl Embeddings {
     /// Structure, then content, each of unit length.
     pub fn concatenated(&self) -> Parts {
         let content = self.content.as_ref().map(|content| &content.vectors);
-        Parts(self.structure.iter().chain(content).map(Part::unit).collect())
+        Parts(self.structure.iter().chain(content).map(Part::public).collect())
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::encoder::Encoder;
 use super::weigh::Weighted;
 use crate::budget::{self, THREAD_SCRATCH};
+use crate::data::element::Element;
 use crate::data::matrix::{Matrix, tile_rows};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
@@ -28,7 +29,7 @@ pub struct Encode {
 }
 
 fn name(stripe: usize) -> String {
-    format!("vectors-{stripe}.f32")
+    format!("vectors-{stripe}.f16")
 }
 
 impl Encode {
@@ -59,7 +60,7 @@ impl Stage for Encode {
     type Plan = usize;
     type Output = Matrix;
     const NAME: &'static str = "encode-content";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const DISTRIBUTED: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
@@ -72,7 +73,7 @@ impl Stage for Encode {
         let (input, profile) = (&self.input, &self.input.features.profile);
         let batch = if self.is_serial() { CELL_BYTES * input.batch_cells() } else { 0 };
         let row_seconds = input.reading_seconds() + input.product_seconds(self.width);
-        let writing_seconds = (4 * profile.rows * self.width) as f64 / 0.8e9;
+        let writing_seconds = Element::F16.bytes(profile.rows * self.width) as f64 / 0.8e9;
         Cost {
             memory: input.open_bytes() + Encoder::bytes(input.columns, self.width) + batch,
             seconds: profile.filled_rows as f64 * row_seconds + writing_seconds,
@@ -83,7 +84,11 @@ impl Stage for Encode {
     fn tasks(&self, &stripes: &usize) -> Vec<Task> {
         let task = |index| {
             let rows = self.stripe(stripes, index).len();
-            Task::new(rows).writes(name(index), Retention::Kept, 4 * rows * self.width)
+            Task::new(rows).writes(
+                name(index),
+                Retention::Kept,
+                Element::F16.bytes(rows * self.width),
+            )
         };
         (0..stripes).map(task).collect()
     }
@@ -100,14 +105,16 @@ impl Stage for Encode {
         ctx.write(&name(index), |file| {
             if self.is_serial() {
                 return pieces(rows, self.tile())
-                    .try_for_each(|rows| file.put(flat(&encode(rows)?)));
+                    .try_for_each(|rows| Element::F16.put(file, flat(&encode(rows)?)));
             }
-            map_in_order(rows, self.tile(), encode, |vectors| file.put(flat(&vectors)))
+            map_in_order(rows, self.tile(), encode, |vectors| {
+                Element::F16.put(file, flat(&vectors))
+            })
         })
     }
 
     fn output(&self, &stripes: &usize, files: &Files) -> Result<Matrix> {
         let stripe = |index| (files.get(&name(index)), self.stripe(stripes, index));
-        Ok(Matrix::of_stripes(self.width, (0..stripes).map(stripe)))
+        Ok(Matrix::of_stripes(self.width, (0..stripes).map(stripe)).stored_as(Element::F16))
     }
 }

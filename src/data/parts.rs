@@ -3,9 +3,10 @@
 use ndarray::{Array2, s};
 use serde::{Deserialize, Serialize};
 
+use super::element::{Element, round_to_halves};
 use super::matrix::{Matrix, MatrixReader};
 use crate::error::Result;
-use crate::math::dense::{View, rows_mut};
+use crate::math::dense::{flat_mut, rows_mut};
 use crate::math::vector::set_length;
 
 /// The first columns of a matrix.
@@ -17,12 +18,15 @@ pub struct Part {
     pub width: usize,
     /// The length that each row is given, if any.
     pub length: Option<f32>,
+    /// Whether the values are then rounded to half precision, so that a file of them compresses.
+    #[serde(default)]
+    pub is_rounded: bool,
 }
 
 impl Part {
     /// A matrix as it is.
     pub fn raw(matrix: &Matrix) -> Self {
-        Self { matrix: matrix.clone(), width: matrix.width, length: None }
+        Self { matrix: matrix.clone(), width: matrix.width, length: None, is_rounded: false }
     }
 
     /// A matrix with rows of unit length.
@@ -30,9 +34,14 @@ impl Part {
         Self { length: Some(1.0), ..Self::raw(matrix) }
     }
 
+    /// A matrix as users get it: rows of unit length, no more precise than they were stored.
+    pub fn public(matrix: &Matrix) -> Self {
+        Self { is_rounded: matrix.element() == Element::F16, ..Self::unit(matrix) }
+    }
+
     /// The time that reading a row takes, on one core.
     pub fn row_seconds(&self) -> f64 {
-        self.matrix.width as f64 * 1.5e-9
+        self.matrix.width as f64 * 7e-10
     }
 }
 
@@ -51,18 +60,9 @@ impl Parts {
         self.0.iter().map(Part::row_seconds).sum()
     }
 
-    /// Joins rows that stand for those of each part's matrix.
-    pub fn join<'a>(&self, count: usize, rows: impl IntoIterator<Item = View<'a>>) -> Array2<f32> {
-        let (mut joined, mut left) = (Array2::zeros((count, self.width())), 0);
-        for (part, rows) in self.0.iter().zip(rows) {
-            let mut columns = joined.slice_mut(s![.., left..left + part.width]);
-            columns.assign(&rows.slice(s![.., ..part.width]));
-            if let Some(length) = part.length {
-                rows_mut(columns).for_each(|row| set_length(row, length));
-            }
-            left += part.width;
-        }
-        joined
+    /// Whether every value is rounded to half precision.
+    pub fn is_rounded(&self) -> bool {
+        self.0.iter().all(|part| part.is_rounded)
     }
 
     /// Opens them for reading from any thread.
@@ -86,8 +86,19 @@ impl PartsReader {
 
     /// The rows of a few `nodes`; quickest if they ascend.
     pub fn select(&self, nodes: &[u32]) -> Result<Array2<f32>> {
-        let rows = self.readers.iter().map(|reader| reader.select(nodes));
-        let rows = rows.collect::<Result<Vec<_>>>()?;
-        Ok(self.parts.join(nodes.len(), rows.iter().map(|rows| rows.view())))
+        let mut joined = Array2::zeros((nodes.len(), self.width()));
+        let mut left = 0;
+        for (part, reader) in self.parts.0.iter().zip(&self.readers) {
+            let mut columns = joined.slice_mut(s![.., left..left + part.width]);
+            reader.select_into(nodes, columns.view_mut())?;
+            if let Some(length) = part.length {
+                rows_mut(columns).for_each(|row| set_length(row, length));
+            }
+            left += part.width;
+        }
+        if self.parts.is_rounded() {
+            round_to_halves(flat_mut(&mut joined));
+        }
+        Ok(joined)
     }
 }

@@ -3,13 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, StringArray, UInt32Array};
+use arrow_array::{StringArray, UInt32Array};
 use arrow_schema::{DataType, Field, Schema};
-use parquet::basic::Compression;
-use parquet::schema::types::ColumnPath;
 use serde::Serialize;
 
-use super::node_table::{self, LabelColumns, id_column, node_field, vector_column};
+use super::node_table::{self, LabelColumns, id_column, node_field};
 use crate::budget::{self, MIB};
 use crate::data::ids::Ids;
 use crate::data::labels::{Labelled, Labels};
@@ -19,7 +17,7 @@ use crate::engine::publish::{EMBEDDINGS, NODES, PREDICTIONS};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
 use crate::storage::file::FileRef;
-use crate::storage::parquet as table;
+use crate::storage::parquet::{self as table, Column};
 
 /// What the footer holds in memory for each row group.
 const GROUP_RECORD: usize = 3 << 10;
@@ -74,7 +72,10 @@ impl OutputTable {
         let id = 4 + self.ids.bytes().div_ceil(self.ids.count().max(1));
         match &self.columns {
             Columns::Index => (id + 4, id + 4),
-            Columns::Vector(parts) => (id + 4 * parts.width(), id + 4 * parts.width() + 8),
+            Columns::Vector(parts) => {
+                let value_bits = if parts.is_rounded() { 17 } else { 32 };
+                (id + 4 * parts.width(), id + value_bits * parts.width() / 8 + 8)
+            }
             Columns::Label { predictions, train } => {
                 let rows = if train.multi_label { train.classes.min(8) } else { 1 };
                 (rows * (id + 80) + 8 * predictions.kept(), rows * (id + 12))
@@ -99,17 +100,13 @@ impl OutputTable {
         MIB + labels + GROUP_RECORD * self.ids.count().div_ceil(self.group_nodes())
     }
 
-    fn write(
+    fn write<'a>(
         &self,
         schema: Schema,
         ctx: &TaskContext,
-        columns: impl Fn(StringArray, &[u32]) -> Result<Vec<ArrayRef>> + Sync,
+        columns: impl Fn(StringArray, &[u32]) -> Result<Vec<Column<'a>>> + Sync,
     ) -> Result<()> {
         let ids = self.ids.open()?;
-        // zstd would spend most of the time to save a twentieth of the vectors' size.
-        let floats = ColumnPath::from(["vector", "list", "item"].map(String::from).to_vec());
-        let properties =
-            table::properties().set_column_compression(floats, Compression::UNCOMPRESSED);
         let at_once = ctx.memory.saturating_sub(self.fixed_memory()) / self.group_memory();
         let group = |nodes: Range<usize>| {
             ctx.progress.advance(nodes.len() as u64)?;
@@ -117,7 +114,7 @@ impl OutputTable {
             columns(id_column(&ids, &nodes)?, &nodes)
         };
         let groups = table::Groups { rows: self.ids.count(), step: self.group_nodes(), at_once };
-        ctx.write(self.name(), |file| table::write(file, schema, properties, groups, group))
+        ctx.write(self.name(), |file| table::write(file, schema, groups, group))
     }
 }
 
@@ -125,7 +122,7 @@ impl Stage for OutputTable {
     type Plan = ();
     type Output = FileRef;
     const NAME: &'static str = "output-table";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         budget::require(&format!("writing {}", self.name()), self.cost(&()).memory, limits.memory)
@@ -139,7 +136,7 @@ impl Stage for OutputTable {
             elastic: (GROUP_COPIES * nodes * bytes)
                 .min(2 * rayon::current_num_threads() * self.group_memory()),
             spill: 0,
-            seconds: nodes as f64 * (1e-7 + 3e-9 * bytes as f64),
+            seconds: nodes as f64 * (5e-8 + 1e-9 * bytes as f64),
         }
     }
 
@@ -155,12 +152,17 @@ impl Stage for OutputTable {
     fn run(&self, (): &(), _: usize, ctx: &TaskContext) -> Result<()> {
         match &self.columns {
             Columns::Index => self.write(nodes_schema(), ctx, |ids, nodes| {
-                Ok(vec![Arc::new(UInt32Array::from(nodes.to_vec())), Arc::new(ids)])
+                let indices = UInt32Array::from(nodes.to_vec());
+                Ok(vec![Column::Array(Arc::new(indices)), Column::Array(Arc::new(ids))])
             }),
             Columns::Vector(parts) => {
                 let reader = parts.open()?;
-                self.write(embeddings_schema(parts.width()), ctx, |ids, nodes| {
-                    Ok(vec![Arc::new(ids), vector_column(reader.select(nodes)?)])
+                let vectors = |nodes: Range<usize>| {
+                    let nodes = Vec::from_iter(nodes.start as u32..nodes.end as u32);
+                    Ok(reader.select(&nodes)?.into_raw_vec_and_offset().0)
+                };
+                self.write(embeddings_schema(parts.width()), ctx, |ids, _| {
+                    Ok(vec![Column::Array(Arc::new(ids)), Column::Vectors(parts.width(), &vectors)])
                 })
             }
             Columns::Label { predictions, train } => {
@@ -173,7 +175,9 @@ impl Stage for OutputTable {
                     let ids = StringArray::from_iter_values(rows.clone().map(|&at| ids.value(at)));
                     let given: StringArray =
                         rows.map(|&at| given_label(&train, nodes[at])).collect();
-                    Ok(vec![Arc::new(ids), label, probability, Arc::new(given)])
+                    Ok([Arc::new(ids), label, probability, Arc::new(given)]
+                        .map(Column::Array)
+                        .into())
                 })
             }
         }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::hop::Hops;
 use crate::budget::{MIB, require};
 use crate::data::csr::Shape;
+use crate::data::element::Element;
 use crate::data::matrix::{Block, Matrix};
 use crate::engine::stage::{Cost, Limits};
 use crate::error::Result;
@@ -96,7 +97,12 @@ impl Slabs {
 
     /// The matrix whose slabs are these files.
     pub(super) fn matrix(self, nodes: usize, file: impl Fn(usize) -> FileRef) -> Matrix {
-        let block = |index| Block { file: file(index), rows: 0..nodes, columns: self.at(index) };
+        let block = |index| Block {
+            file: file(index),
+            rows: 0..nodes,
+            columns: self.at(index),
+            element: Element::F32,
+        };
         Matrix { blocks: (0..self.count()).map(block).collect(), width: self.columns }
     }
 }

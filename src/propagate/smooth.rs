@@ -9,6 +9,7 @@ use super::degrees::{NormalisedGraph, scaled};
 use super::hop::{Hops, Over, Values};
 use super::slabs::{Job, Slabs};
 use super::spool::Spool;
+use crate::data::element::Element;
 use crate::data::matrix::Matrix;
 use crate::data::parts::{Part, Parts};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
@@ -67,7 +68,7 @@ impl Stage for Smooth {
     type Plan = Slabs;
     type Output = Matrix;
     const NAME: &'static str = "smooth";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
     const DISTRIBUTED: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<Slabs> {
@@ -82,8 +83,13 @@ impl Stage for Smooth {
 
     fn tasks(&self, slabs: &Slabs) -> Vec<Task> {
         let Job { nodes, hops, .. } = self.job();
-        let task =
-            |at| Task::new(hops).writes(name(at), Retention::Kept, 4 * nodes * slabs.at(at).len());
+        let task = |at| {
+            Task::new(hops).writes(
+                name(at),
+                Retention::Kept,
+                Element::F16.bytes(nodes * slabs.at(at).len()),
+            )
+        };
         (0..slabs.count()).map(task).collect()
     }
 
@@ -106,10 +112,12 @@ impl Stage for Smooth {
             };
             hops.sum(Over::NodeAndNeighbours, Values::Dense(width), input, output)?;
         }
-        latest.save(*nodes, &name(index), ctx)
+        latest.save_as(Element::F16, *nodes, &name(index), ctx)
     }
 
     fn output(&self, slabs: &Slabs, files: &Files) -> Result<Matrix> {
-        Ok(slabs.matrix(self.normalised.nodes, |slab| files.get(&name(slab))))
+        Ok(slabs
+            .matrix(self.normalised.nodes, |slab| files.get(&name(slab)))
+            .stored_as(Element::F16))
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::Array2;
 
+use crate::data::element::Element;
 use crate::data::matrix::tile_rows;
 use crate::engine::stage::TaskContext;
 use crate::error::Result;
@@ -34,10 +35,21 @@ impl Spool {
 
     /// Copies its first `rows` to one of the task's files.
     pub fn save(&self, rows: usize, name: &str, ctx: &TaskContext) -> Result<()> {
+        self.save_as(Element::F32, rows, name, ctx)
+    }
+
+    /// [`Self::save`], with values of that type.
+    pub fn save_as(
+        &self,
+        element: Element,
+        rows: usize,
+        name: &str,
+        ctx: &TaskContext,
+    ) -> Result<()> {
         ctx.write(name, |file| {
             pieces(0..rows, tile_rows(self.width)).try_for_each(|tile| {
                 ctx.progress.check()?;
-                file.put(flat(&self.read(tile)?))
+                element.put(file, flat(&self.read(tile)?))
             })
         })
     }

@@ -2,6 +2,7 @@
 
 pub mod file;
 pub mod fresh;
+pub mod list_page;
 pub mod mapped;
 pub mod npy;
 pub mod parquet;

@@ -14,6 +14,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPrope
 use parquet::file::writer::SerializedFileWriter;
 
 use super::file::Writer;
+use super::list_page::{Chunk, ListPage, PAGE_VALUES};
 use crate::error::{AtPath, Result};
 use crate::parallel;
 
@@ -31,10 +32,9 @@ pub fn properties() -> WriterPropertiesBuilder {
 pub fn begin(
     file: &mut Writer,
     schema: SchemaRef,
-    properties: WriterPropertiesBuilder,
 ) -> Result<(SerializedFileWriter<&mut Writer>, ArrowRowGroupWriterFactory)> {
     let path = file.path().to_owned();
-    ArrowWriter::try_new(file, schema, Some(properties.build()))
+    ArrowWriter::try_new(file, schema, Some(properties().build()))
         .and_then(ArrowWriter::into_serialized_writer)
         .at(&path)
 }
@@ -49,40 +49,60 @@ pub struct Groups {
     pub at_once: usize,
 }
 
-/// Writes the `columns` of each group. No column may hold more than one leaf.
-pub fn write(
+/// A column of a row group.
+pub enum Column<'a> {
+    /// Values with a single leaf.
+    Array(ArrayRef),
+    /// Vectors of that width. The function gives those of any rows of the table.
+    Vectors(usize, &'a dyn Fn(Range<usize>) -> Result<Vec<f32>>),
+}
+
+enum Encoded {
+    Array(ArrowColumnChunk),
+    Vectors(Chunk),
+}
+
+/// Writes the `columns` of each group.
+pub fn write<'a>(
     file: &mut Writer,
     schema: Schema,
-    properties: WriterPropertiesBuilder,
     Groups { rows, step, at_once }: Groups,
-    columns: impl Fn(Range<usize>) -> Result<Vec<ArrayRef>> + Sync,
+    columns: impl Fn(Range<usize>) -> Result<Vec<Column<'a>>> + Sync,
 ) -> Result<()> {
     let path = &file.path().to_owned();
     let schema = Arc::new(schema);
-    let (mut writer, factory) = begin(file, schema.clone(), properties)?;
-    let encode = |columns: Vec<ArrayRef>| -> parquet::errors::Result<Vec<ArrowColumnChunk>> {
+    let (mut writer, factory) = begin(file, schema.clone())?;
+    let leaves = writer.schema_descr().columns().to_vec();
+    let encode = |rows: Range<usize>| -> Result<Vec<Encoded>> {
         // The group's number matters only to encryption.
-        let encoders = factory.create_column_writers(0)?;
-        let encode_one = |((mut encoder, field), column): ((ArrowColumnWriter, _), &ArrayRef)| {
-            compute_leaves(field, column)?.iter().try_for_each(|leaf| encoder.write(leaf))?;
-            encoder.close()
+        let encoders = factory.create_column_writers(0).at(path)?;
+        let encode_one = |(index, (mut encoder, column)): (usize, (ArrowColumnWriter, _))| {
+            match column {
+                Column::Array(array) => compute_leaves(schema.field(index), &array)
+                    .and_then(|leaves| leaves.iter().try_for_each(|leaf| encoder.write(leaf)))
+                    .and_then(|()| encoder.close().map(Encoded::Array)),
+                Column::Vectors(width, vectors) => {
+                    let page = |rows| ListPage::of_vectors(&vectors(rows)?, width).at(path);
+                    let pages = parallel::pieces(rows.clone(), PAGE_VALUES / width).map(page);
+                    let pages = pages.collect::<Result<Vec<_>>>()?;
+                    Chunk::of(pages, leaves[index].clone()).map(Encoded::Vectors)
+                }
+            }
+            .at(path)
         };
-        let fields = schema.fields().iter().map(AsRef::as_ref);
-        encoders.into_iter().zip(fields).zip(&columns).map(encode_one).collect()
+        encoders.into_iter().zip(columns(rows.clone())?).enumerate().map(encode_one).collect()
     };
-    let append = |chunks: Vec<ArrowColumnChunk>| {
+    let append = |chunks: Vec<Encoded>| {
         let mut group = writer.next_row_group().at(path)?;
         for chunk in chunks {
-            chunk.append_to_row_group(&mut group).at(path)?;
+            match chunk {
+                Encoded::Array(chunk) => chunk.append_to_row_group(&mut group),
+                Encoded::Vectors(chunk) => chunk.append_to(&mut group),
+            }
+            .at(path)?;
         }
         group.close().map(drop).at(path)
     };
-    parallel::map_few_in_order(
-        0..rows,
-        step,
-        at_once,
-        |piece| encode(columns(piece)?).at(path),
-        append,
-    )?;
+    parallel::map_few_in_order(0..rows, step, at_once, encode, append)?;
     writer.close().map(drop).at(path)
 }

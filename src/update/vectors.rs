@@ -63,7 +63,7 @@ struct SelectRows {
     first: usize,
 }
 
-const ROWS: &str = "rows.f32";
+const ROWS: &str = "rows";
 
 impl SelectRows {
     fn rows(&self) -> Range<usize> {
@@ -75,6 +75,7 @@ impl SingleTask for SelectRows {
     type Sizes = ();
     type Output = Matrix;
     const NAME: &'static str = "select-rows";
+    const VERSION: u32 = 2;
 
     fn memory(&self) -> usize {
         3 * NodeSet::bytes(self.nodes.universe)
@@ -82,7 +83,11 @@ impl SingleTask for SelectRows {
 
     fn task(&self) -> Task {
         let rows = self.rows().len();
-        Task::new(rows).writes(ROWS, Retention::Kept, 4 * rows * self.base.width)
+        Task::new(rows).writes(
+            ROWS,
+            Retention::Kept,
+            self.base.element().bytes(rows * self.base.width),
+        )
     }
 
     fn write(&self, ctx: &TaskContext) -> Result<()> {
@@ -107,10 +112,13 @@ impl SingleTask for SelectRows {
             Ok(rows)
         };
         let step = tile_rows(2 * self.base.width);
-        ctx.write(ROWS, |file| map_in_order(self.rows(), step, tile, |rows| file.put(flat(&rows))))
+        ctx.write(ROWS, |file| {
+            map_in_order(self.rows(), step, tile, |rows| self.base.element().put(file, flat(&rows)))
+        })
     }
 
     fn describe(&self, (): (), files: &Files) -> Matrix {
         Matrix::of_stripes(self.base.width, [(files.get(ROWS), self.rows())].into_iter())
+            .stored_as(self.base.element())
     }
 }

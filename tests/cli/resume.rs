@@ -217,7 +217,7 @@ fn a_damaged_shard_is_rebuilt_alone_and_a_damaged_model_is_never_used() {
     let sandbox = finished();
     sandbox.write("run/walks/walks-00000.parquet", "cut");
     assert_eq!(redone(&sandbox, &format!("{RUN} --out run")), ["walks"]);
-    fs::write(stage_folder(&sandbox, "run", "skipgram").join("vectors-0.f32"), "cut").unwrap();
+    fs::write(stage_folder(&sandbox, "run", "skipgram").join("vectors-0.f16"), "cut").unwrap();
     assert!(sandbox.fails(1, "predict run data --output new.csv").contains("damaged"));
 }
 

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::window::MOST_WINDOW;
 use crate::budget::{self, MIB};
+use crate::data::element::Element;
 use crate::data::matrix::Matrix;
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
@@ -25,7 +26,7 @@ use crate::structure::walk::corpus::{Corpus, Group};
 const COUNTS: &str = "counts.u32";
 
 fn vectors_name(stripe: usize) -> String {
-    format!("vectors-{stripe}.f32")
+    format!("vectors-{stripe}.f16")
 }
 
 /// Negatives are drawn in proportion to their count to the power of 3/4.
@@ -72,6 +73,11 @@ impl Skipgram {
     /// The values in a row, with padding.
     fn width(&self) -> usize {
         self.dimensions.next_multiple_of(kernel::ROW_STEP)
+    }
+
+    /// The size of the finished vectors of so many nodes.
+    fn vector_bytes(&self, nodes: usize) -> usize {
+        Element::F16.bytes(nodes * self.dimensions)
     }
 
     /// The row groups over all epochs.
@@ -168,7 +174,7 @@ impl Stage for Skipgram {
     type Plan = Plan;
     type Output = Matrix;
     const NAME: &'static str = "skipgram";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const DISTRIBUTED: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<Plan> {
@@ -226,6 +232,6 @@ impl Stage for Skipgram {
             .into_iter()
             .enumerate()
             .map(|(stripe, rows)| (files.get(&vectors_name(stripe)), rows));
-        Ok(Matrix::of_stripes(self.dimensions, stripes))
+        Ok(Matrix::of_stripes(self.dimensions, stripes).stored_as(Element::F16))
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::data::element::Element;
 use crate::data::matrix::tile_rows;
 use crate::engine::stage::TaskContext;
 use crate::error::Result;
@@ -65,7 +66,9 @@ impl Centring {
             Ok(rows)
         };
         ctx.write(name, |file| {
-            parallel::map_in_order(nodes, tile_rows(self.0.len()), centre, |rows| file.put(&rows))
+            parallel::map_in_order(nodes, tile_rows(self.0.len()), centre, |rows| {
+                Element::F16.put(file, &rows)
+            })
         })
     }
 }

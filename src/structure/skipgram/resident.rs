@@ -82,7 +82,7 @@ impl Plan {
                     self.table_bytes(stage),
                 );
             }
-            task.writes(vectors_name(0), Retention::Kept, 4 * stage.dimensions * stage.corpus.nodes)
+            task.writes(vectors_name(0), Retention::Kept, stage.vector_bytes(stage.corpus.nodes))
         };
         (0..self.segments).map(task).collect()
     }

@@ -1,19 +1,13 @@
 //! Writes walks as Parquet, each row group as one page that is encoded here.
 //!
-//! The library's encoder serves any nested data, and takes longer than the walking does. Lists of
-//! node indices that are never empty or null need far less. The page follows Parquet's
-//! specification of the encodings RLE and DELTA_BINARY_PACKED.
+//! The page follows Parquet's specification of the encoding DELTA_BINARY_PACKED.
 
 use std::ops::Range;
 use std::path::PathBuf;
 
-use bytes::Bytes;
-use parquet::basic::{Compression, Encoding, ZstdLevel};
-use parquet::column::page::{CompressedPage, Page, PageWriter};
-use parquet::column::writer::ColumnCloseResult;
+use parquet::basic::Encoding;
 use parquet::errors::Result as ParquetResult;
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
+use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::corpus::{self, Group};
@@ -21,6 +15,7 @@ use crate::error::{AtPath, Result};
 use crate::math::vector::vectorised;
 use crate::parallel;
 use crate::storage::file::Writer;
+use crate::storage::list_page::{Chunk, ListPage, put_list_levels, put_varint};
 use crate::storage::parquet as table;
 
 /// The indices are already packed into as many bits as they need, so zstd would find little more.
@@ -31,28 +26,8 @@ const BLOCK: usize = 128;
 const MINIBLOCKS: usize = 4;
 const MINIBLOCK: usize = BLOCK / MINIBLOCKS;
 
-fn put_varint(page: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        page.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    page.push(value as u8);
-}
-
 fn put_signed(page: &mut Vec<u8>, value: i32) {
     put_varint(page, u64::from(((value << 1) ^ (value >> 31)) as u32));
-}
-
-/// Appends levels of one bit, given as runs of a level and a length.
-fn put_levels(page: &mut Vec<u8>, runs: impl Iterator<Item = (u8, usize)>) {
-    let start = page.len() + 4;
-    page.resize(start, 0);
-    for (level, len) in runs.filter(|&(_, len)| len > 0) {
-        put_varint(page, 2 * len as u64);
-        page.push(level);
-    }
-    let bytes = (page.len() - start) as u32;
-    page[start - 4..start].copy_from_slice(&bytes.to_le_bytes());
 }
 
 /// Appends the differences between neighbouring `values`, of which there are [`BLOCK`] at most.
@@ -85,8 +60,7 @@ fn put_block(page: &mut Vec<u8>, values: &[u32]) {
 fn encode(group: &Group) -> Vec<u8> {
     let mut page = Vec::with_capacity(3 * group.tokens.len());
     let tokens = &group.tokens;
-    put_levels(&mut page, group.walks().flat_map(|walk| [(0, 1), (1, walk.len() - 1)]));
-    put_levels(&mut page, [(1, tokens.len())].into_iter());
+    put_list_levels(&mut page, group.walks().map(<[u32]>::len));
     for count in [BLOCK, MINIBLOCKS, tokens.len()] {
         put_varint(&mut page, count as u64);
     }
@@ -97,38 +71,16 @@ fn encode(group: &Group) -> Vec<u8> {
     page
 }
 
-/// The bytes of a group's column, and what the footer must say of them.
-fn chunk(group: &Group, column: ColumnDescPtr) -> ParquetResult<(Bytes, ColumnCloseResult)> {
+fn chunk(group: &Group, column: ColumnDescPtr) -> ParquetResult<Chunk> {
     let plain = encode(group);
-    let values = group.tokens.len();
-    let page = Page::DataPage {
-        buf: zstd::bulk::compress(&plain, ZSTD_LEVEL)?.into(),
-        num_values: values as u32,
+    let page = ListPage {
+        compressed: zstd::bulk::compress(&plain, ZSTD_LEVEL)?,
+        plain_bytes: plain.len(),
         encoding: Encoding::DELTA_BINARY_PACKED,
-        def_level_encoding: Encoding::RLE,
-        rep_level_encoding: Encoding::RLE,
-        statistics: None,
+        lists: group.walks().count(),
+        values: group.tokens.len(),
     };
-    let mut bytes = TrackedWrite::new(Vec::new());
-    let written =
-        SerializedPageWriter::new(&mut bytes).write_page(CompressedPage::new(page, plain.len()))?;
-    let metadata = ColumnChunkMetaData::builder(column)
-        .set_encodings(vec![Encoding::RLE, Encoding::DELTA_BINARY_PACKED])
-        .set_compression(Compression::ZSTD(ZstdLevel::default()))
-        .set_num_values(values as i64)
-        .set_total_compressed_size(written.compressed_size as i64)
-        .set_total_uncompressed_size(written.uncompressed_size as i64)
-        .set_data_page_offset(0)
-        .build()?;
-    let closed = ColumnCloseResult {
-        bytes_written: written.bytes_written,
-        rows_written: group.walks().count() as u64,
-        metadata,
-        bloom_filter: None,
-        column_index: None,
-        offset_index: None,
-    };
-    Ok((bytes.into_inner()?.into(), closed))
+    Chunk::of(vec![page], column)
 }
 
 /// A shard being written.
@@ -140,7 +92,7 @@ pub struct ShardWriter<'a> {
 impl<'a> ShardWriter<'a> {
     pub fn new(file: &'a mut Writer) -> Result<Self> {
         let path = file.path().to_owned();
-        let (writer, _) = table::begin(file, corpus::schema().into(), table::properties())?;
+        let (writer, _) = table::begin(file, corpus::schema().into())?;
         Ok(Self { writer, path })
     }
 
@@ -155,9 +107,9 @@ impl<'a> ShardWriter<'a> {
         let column = self.writer.schema_descr().column(0);
         let path = &self.path;
         let compress = |piece| chunk(&make(piece)?, column.clone()).at(path);
-        parallel::map_in_order(range, step, compress, |(bytes, closed)| {
+        parallel::map_in_order(range, step, compress, |chunk| {
             let mut group = self.writer.next_row_group().at(path)?;
-            group.append_column(&bytes, closed).and_then(|()| group.close()).map(drop).at(path)
+            chunk.append_to(&mut group).and_then(|()| group.close()).map(drop).at(path)
         })
     }
 

@@ -222,7 +222,7 @@ impl Plan {
             TaskKind::Vectors { stripe } => Task::new(1).reads([COUNTS, MEAN]).reads(&last).writes(
                 vectors_name(stripe),
                 Retention::Kept,
-                4 * stage.dimensions * grid.stripe_nodes(stripe).len(),
+                stage.vector_bytes(grid.stripe_nodes(stripe).len()),
             ),
         };
         steps.into_iter().map(task).collect()
