@@ -15,6 +15,7 @@ use crate::data::csr::Graph;
 use crate::data::labels::Labels;
 use crate::data::matrix::Matrix;
 use crate::engine::cluster::WorkerStage;
+use crate::engine::group::Group;
 use crate::engine::stage::{Driver, Within};
 use crate::error::{Error, Result};
 use crate::import::roles::{Roles, Rule, SplitLabels};
@@ -323,6 +324,21 @@ impl<'a> Steps<'a> {
             "{walks} {} walks of {length}, then Skip-gram with a window of {window}",
             kind.get_name()
         )
+    }
+}
+
+/// [`Steps::fit`] as a group, which leaves no intermediate files.
+pub struct Fit<'a> {
+    pub steps: &'a Steps<'a>,
+    pub embeddings: &'a Embeddings,
+    pub train: &'a Labels,
+}
+
+impl Group for Fit<'_> {
+    type Output = Model;
+
+    fn run(&self, driver: &mut impl Driver) -> Result<Model> {
+        self.steps.fit(driver, self.embeddings, self.train)
     }
 }
 

@@ -94,6 +94,7 @@ impl<R: RowSource> Stage for Gather<R> {
     type Output = Matrix;
     const NAME: &'static str = "gather-rows";
     const VERSION: u32 = 2;
+    const IS_INTERMEDIATE: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let (count, fixed) = (self.labels.count, self.labels.bytes() + self.source.reading_bytes());

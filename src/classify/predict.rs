@@ -104,6 +104,7 @@ impl Stage for Predict {
     const NAME: &'static str = "predict";
     const VERSION: u32 = 2;
     const DISTRIBUTED: bool = true;
+    const IS_INTERMEDIATE: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let cost = self.cost(&1);

@@ -19,7 +19,7 @@ use crate::export::tables::{Columns, OutputTable};
 use crate::import::Kind;
 use crate::import::roles::Roles;
 use crate::import::summary::ImportSummary;
-use crate::method::{Steps, WALK_STAGES};
+use crate::method::{Fit, Steps, WALK_STAGES};
 use crate::outcome::Outcome;
 use crate::report::metrics::Metrics;
 use crate::report::stage::Report;
@@ -87,14 +87,17 @@ impl Outputs {
             return Ok(Self { outcome: Some(outcome), ..self });
         }
         let embeddings = steps.embed(driver, corpus.as_ref(), train)?;
-        self.write(driver, steps, Columns::Vector(embeddings.concatenated()))?;
         if let Some(roles) = roles.filter(|_| until == Until::Run) {
-            let fitted = outcome.model.insert(steps.fit(driver, &embeddings, &roles.train)?);
+            driver.step("classifier");
+            let fit = Fit { steps, embeddings: &embeddings, train: &roles.train };
+            let fitted = outcome.model.insert(driver.group(&fit)?);
             let predictions = fitted.classified.predictions.clone();
             self.write(driver, steps, Columns::Label { predictions, train: roles.train.clone() })?;
             self.metrics = steps.assess(driver, &embeddings, fitted, &roles)?;
             self.metrics.classifier = Some(fitted.classified.summary.clone());
         }
+        // This file takes the room that the classifier's intermediate files have left.
+        self.write(driver, steps, Columns::Vector(embeddings.concatenated()))?;
         self.metrics.structure = corpus.as_ref().map(|corpus| steps.describe(corpus));
         self.metrics.content = embeddings.content.as_ref().map(|content| content.summary.clone());
         Ok(Self { outcome: Some(Outcome { embeddings, ..outcome }), ..self })

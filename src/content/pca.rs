@@ -10,7 +10,7 @@ use super::segments::{self, Fitted, Segments};
 use super::subspace::{Moments, PROJECTED_ROWS};
 use super::weigh::{Footprint, Weighted};
 use crate::budget;
-use crate::engine::stage::{Cost, Files, Limits, Stage, Task, TaskContext};
+use crate::engine::stage::{Cost, Files, Limits, Parallelism, Stage, Task, TaskContext};
 use crate::error::Result;
 use crate::math::random::Random;
 use crate::math::sparse::SparseRows;
@@ -159,6 +159,10 @@ impl Stage for Pca {
 
     fn cost(&self, plan: &Plan) -> Cost {
         self.cost_of(plan.solver)
+    }
+
+    fn parallelism(&self, _: &Plan) -> Parallelism {
+        Parallelism::serial_share(0.4)
     }
 
     fn tasks(&self, plan: &Plan) -> Vec<Task> {

@@ -4,7 +4,8 @@ use ndarray::{Array2, Axis, array, s};
 
 use super::*;
 use crate::budget::MIB;
-use crate::engine::stage::{Files, Limits, Stage};
+use crate::engine::any_stage::AnyStage;
+use crate::engine::stage::{Files, Limits};
 use crate::engine::testing::TestDriver;
 use crate::learn::testing::{assert_close, on_threads};
 use crate::math::dense::top_eigenvectors;
@@ -238,17 +239,18 @@ fn degenerate_features_give_finite_vectors() {
 fn a_forecast_reads_no_file() {
     struct Forecast(Limits);
     impl Driver for Forecast {
-        fn stage<S: Stage>(&mut self, _: &str, stage: S) -> Result<S::Output> {
-            let plan = stage.plan(self.0)?;
-            assert!(stage.cost(&plan).memory <= self.0.memory && !stage.tasks(&plan).is_empty());
-            stage.output(&plan, &Files::default())
+        fn drive(&mut self, _: &str, stage: &dyn AnyStage) -> Result<(serde_json::Value, Files)> {
+            let planned = stage.planned(stage.new_plan(self.0)?)?;
+            assert!(planned.cost.memory <= self.0.memory && !planned.tasks.is_empty());
+            Ok((planned.plan, Files::default()))
         }
     }
     let mut features = Features::default();
     let profile = &mut features.profile;
     (profile.rows, profile.filled_rows, profile.cells) = (5_000_000, 5_000_000, 100_000_000);
     (profile.columns, profile.batch_rows, profile.largest_batch) = (1_000_000, 256, 6000);
-    let forecast = |memory| Forecast(Limits { memory, task_seconds: 45.0, spread: 1 });
+    let forecast =
+        |memory| Forecast(Limits { memory, task_seconds: 45.0, spread: 1, has_scratch: false });
     for method in [Method::Pca, Method::Autoencoder] {
         let embedded = embed(&mut forecast(24 * MIB), &features, 0, method, 64, 1).unwrap();
         assert_eq!(embedded.vectors.width, 64);

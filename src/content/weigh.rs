@@ -9,7 +9,7 @@ use super::sample::Sample;
 use super::weighting::{Scaling, Scheme, Weighting};
 use crate::budget;
 use crate::data::features::Features;
-use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
+use crate::engine::stage::{Cost, Files, Limits, Parallelism, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
 use crate::storage::file::FileRef;
 
@@ -276,6 +276,10 @@ impl Stage for Weigh {
             seconds: 3e-8 * given as f64 + rows as f64 * input.reading_seconds(),
             ..Cost::default()
         }
+    }
+
+    fn parallelism(&self, _: &usize) -> Parallelism {
+        Parallelism::SERIAL
     }
 
     fn tasks(&self, &columns: &usize) -> Vec<Task> {

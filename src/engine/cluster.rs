@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::any_stage::AnyStage;
 use super::folder::{self, RunFolder};
 use super::manifest::RunManifest;
 use super::record::{self, FORMAT_1_RELEASE, RELEASE};
@@ -105,18 +106,13 @@ pub(crate) struct TaskSpec {
 }
 
 impl TaskSpec {
-    pub fn new<S: Stage>(
-        stage: &S,
-        plan: &S::Plan,
-        dir: &StageDir,
-        budget: Budget,
-    ) -> Result<Self> {
+    pub fn new(stage: &dyn AnyStage, plan: &Value, dir: &StageDir, budget: Budget) -> Result<Self> {
         Ok(Self {
             release: Some(RELEASE.into()),
-            kind: S::NAME.into(),
-            version: S::VERSION,
-            stage: record::to_json(stage)?,
-            plan: record::to_json(plan)?,
+            kind: stage.kind().name.into(),
+            version: stage.kind().version,
+            stage: stage.to_json()?,
+            plan: plan.clone(),
             stage_dir: dir.clone(),
             memory: budget.total() as u64,
             task: 0,

@@ -19,19 +19,20 @@ impl StageDir {
     /// Runs and commits the task at `index`.
     pub fn run<S: Stage>(
         &self,
-        planned: (&S, &S::Plan),
+        (stage, plan): (&S, &S::Plan),
         (tasks, index): (&[Task], usize),
         memory: usize,
         progress: &Progress,
     ) -> Result<Receipt> {
-        self.run_under(CommitRules::default(), planned, (tasks, index), memory, progress)
+        let work = |ctx: &TaskContext| stage.run(plan, index, ctx);
+        self.run_under(CommitRules::default(), &work, (tasks, index), memory, progress)
     }
 
     /// [`Self::run`], under other rules than the usual.
-    pub(super) fn run_under<S: Stage>(
+    pub(super) fn run_under(
         &self,
         rules: CommitRules,
-        (stage, plan): (&S, &S::Plan),
+        work: &dyn Fn(&TaskContext) -> Result<()>,
         (tasks, index): (&[Task], usize),
         memory: usize,
         progress: &Progress,
@@ -40,7 +41,7 @@ impl StageDir {
         progress.check()?;
         fs::create_dir_all(&self.scratch).at(&self.scratch)?;
         let ctx = TaskContext::new(self, (tasks, index), memory, progress, rules);
-        let result = stage.run(plan, index, &ctx);
+        let result = work(&ctx);
         // A file that is being saved may also look malformed, and the change is then the cause.
         ctx.check_inputs().and(result)?;
 

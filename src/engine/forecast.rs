@@ -5,21 +5,21 @@ use std::path::Path;
 use bytesize::ByteSize;
 use schemars::JsonSchema;
 use serde::Serialize;
+use serde_json::Value;
 
+use super::any_stage::AnyStage;
 use super::folder::RunFolder;
+use super::group::{Group, Replay};
 use super::manifest::PlannedStage;
 use super::planner::{Found, Planner};
 use super::record;
 use super::saved::SavedStage;
 use super::schedule::disk_use;
-use super::stage::{Driver, Files, Limits, Stage, Task};
+use super::stage::{Driver, Files, Limits, Task};
 use crate::budget::Budget;
 use crate::error::{AtPath, Error, Result};
 use crate::progress::Progress;
 use crate::storage::file::Check;
-
-/// The share of a stage's time that more threads do not shorten.
-const SERIAL_SHARE: f64 = 0.1;
 
 /// What a run will take. Memory and disk are upper bounds; times are estimates.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -47,6 +47,8 @@ pub struct StageForecast {
     pub done: bool,
     /// Its tasks; each ends in a checkpoint, and an import's has more inside.
     pub tasks: usize,
+    /// The threads that it can keep busy, of those that it is given; none once it is done.
+    pub threads: usize,
     /// The most resident memory, in bytes.
     pub memory: u64,
     /// The most that the run has added to the disk while this stage runs, in bytes.
@@ -54,7 +56,7 @@ pub struct StageForecast {
     /// Its time.
     pub seconds: f64,
     /// The choices that the budget fixed.
-    pub plan: serde_json::Value,
+    pub plan: Value,
     #[serde(skip)]
     step: &'static str,
     /// Its time, had none of it been done.
@@ -77,6 +79,8 @@ pub(crate) struct Forecaster<'a> {
     forecast: Forecast,
     keys: Vec<String>,
     kept: usize,
+    /// What each intermediate stage has added to that, since the last group began.
+    intermediates: Vec<usize>,
     step: &'static str,
 }
 
@@ -97,6 +101,7 @@ impl<'a> Forecaster<'a> {
                 forecast: Forecast::default(),
                 keys: Vec::new(),
                 kept: 0,
+                intermediates: Vec::new(),
                 step: "",
             };
             match steps(&mut driver) {
@@ -114,49 +119,57 @@ impl<'a> Forecaster<'a> {
 }
 
 impl Driver for Forecaster<'_> {
-    fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output> {
-        let identity = record::identity(&stage)?;
+    fn drive(&mut self, name: &str, stage: &dyn AnyStage) -> Result<(Value, Files)> {
+        let identity = record::identity(&stage.to_json()?)?;
         let (key, found) =
-            self.planner.find((&stage, &identity), self.folder, |_| Check::Quick, self.progress)?;
+            self.planner.find((stage, &identity), self.folder, &|_| Check::Quick, self.progress)?;
         let stage_dir = self.folder.stage_dir(&key);
         let saved = match found {
             Found::Usable(saved) => saved,
-            _ => SavedStage::fresh(&stage, self.planner.plan(&stage)?),
+            _ => SavedStage::fresh(self.planner.plan(stage)?),
         };
         let pending = saved.schedule().pending();
-        let cost = stage.cost(&saved.plan);
+        let cost = saved.planned.cost;
         let done = pending.is_empty();
-        let output = stage
-            .output(&saved.plan, &if done { saved.files(&stage_dir) } else { Files::default() });
+        let files = if done { saved.files(&stage_dir) } else { Files::default() };
+        let output = Ok((saved.planned.plan.clone(), files));
         // Stages whose inputs do not exist yet have no digests to tell them apart.
         if done && self.keys.contains(&key) {
             return output;
         }
         self.keys.push(key);
 
-        let left: Vec<_> = pending.iter().map(|&task| saved.tasks[task].clone()).collect();
+        let left: Vec<_> = pending.iter().map(|&task| saved.planned.tasks[task].clone()).collect();
         let work = |tasks: &[Task]| tasks.iter().map(|task| task.work + 1).sum::<u64>() as f64;
         let threads = rayon::current_num_threads();
-        let speed = 1.0 / (SERIAL_SHARE + (1.0 - SERIAL_SHARE) / threads as f64);
-        let whole_seconds = cost.seconds / speed + 0.01;
-        let seconds = whole_seconds * work(&left) / work(&saved.tasks);
-        let working = (cost.memory + cost.elastic).min(self.budget.working());
+        let whole_seconds = saved.planned.seconds(self.budget.working());
+        let seconds = whole_seconds * work(&left) / work(&saved.planned.tasks);
+        let at_once = saved.planned.tasks_at_once(self.budget.working());
+        let working = (at_once * (cost.memory + cost.elastic)).min(self.budget.working());
         let memory =
             if done { 0 } else { (working + self.budget.overhead_of(threads, working)) as u64 };
         let disk = disk_use(&left);
         let in_folder = (self.kept + disk.peak) as u64;
-        let scratch = (disk.scratch + usize::from(!done) * cost.spill) as u64;
+        let scratch = (disk.scratch + usize::from(!done) * at_once * cost.spill) as u64;
         self.kept += disk.kept;
+        if stage.kind().is_intermediate {
+            self.intermediates.push(disk.kept);
+        }
 
         let all = &mut self.forecast;
         all.stages.push(StageForecast {
             name: name.into(),
             done,
-            tasks: saved.tasks.len(),
+            tasks: saved.planned.tasks.len(),
+            threads: if done {
+                0
+            } else {
+                threads.min(at_once.saturating_mul(saved.planned.parallelism.threads))
+            },
             memory,
             disk: in_folder + scratch,
             seconds,
-            plan: record::to_json(&saved.plan)?,
+            plan: saved.planned.plan.clone(),
             step: self.step,
             whole_seconds,
         });
@@ -166,6 +179,35 @@ impl Driver for Forecaster<'_> {
         all.folder_disk = all.folder_disk.max(in_folder);
         all.scratch_disk = all.scratch_disk.max(scratch);
         output
+    }
+
+    fn group<G: Group>(&mut self, group: &G) -> Result<G::Output> {
+        let replay = Replay::new(self.folder, self.planner, Check::Quick, self.progress);
+        let Some(finished) = replay.find(group)? else {
+            self.intermediates.clear();
+            let output = group.run(self)?;
+            self.intermediates.pop();
+            self.kept -= self.intermediates.iter().sum::<usize>();
+            return Ok(output);
+        };
+        for stage in finished.stages {
+            if !self.keys.contains(&stage.key) {
+                self.keys.push(stage.key);
+                self.forecast.stages.push(StageForecast {
+                    name: stage.name,
+                    done: true,
+                    tasks: stage.tasks,
+                    threads: 0,
+                    memory: 0,
+                    disk: self.kept as u64,
+                    seconds: 0.0,
+                    plan: stage.plan,
+                    step: self.step,
+                    whole_seconds: stage.seconds,
+                });
+            }
+        }
+        Ok(finished.output)
     }
 
     fn step(&mut self, name: &'static str) {

@@ -2,19 +2,20 @@
 
 use serde_json::Value;
 
+use super::any_stage::{AnyStage, Planned};
 use super::folder::RunFolder;
 use super::saved::{self, SavedStage};
-use super::stage::{Limits, Stage};
+use super::stage::Limits;
 use crate::error::Result;
 use crate::progress::Progress;
 use crate::storage::file::Check;
 
 /// What a run folder holds of a stage.
-pub enum Found<S: Stage> {
+pub enum Found {
     /// It is finished, or can go on here.
-    Usable(SavedStage<S>),
+    Usable(SavedStage),
     /// It is unfinished, with a plan that no longer fits.
-    TooLarge,
+    TooLarge(SavedStage),
     /// It gave up quality for memory that there now is.
     Weaker,
     Nothing,
@@ -31,24 +32,25 @@ pub struct Planner {
 
 impl Planner {
     /// The plan that an uninterrupted run would have made, if it fits; otherwise a new one.
-    pub fn plan<S: Stage>(&self, stage: &S) -> Result<S::Plan> {
+    pub fn plan(&self, stage: &dyn AnyStage) -> Result<Planned> {
+        let plan = |limits| stage.planned(stage.new_plan(limits)?);
         let limits = self
             .earlier
             .map(|earlier| Limits { spread: earlier.spread.max(self.now.spread), ..earlier });
-        let earlier = limits.and_then(|limits| stage.plan(limits).ok());
-        earlier.filter(|plan| self.fits(stage, plan)).map_or_else(|| stage.plan(self.now), Ok)
+        let earlier = limits.and_then(|limits| plan(limits).ok());
+        earlier.filter(|planned| self.fits(planned)).map_or_else(|| plan(self.now), Ok)
     }
 
     /// The key under which the stage is to run, and what there is of it. One that is redone with a
     /// better plan gets a number after its key, so that the old files stay whole meanwhile.
-    pub fn find<S: Stage>(
+    pub fn find(
         &self,
-        (stage, identity): (&S, &Value),
+        (stage, identity): (&dyn AnyStage, &Value),
         folder: &RunFolder,
-        check: impl Fn(&str) -> Check,
+        check: &dyn Fn(&str) -> Check,
         progress: &Progress,
-    ) -> Result<(String, Found<S>)> {
-        let first = saved::key::<S>(identity);
+    ) -> Result<(String, Found)> {
+        let first = saved::key(stage.kind(), identity);
         let number =
             |key: &String| key.strip_prefix(&first)?.strip_prefix('-')?.parse::<u32>().ok();
         let latest = folder.keys().iter().filter_map(number).max();
@@ -57,14 +59,16 @@ impl Planner {
         else {
             return Ok((key, Found::Nothing));
         };
-        if self.plan(stage).is_ok_and(|roomier| stage.is_weaker(&saved.plan, &roomier)) {
+        if let Ok(roomier) = self.plan(stage)
+            && stage.is_plan_weaker(&saved.planned.plan, &roomier.plan)?
+        {
             return Ok((format!("{first}-{}", latest.unwrap_or(1) + 1), Found::Weaker));
         }
-        let can_go_on = saved.schedule().pending().is_empty() || self.fits(stage, &saved.plan);
-        Ok((key, if can_go_on { Found::Usable(saved) } else { Found::TooLarge }))
+        let can_go_on = saved.schedule().pending().is_empty() || self.fits(&saved.planned);
+        Ok((key, if can_go_on { Found::Usable(saved) } else { Found::TooLarge(saved) }))
     }
 
-    fn fits<S: Stage>(&self, stage: &S, plan: &S::Plan) -> bool {
-        stage.cost(plan).memory <= self.now.memory
+    fn fits(&self, planned: &Planned) -> bool {
+        planned.cost.memory <= self.now.memory
     }
 }

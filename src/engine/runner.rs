@@ -1,19 +1,23 @@
 //! Runs stages in a run folder: reuses what is whole, and continues what is not.
 
 use std::fs;
+use std::path::PathBuf;
 
+use rayon::prelude::*;
 use serde_json::Value;
 
+use super::any_stage::AnyStage;
 use super::cluster::{self, TaskSpec, Workers};
 use super::context::CommitRules;
 use super::folder::{self, RunFolder};
+use super::group::{self, Group, Replay};
 use super::lock::Lock;
 use super::manifest::{PlannedStage, RunManifest};
 use super::planner::{Found, Planner};
 use super::publish::{Public, Publisher, WALKS};
 use super::record;
 use super::saved::{self, SavedStage};
-use super::stage::{Driver, Limits, Retention, Stage};
+use super::stage::{Driver, Files, Limits, Retention, TaskContext};
 use super::stage_dir::{StageDir, StageManifest};
 use super::usage::{self, StageUsage};
 use crate::budget::Budget;
@@ -41,6 +45,8 @@ pub struct Runner<'a> {
     pub is_temporary: bool,
     step: &'static str,
     is_reading_inputs: bool,
+    /// The files of the intermediate stages, since the last group began.
+    intermediates: Vec<PathBuf>,
 }
 
 /// Why a stage must run again, if the folder holds it as `old`.
@@ -57,6 +63,12 @@ fn changes(old: &StageManifest, version: u32, identity: &Value) -> String {
         format!("{} is {value}, not {}", name.replace('_', "-"), old.identity[name])
     };
     changed.into_iter().map(describe).collect::<Vec<_>>().join(", ")
+}
+
+/// What a stage has taken in earlier commands.
+fn earlier_usage(name: &str, reused: bool, stage_dir: &StageDir) -> Result<StageUsage> {
+    let earlier = file::read_json(&stage_dir.usage_path())?.unwrap_or_default();
+    Ok(StageUsage { name: name.into(), reused, ..earlier })
 }
 
 impl<'a> Runner<'a> {
@@ -76,6 +88,7 @@ impl<'a> Runner<'a> {
             is_temporary: false,
             step: "",
             is_reading_inputs: false,
+            intermediates: Vec::new(),
         }
     }
 
@@ -119,12 +132,14 @@ impl<'a> Runner<'a> {
     }
 
     /// Says why a stage that the folder holds with another identity must run again.
-    fn explain<S: Stage>(&self, name: &str, identity: &Value) -> Result<()> {
-        let is_like = |key: &String| saved::stage_name(key) == S::NAME && !self.is_reached(key);
+    fn explain(&self, name: &str, stage: &dyn AnyStage, identity: &Value) -> Result<()> {
+        let is_like =
+            |key: &String| saved::stage_name(key) == stage.kind().name && !self.is_reached(key);
         for key in self.folder.keys().into_iter().filter(is_like) {
             let old = self.folder.stage_dir(&key).manifest()?.unwrap_or_default();
-            if old.name == name && (old.version, &old.identity) != (S::VERSION, identity) {
-                let why = changes(&old, S::VERSION, identity);
+            if old.name == name && (old.version, &old.identity) != (stage.kind().version, identity)
+            {
+                let why = changes(&old, stage.kind().version, identity);
                 self.progress.note(format!("redoing {name}: {why}"));
                 break;
             }
@@ -133,32 +148,32 @@ impl<'a> Runner<'a> {
     }
 
     /// The stage's key, and the stage as the folder holds it or, failing that, a new one.
-    fn prepare<S: Stage>(&self, name: &str, stage: &S) -> Result<(String, SavedStage<S>)> {
-        let identity = record::identity(stage)?;
+    fn prepare(&self, name: &str, stage: &dyn AnyStage) -> Result<(String, SavedStage)> {
+        let identity = record::identity(&stage.to_json()?)?;
         let check = |key: &str| if self.is_reached(key) { Check::Quick } else { self.check };
         let (key, found) =
-            self.planner.find((stage, &identity), &self.folder, check, self.progress)?;
+            self.planner.find((stage, &identity), &self.folder, &check, self.progress)?;
         match found {
             Found::Usable(saved) => return Ok((key, saved)),
-            Found::TooLarge => {
+            Found::TooLarge(_) => {
                 self.progress.note(format!("restarting {name}: its saved plan needs more memory"))
             }
             Found::Weaker => {
                 self.progress.note(format!("redoing {name}: more memory allows a better result"))
             }
-            Found::Nothing => self.explain::<S>(name, &identity)?,
+            Found::Nothing => self.explain(name, stage, &identity)?,
         }
         let stage_dir = self.folder.stage_dir(&key);
-        let saved = SavedStage::fresh(stage, self.planner.plan(stage)?);
+        let saved = SavedStage::fresh(self.planner.plan(stage)?);
         self.folder.discard(&key)?;
         fs::create_dir_all(&stage_dir.folder).at(&stage_dir.folder)?;
         let manifest = StageManifest {
             name: name.into(),
-            version: S::VERSION,
+            version: stage.kind().version,
             identity,
-            plan: record::to_json(&saved.plan)?,
-            tasks: saved.tasks.len(),
-            work: saved.work(0..saved.tasks.len()),
+            plan: saved.planned.plan.clone(),
+            tasks: saved.planned.tasks.len(),
+            work: saved.all_work(),
         };
         if self.is_temporary {
             file::write_disposable(&stage_dir.manifest_path(), &record::with_hash(&manifest)?)?;
@@ -170,7 +185,7 @@ impl<'a> Runner<'a> {
     }
 
     /// Removes the files that no task will read again.
-    fn retire<S: Stage>(saved: &mut SavedStage<S>, stage_dir: &StageDir) -> Result<()> {
+    fn retire(saved: &mut SavedStage, stage_dir: &StageDir) -> Result<()> {
         let spare: Vec<_> = saved.schedule().retire().into_iter().cloned().collect();
         for output in spare {
             saved.whole.remove(&output.name);
@@ -179,12 +194,7 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    fn show_shards<S: Stage>(
-        &mut self,
-        name: &str,
-        saved: &SavedStage<S>,
-        stage_dir: &StageDir,
-    ) -> Result<()> {
+    fn show_shards(&mut self, name: &str, saved: &SavedStage, stage_dir: &StageDir) -> Result<()> {
         if !self.early_shards.contains(&name) {
             return Ok(());
         }
@@ -201,26 +211,31 @@ impl<'a> Runner<'a> {
         self.publisher().publish(&shards)
     }
 
-    /// Runs the next task here, or the next round on the workers.
-    fn advance<S: Stage>(
+    /// Runs the next tasks here, or the next round on the workers.
+    fn advance(
         &self,
-        stage: &S,
-        saved: &mut SavedStage<S>,
+        stage: &dyn AnyStage,
+        saved: &mut SavedStage,
         stage_dir: &StageDir,
         pending: &[usize],
     ) -> Result<()> {
-        let Some(workers) = self.workers.filter(|_| S::DISTRIBUTED) else {
+        let mut round = cluster::round(&saved.planned.tasks, &saved.schedule(), pending);
+        let Some(workers) = self.workers.filter(|_| stage.kind().is_distributed) else {
             let inputs = self.is_reading_inputs.then_some(&self.manifest.input_files);
             let rules = CommitRules { inputs, is_temporary: self.is_temporary };
-            let task = (&saved.tasks[..], pending[0]);
-            let memory = self.budget.working();
-            let receipt =
-                stage_dir.run_under(rules, (stage, &saved.plan), task, memory, self.progress)?;
-            saved.accept(receipt);
+            let working = self.budget.working();
+            round.truncate(saved.planned.tasks_at_once(working));
+            let memory = working / round.len();
+            let progress = self.progress;
+            let run = |&task: &usize| {
+                let work = |ctx: &TaskContext| stage.run_task(&saved.planned.plan, task, ctx);
+                stage_dir.run_under(rules, &work, (&saved.planned.tasks, task), memory, progress)
+            };
+            let receipts = round.par_iter().with_max_len(1).map(run).collect::<Result<Vec<_>>>()?;
+            receipts.into_iter().for_each(|receipt| saved.accept(receipt));
             return Ok(());
         };
-        let round = cluster::round(&saved.tasks, &saved.schedule(), pending);
-        let spec = TaskSpec::new(stage, &saved.plan, stage_dir, self.budget)?;
+        let spec = TaskSpec::new(stage, &saved.planned.plan, stage_dir, self.budget)?;
         let done = |orders: &[usize]| {
             self.progress.advance(saved.work(orders.iter().map(|&at| round[at])))
         };
@@ -231,26 +246,26 @@ impl<'a> Runner<'a> {
         folder::remove_folder(&self.folder.orders())
     }
 
-    fn complete<S: Stage>(
+    fn complete(
         &mut self,
-        stage: &S,
-        saved: &mut SavedStage<S>,
+        stage: &dyn AnyStage,
+        saved: &mut SavedStage,
         stage_dir: &StageDir,
         usage: &mut StageUsage,
     ) -> Result<()> {
         let name = usage.name.clone();
-        let total = saved.work(0..saved.tasks.len());
+        let total = saved.all_work();
         let mut pending = saved.schedule().pending();
         if !saved.damaged.is_empty() {
             self.progress.note(format!(
                 "{name}: rebuilding damaged or missing {}",
                 saved.damaged.join(", ")
             ));
-        } else if pending.len() < saved.tasks.len() {
+        } else if pending.len() < saved.planned.tasks.len() {
             self.progress.note(format!(
                 "continuing {name}: {} of {} tasks are left",
                 pending.len(),
-                saved.tasks.len()
+                saved.planned.tasks.len()
             ));
         }
         if self.lock.is_some() {
@@ -283,29 +298,52 @@ impl<'a> Runner<'a> {
 }
 
 impl Driver for Runner<'_> {
-    fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output> {
+    fn drive(&mut self, name: &str, stage: &dyn AnyStage) -> Result<(Value, Files)> {
         self.progress.check()?;
-        let (key, mut saved) = self.prepare(name, &stage)?;
+        let (key, mut saved) = self.prepare(name, stage)?;
         let stage_dir = self.folder.stage_dir(&key);
         let is_repeat = self.is_reached(&key);
         self.reach(name, &key)?;
         let reused = saved.schedule().pending().is_empty();
-        let earlier = file::read_json(&stage_dir.usage_path())?.unwrap_or_default();
-        let mut usage = StageUsage { name: name.into(), reused, ..earlier };
+        let mut usage = earlier_usage(name, reused, &stage_dir)?;
         if !reused {
-            self.complete(&stage, &mut saved, &stage_dir, &mut usage)?;
+            self.complete(stage, &mut saved, &stage_dir, &mut usage)?;
         } else if !is_repeat {
             self.progress.note(format!("reusing {name}"));
             self.show_shards(name, &saved, &stage_dir)?;
         }
-        let outputs = saved.tasks.iter().flat_map(|task| &task.outputs);
+        let outputs = saved.planned.tasks.iter().flat_map(|task| &task.outputs);
         let mut checkpoints = outputs
             .filter(|output| matches!(output.retention, Retention::Checkpoint | Retention::Draft));
         checkpoints
             .try_for_each(|output| file::remove(&stage_dir.path(&output.name, output.retention)))?;
         folder::remove_folder(&stage_dir.scratch)?;
         self.usage.extend((!is_repeat).then_some(usage));
-        stage.output(&saved.plan, &saved.files(&stage_dir))
+        let files = saved.files(&stage_dir);
+        if stage.kind().is_intermediate {
+            self.intermediates.extend(files.0.values().map(|file| file.path.clone()));
+        }
+        Ok((saved.planned.plan, files))
+    }
+
+    fn group<G: Group>(&mut self, group: &G) -> Result<G::Output> {
+        let replay = Replay::new(&self.folder, self.planner, self.check, self.progress);
+        let (output, intermediates) = if let Some(finished) = replay.find(group)? {
+            for stage in finished.stages {
+                if !self.is_reached(&stage.key) {
+                    self.progress.note(format!("reusing {}", stage.name));
+                    let stage_dir = self.folder.stage_dir(&stage.key);
+                    self.usage.push(earlier_usage(&stage.name, true, &stage_dir)?);
+                }
+                self.reach(&stage.name, &stage.key)?;
+            }
+            (finished.output, finished.intermediates)
+        } else {
+            self.intermediates.clear();
+            (group.run(self)?, std::mem::take(&mut self.intermediates))
+        };
+        group::spare(intermediates, &output)?.iter().try_for_each(|path| file::remove(path))?;
+        Ok(output)
     }
 
     fn step(&mut self, name: &'static str) {

@@ -5,8 +5,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use super::any_stage::{AnyStage, typed};
 pub use super::context::TaskContext;
+use super::group::Group;
+pub use super::parallelism::Parallelism;
 pub use super::task::{Retention, Task};
 use crate::error::Result;
 use crate::storage::file::FileRef;
@@ -26,6 +30,9 @@ pub trait Stage: Serialize + Sync {
     const VERSION: u32;
     /// Whether a cluster's workers can run its tasks.
     const DISTRIBUTED: bool = false;
+    /// Whether its files go at the end of its [group](Driver::group), unless the result has them.
+    /// That suits large files which any change to the group's inputs would replace.
+    const IS_INTERMEDIATE: bool = false;
 
     /// Fits the work into `limits`, or refuses with the budget that would do.
     fn plan(&self, limits: Limits) -> Result<Self::Plan>;
@@ -37,6 +44,11 @@ pub trait Stage: Serialize + Sync {
 
     /// What the plan takes.
     fn cost(&self, plan: &Self::Plan) -> Cost;
+    /// How many threads its tasks can use. Tasks that would leave some idle run side by side.
+    fn parallelism(&self, _plan: &Self::Plan) -> Parallelism {
+        Parallelism::serial_share(0.05)
+    }
+
     /// The tasks, each after those whose files it reads.
     fn tasks(&self, plan: &Self::Plan) -> Vec<Task>;
     /// Runs the task at `index`. All but its drafts get the same bytes every time.
@@ -54,6 +66,9 @@ pub struct Limits {
     pub task_seconds: f64,
     /// The least number of tasks for work that a cluster can share.
     pub spread: usize,
+    /// Whether disposable files have a folder of their own, which may be on a faster disk.
+    #[serde(default)]
+    pub has_scratch: bool,
 }
 
 impl Limits {
@@ -97,17 +112,34 @@ impl Files {
 pub trait Driver {
     /// The output of `stage`, reused if it exists. `name` is what the user sees, and is unique in
     /// a run.
-    fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output>;
+    fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output>
+    where
+        Self: Sized,
+    {
+        let (plan, files) = self.drive(name, &stage)?;
+        stage.output(&typed::<S>(&plan)?, &files)
+    }
+
+    /// The plan and the files of `stage`.
+    fn drive(&mut self, name: &str, stage: &dyn AnyStage) -> Result<(Value, Files)>;
+
+    /// The result of `group`, without the files of its intermediate stages.
+    fn group<G: Group>(&mut self, group: &G) -> Result<G::Output>
+    where
+        Self: Sized,
+    {
+        group.run(self)
+    }
 
     /// Says to which of the user's few steps the next stages belong.
     fn step(&mut self, _name: &'static str) {}
 }
 
 /// A driver that puts a prefix before the names of its stages, and keeps them in one step.
-pub struct Within<'a, D>(pub &'a str, pub &'a mut D);
+pub struct Within<'a>(pub &'a str, pub &'a mut dyn Driver);
 
-impl<D: Driver> Driver for Within<'_, D> {
-    fn stage<S: Stage>(&mut self, name: &str, stage: S) -> Result<S::Output> {
-        self.1.stage(&format!("{}: {name}", self.0), stage)
+impl Driver for Within<'_> {
+    fn drive(&mut self, name: &str, stage: &dyn AnyStage) -> Result<(Value, Files)> {
+        self.1.drive(&format!("{}: {name}", self.0), stage)
     }
 }

@@ -3,9 +3,11 @@
 use std::fs;
 
 use ndarray::Array2;
+use serde_json::Value;
 use tempfile::TempDir;
 
-use super::stage::{Driver, Files, Limits, Retention, Stage};
+use super::any_stage::{AnyStage, Planned};
+use super::stage::{Driver, Files, Limits, Retention, TaskContext};
 use super::stage_dir::StageDir;
 use crate::data::matrix::Matrix;
 use crate::data::strings::Strings;
@@ -23,7 +25,7 @@ pub struct TestDriver {
 
 impl TestDriver {
     pub fn new(memory: usize) -> Self {
-        let limits = Limits { memory, task_seconds: 45.0, spread: 1 };
+        let limits = Limits { memory, task_seconds: 45.0, spread: 1, has_scratch: false };
         Self { folder: tempfile::tempdir().unwrap(), made: 0, limits }
     }
 
@@ -59,17 +61,18 @@ impl TestDriver {
 }
 
 impl Driver for TestDriver {
-    fn stage<S: Stage>(&mut self, _: &str, stage: S) -> Result<S::Output> {
+    fn drive(&mut self, _: &str, stage: &dyn AnyStage) -> Result<(Value, Files)> {
         let folder = self.fresh_path();
         fs::create_dir(&folder).unwrap();
         let stage_dir = StageDir { scratch: folder.join("scratch"), folder };
-        let plan = stage.plan(self.limits)?;
-        let tasks = stage.tasks(&plan);
+        let Planned { plan, tasks, .. } = stage.planned(stage.new_plan(self.limits)?)?;
         let mut files = Files::default();
         for (index, task) in tasks.iter().enumerate() {
             let memory = self.limits.memory;
             let progress = Progress::default();
-            let receipt = stage_dir.run((&stage, &plan), (&tasks, index), memory, &progress)?;
+            let work = |ctx: &TaskContext| stage.run_task(&plan, index, ctx);
+            let receipt =
+                stage_dir.run_under(<_>::default(), &work, (&tasks, index), memory, &progress)?;
             for output in task.outputs.iter().filter(|output| output.retention != Retention::Draft)
             {
                 let checksum = &receipt.files[&output.name];
@@ -81,6 +84,6 @@ impl Driver for TestDriver {
                 }
             }
         }
-        stage.output(&plan, &files)
+        Ok((plan, files))
     }
 }

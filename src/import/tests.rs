@@ -73,7 +73,7 @@ impl Case {
         let journal = || fs::metadata(out.join("journal")).ok().map(|file| file.ctime_nsec());
         let (before, progress) = (journal(), Progress::default());
         std::thread::scope(|scope| {
-            let limits = Limits { memory, task_seconds: 0.0, spread: 1 };
+            let limits = Limits { memory, task_seconds: 0.0, spread: 1, has_scratch: false };
             let progress = &progress;
             let attempt = scope.spawn(move || self.attempt(out, limits, progress));
             while !attempt.is_finished() && journal().is_none_or(|now| Some(now) == before) {
@@ -89,7 +89,7 @@ impl Case {
         let digests = |receipt: Receipt| -> BTreeMap<_, _> {
             receipt.files.into_iter().map(|(name, checksum)| (name, checksum.digest)).collect()
         };
-        let limits = Limits { memory: 256 * MIB, task_seconds: 1e6, spread: 1 };
+        let limits = Limits { memory: 256 * MIB, task_seconds: 1e6, spread: 1, has_scratch: false };
         let whole = self.attempt(&self.folder.path().join("whole"), limits, &Progress::default());
         let out = self.folder.path().join("stopped");
         for attempts in 0..1000 {
@@ -205,7 +205,7 @@ fn nodes_that_are_only_declared_do_not_change_the_batches() {
         let cells =
             lines("node,feature,value\n", |row, _| format!("n{},f{},1", row / 100, row % 100));
         let case = Case::new(Kind::Content, &[("features.csv", (cells + declared).as_bytes())]);
-        let limits = Limits { memory: MEMORY, task_seconds: 1e6, spread: 1 };
+        let limits = Limits { memory: MEMORY, task_seconds: 1e6, spread: 1, has_scratch: false };
         let receipt = case.attempt(&case.folder.path().join("run"), limits, &Progress::default());
         receipt.unwrap().files[super::FEATURES].digest.clone()
     };

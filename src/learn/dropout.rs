@@ -31,6 +31,9 @@ fn lane_rows(rows: usize) -> usize {
 }
 
 impl DropoutNetwork {
+    /// The most threads that training can use.
+    pub const THREADS: usize = LANES;
+
     /// The widths of its layers.
     pub fn widths(&self, size: Size) -> [usize; 3] {
         [size.width, self.hidden, size.classes]

@@ -45,6 +45,18 @@ fn take_all<T>(receiver: Receiver<T>, consume: impl FnMut(T) -> Result<()>) -> R
     receiver.into_iter().try_for_each(consume)
 }
 
+/// Runs `helper` on a thread of its own and `own` here, and returns their results in that order.
+fn beside(
+    helper: Box<dyn FnOnce() -> Result<()> + Send + '_>,
+    own: Box<dyn FnOnce() -> Result<()> + '_>,
+) -> [Result<()>; 2] {
+    thread::scope(|scope| {
+        let helper = scope.spawn(helper);
+        let own = own();
+        [helper.join().unwrap_or_else(|panic| resume_unwind(panic)), own]
+    })
+}
+
 /// Runs `produce` on a helper thread, up to `capacity` items ahead of `consume`, which runs here
 /// and may use the thread pool.
 pub fn read_ahead<T: Send>(
@@ -56,11 +68,9 @@ pub fn read_ahead<T: Send>(
         return produce(&mut consume);
     }
     let (sender, receiver) = bounded(capacity);
-    thread::scope(|scope| {
-        let producer = scope.spawn(|| send_all(sender, produce));
-        take_all(receiver, consume)
-            .and(producer.join().unwrap_or_else(|panic| resume_unwind(panic)))
-    })
+    let [produced, consumed] =
+        beside(Box::new(|| send_all(sender, produce)), Box::new(|| take_all(receiver, consume)));
+    consumed.and(produced)
 }
 
 /// Runs `consume` on a helper thread, up to `capacity` items behind `produce`, which runs here
@@ -74,11 +84,9 @@ pub fn write_behind<T: Send>(
         return produce(&mut consume);
     }
     let (sender, receiver) = bounded(capacity);
-    thread::scope(|scope| {
-        let consumer = scope.spawn(|| take_all(receiver, consume));
-        let produced = send_all(sender, produce);
-        consumer.join().unwrap_or_else(|panic| resume_unwind(panic)).and(produced)
-    })
+    let [consumed, produced] =
+        beside(Box::new(|| take_all(receiver, consume)), Box::new(|| send_all(sender, produce)));
+    consumed.and(produced)
 }
 
 #[cfg(test)]

@@ -88,6 +88,7 @@ impl Stage for PropagatePredictions {
     const NAME: &'static str = "propagate-predictions";
     const VERSION: u32 = 1;
     const DISTRIBUTED: bool = true;
+    const IS_INTERMEDIATE: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<Slabs> {
         self.job().cut(limits)

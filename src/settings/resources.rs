@@ -85,7 +85,12 @@ impl Resources {
         if !(0.001..1e9).contains(&task_seconds) {
             return Err(Error::invalid("`checkpoint-seconds` must be at least 0.001"));
         }
-        Ok(Limits { memory: budget.working(), task_seconds, spread: 1 })
+        Ok(Limits {
+            memory: budget.working(),
+            task_seconds,
+            spread: 1,
+            has_scratch: self.scratch.is_some(),
+        })
     }
 
     pub(crate) fn thread_count(&self, budget: Budget) -> usize {

@@ -100,6 +100,23 @@ fn a_changed_input_or_setting_redoes_just_what_depends_on_it() {
 }
 
 #[test]
+fn intermediate_files_are_deleted_and_come_back_only_to_rebuild_a_result() {
+    let sandbox = finished();
+    let stages = "run/djcane-state/stages";
+    let whole = sandbox.hashes("run");
+    let scores = sandbox.find(&format!("{stages}/predict.*/scores-0")).unwrap();
+    fs::remove_file(scores).unwrap();
+    assert!(sandbox.find(&format!("{stages}/predict.*/scores-0")).is_none());
+    assert!(sandbox.find(&format!("{stages}/propagate-predictions.*/smoothed-0")).is_none());
+
+    let again = redone(&sandbox, &format!("{RUN} --out run"));
+    let has = |name: &str| again.iter().any(|stage| stage == name);
+    assert!(has("label propagation") && has("classify") && !has("stacker"), "{again:?}");
+    assert_eq!(sandbox.hashes("run"), whole);
+    assert!(sandbox.find(&format!("{stages}/propagate-predictions.*/smoothed-0")).is_none());
+}
+
+#[test]
 fn a_signal_leaves_a_folder_that_resumes_to_the_same_bytes() {
     let sandbox = Sandbox::with_graph(1000);
     sandbox.ok(&format!("{LONG} --out whole"));

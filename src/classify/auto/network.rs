@@ -11,7 +11,7 @@ use crate::classify::{fillable, targets};
 use crate::data::labels::{FOLDS, FoldedLabels};
 use crate::data::matrix::Matrix;
 use crate::engine::stage::{
-    Cost, Driver, Files, Limits, Retention, Stage, Task, TaskContext, Within,
+    Cost, Driver, Files, Limits, Parallelism, Retention, Stage, Task, TaskContext, Within,
 };
 use crate::error::Result;
 use crate::learn::dropout::DropoutNetwork;
@@ -206,6 +206,10 @@ impl Stage for FitNetwork {
             spill: 0,
             seconds: (FOLDS * self.learner.flops(size)) as f64 / FLOPS,
         }
+    }
+
+    fn parallelism(&self, (): &()) -> Parallelism {
+        Parallelism::up_to(DropoutNetwork::THREADS).times(FOLDS)
     }
 
     fn tasks(&self, (): &()) -> Vec<Task> {

@@ -13,7 +13,7 @@ use super::level::{Level, Stackers, scoring_demand};
 use crate::budget::require;
 use crate::classify::{Summary, fillable, targets};
 use crate::data::labels::FOLDS;
-use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
+use crate::engine::stage::{Cost, Files, Limits, Parallelism, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
 use crate::learn::calibration::best_threshold;
 use crate::learn::examples::{Targets, shuffled};
@@ -263,6 +263,10 @@ impl Stage for FitStacker<'_> {
                 + if self.corrects(rows) { 4.0 * learning } else { learning },
             ..Cost::default()
         }
+    }
+
+    fn parallelism(&self, _: &usize) -> Parallelism {
+        Parallelism::up_to(FOLDS)
     }
 
     fn tasks(&self, &rows: &usize) -> Vec<Task> {

@@ -14,7 +14,7 @@ pub use self::window::MOST_WINDOW;
 use crate::budget::{self, MIB};
 use crate::data::element::Element;
 use crate::data::matrix::Matrix;
-use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
+use crate::engine::stage::{Cost, Files, Limits, Parallelism, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
 use crate::math::alias::Alias;
 use crate::math::random::{Permutation, Random, mix};
@@ -174,7 +174,7 @@ impl Stage for Skipgram {
     type Plan = Plan;
     type Output = Matrix;
     const NAME: &'static str = "skipgram";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
     const DISTRIBUTED: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<Plan> {
@@ -203,6 +203,13 @@ impl Stage for Skipgram {
             Plan::Partitioned(plan) => plan.cost(self),
         };
         Cost { memory: cost.memory.max(self.counting_bytes()), ..cost }
+    }
+
+    fn parallelism(&self, plan: &Plan) -> Parallelism {
+        match plan {
+            Plan::Resident(plan) => plan.parallelism(),
+            Plan::Partitioned(plan) => plan.parallelism(),
+        }
     }
 
     fn tasks(&self, plan: &Plan) -> Vec<Task> {

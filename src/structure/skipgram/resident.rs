@@ -13,7 +13,7 @@ use super::window::Window;
 use super::{COUNTS, Skipgram, noise, vectors_name};
 use crate::budget::MIB;
 use crate::data::matrix::tile_rows;
-use crate::engine::stage::{Cost, Limits, Retention, Task, TaskContext};
+use crate::engine::stage::{Cost, Limits, Parallelism, Retention, Task, TaskContext};
 use crate::error::Result;
 use crate::math::alias::Alias;
 use crate::math::pages::Pages;
@@ -66,6 +66,10 @@ impl Plan {
             seconds: stage.effort() * per_token + tables as f64 * 1e-9,
             ..Cost::default()
         }
+    }
+
+    pub(super) fn parallelism(&self) -> Parallelism {
+        Parallelism::up_to(self.lanes)
     }
 
     pub(super) fn tasks(&self, stage: &Skipgram) -> Vec<Task> {

@@ -10,7 +10,7 @@ use crate::classify::auto::inputs::{Inputs, InputsReader};
 use crate::classify::auto::self_training::PseudoLabels;
 use crate::classify::{fillable, targets};
 use crate::data::labels::{FOLDS, UNKNOWN};
-use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
+use crate::engine::stage::{Cost, Files, Limits, Parallelism, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
 use crate::learn::examples::{Targets, shuffled};
 use crate::learn::learner::Footprint;
@@ -321,6 +321,10 @@ impl Stage for FitSparse<'_> {
                 + 2e-8 * (plan.columns * self.outputs()) as f64,
             ..Cost::default()
         }
+    }
+
+    fn parallelism(&self, _: &Plan) -> Parallelism {
+        Parallelism::up_to(FOLDS)
     }
 
     fn tasks(&self, plan: &Plan) -> Vec<Task> {

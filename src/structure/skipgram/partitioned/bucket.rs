@@ -11,7 +11,7 @@ use crate::structure::skipgram::kernel::pairs::{self, PAIRS};
 use crate::structure::skipgram::kernel::{ROW_STEP, USUAL_WIDTH};
 
 /// The most pairs that are read at once.
-pub const PIECE: usize = 1 << 17;
+pub const PIECE: usize = 1 << 16;
 
 /// The pairs and the negatives of a step. Were they trained apart, their moves would not cancel at a
 /// hub, and training could diverge.

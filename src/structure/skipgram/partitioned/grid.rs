@@ -18,7 +18,8 @@ pub struct Grid {
     pub slices: usize,
     /// The tasks that can train at once.
     pub stripes: usize,
-    /// The cells in a slice and the bands in a tile: the threads that can train at once.
+    /// The cells in a slice and the bands in a tile: the threads that can train at once. A power
+    /// of two.
     pub ways: usize,
     /// A band has two to this power of centres.
     pub band_bits: u32,
@@ -53,6 +54,14 @@ impl Grid {
 
     pub fn buckets(&self) -> usize {
         self.cells() * self.bands()
+    }
+
+    /// The place of `band` in the order in which `cell` meets the bands. Within a tile, each cell
+    /// of a slice begins at another band.
+    #[inline]
+    pub fn turn_of(&self, cell: usize, band: usize) -> usize {
+        let mask = self.ways - 1;
+        (band & !mask) | (cell.wrapping_sub(band) & mask)
     }
 
     pub fn stripe_nodes(&self, stripe: usize) -> Range<usize> {

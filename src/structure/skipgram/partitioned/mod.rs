@@ -15,13 +15,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use self::grid::Grid;
-use self::spill::Buckets;
+use self::spill::{Buckets, CellBuckets};
 use self::sweep::{Sweep, Sweeper, TILES_IN_FLIGHT, Versions};
 use super::kernel::ONE;
 use super::output::Centring;
 use super::{COUNTS, Skipgram, vectors_name};
 use crate::budget::MIB;
-use crate::engine::stage::{Cost, Limits, Retention, Task, TaskContext};
+use crate::engine::stage::{Cost, Limits, Parallelism, Retention, Task, TaskContext};
 use crate::error::Result;
 use crate::parallel::part;
 use crate::storage::file::Reader;
@@ -34,6 +34,18 @@ const SWEEP_BYTES: usize = 1500;
 const LEAST_STRIPE: usize = 2048;
 /// Beyond this the table's traffic makes a larger budget the only sensible cure.
 const MOST_SLICES: usize = 256;
+const MOST_WAYS: usize = 32;
+/// With fewer pairs in a bucket, threads would spend their time waiting for each other.
+const FEWEST_BUCKET_PAIRS: f64 = 768.0;
+/// Negatives come from the context's cell, which must offer enough of them.
+const FEWEST_CELL_ROWS: usize = 4096;
+/// The system soon writes out a table this large, whether or not it is synced.
+const WRITTEN_BACK: usize = 1 << 30;
+
+/// The pairs that are trained.
+fn pairs(stage: &Skipgram) -> f64 {
+    spill::PAIR_SHARE * stage.pairs() as f64
+}
 
 /// The partitions, the cycles and the checkpoints.
 #[derive(Serialize, Deserialize)]
@@ -70,36 +82,45 @@ impl Plan {
         let nodes = stage.corpus.nodes;
         let stripes = limits.spread;
         let row_bytes = 2 * stage.width();
-        // A large budget suggests many cores. But each way thins the buckets, and on a short
-        // corpus most centres would have no pair in them.
-        let filled = stage.pairs() / (8 * nodes * slices);
-        let ways = (limits.memory / (256 * MIB)).min(filled).next_power_of_two().clamp(2, 32);
-        let mut grid = Grid { nodes, slices, stripes, ways, band_bits: 0 };
         // More cycles mix the walks better and spill less at once, but each moves the tables.
-        let pairs = stage.pairs() as f64;
-        let balanced = 4.0 * pairs / (slices * nodes * row_bytes) as f64;
+        let balanced = 4.0 * pairs(stage) / (slices * nodes * row_bytes) as f64;
         let cycles = (balanced as usize)
             .min(MOST_SWEEPS / (slices * stripes))
             .clamp(4, 32)
             .min(stage.visits())
             .max(1);
-        let pairs_per_row = pairs / (cycles * nodes * grid.cells()) as f64;
-        let band_rows = ((bucket::PIECE as f64 / 2.0 / pairs_per_row) as usize)
-            .min(limits.memory / 12 / (TILES_IN_FLIGHT * ways * row_bytes))
-            .min(nodes / (4 * ways * stripes))
-            .clamp(16, 1 << 15);
-        grid.band_bits = band_rows.ilog2().min(31 - grid.row_bits().min(31));
+        let row_pairs = |grid: &Grid| pairs(stage) / (cycles * nodes * grid.cells()) as f64;
+        let grid_of = |ways: usize| {
+            let grid = Grid { nodes, slices, stripes, ways, band_bits: 0 };
+            let band_rows = ((bucket::PIECE as f64 / row_pairs(&grid)) as usize)
+                .min(limits.memory / 12 / (TILES_IN_FLIGHT * ways * row_bytes))
+                .min(nodes / (4 * ways * stripes))
+                .clamp(16, 1 << 15);
+            Grid { band_bits: band_rows.ilog2().min(32 - grid.row_bits().min(32)), ..grid }
+        };
+        // As many threads as the budget allows, unless they would thin the buckets too much.
+        let is_sound = |grid: &Grid| {
+            row_pairs(grid) * grid.band_rows() as f64 >= FEWEST_BUCKET_PAIRS
+                && grid.cell_rows() >= FEWEST_CELL_ROWS
+                && grid.ways * (4 * grid.buckets() + 4 * MIB) <= limits.memory / 4
+        };
+        let mut grids = (2..=MOST_WAYS.ilog2()).rev().map(|bits| grid_of(1 << bits));
+        let grid = grids.find(is_sound).unwrap_or_else(|| grid_of(2));
 
         let mut plan = Self { grid, cycles, runs: 1, spills: 1, checkpoint_rounds: 1 };
         let free = limits.memory.saturating_sub(plan.spill_overhead(stage));
-        let run_groups = (free / spill::group_bytes(stage))
-            .clamp(1, ways * (1 << 31) / spill::group_bytes(stage));
+        let run_groups =
+            (free / spill::group_bytes(stage)).clamp(1, (1 << 33) / spill::group_bytes(stage));
         plan.runs = stage.visits().div_ceil(cycles).div_ceil(run_groups).next_multiple_of(stripes);
         let cycle_seconds = plan.cost(stage).seconds / cycles as f64;
         plan.spills = limits.tasks_for(cycle_seconds / 4.0, plan.runs).max(stripes);
         // Syncing the centres should take a twentieth of the time between checkpoints.
         let interval = limits.task_seconds * (1.0f64).max((nodes * row_bytes) as f64 / 1e9);
-        plan.checkpoint_rounds = (2.0 * interval * slices as f64 / cycle_seconds).ceil() as usize;
+        // Where syncing costs nothing more, every round does, and no older copy takes up the disk.
+        if limits.has_scratch || nodes * row_bytes < WRITTEN_BACK {
+            plan.checkpoint_rounds =
+                (2.0 * interval * slices as f64 / cycle_seconds).ceil() as usize;
+        }
         plan
     }
 
@@ -125,14 +146,19 @@ impl Plan {
         let run_groups = stage.visits().div_ceil(self.cycles).div_ceil(self.runs);
         let spilling = self.spill_overhead(stage) + run_groups * spill::group_bytes(stage);
         let sweeping = self.slice_bytes(stage)
-            + grid.ways * (8 * grid.cell_rows() + 4 * bucket::PIECE)
+            + grid.ways * (8 * grid.cell_rows() + CellBuckets::MEMORY)
             + TILES_IN_FLIGHT * grid.tile_rows() * row_bytes
             + self.list_bytes()
             + 2 * MIB;
         let moved = (self.cycles * (grid.slices + grid.stripes) * grid.nodes * row_bytes) as f64;
         let pair_seconds = 1.2e-8 + 2e-8 * stage.width() as f64 / 128.0;
-        let seconds = stage.pairs() as f64 * pair_seconds + moved * 2.5e-9;
+        let seconds = pairs(stage) * pair_seconds + moved * 2.5e-9;
         Cost { memory: spilling.max(sweeping), seconds, ..Cost::default() }
+    }
+
+    /// One thread reads the tables and another writes them, while the rest train.
+    pub(super) fn parallelism(&self) -> Parallelism {
+        Parallelism { serial_share: 0.15, threads: self.grid.ways, tasks: self.grid.stripes }
     }
 
     pub(super) fn stripes(&self) -> impl Iterator<Item = Range<usize>> {
@@ -199,7 +225,7 @@ impl Plan {
                 let [pairs, index] = spill::names(cycle, spill);
                 let groups: usize = runs.iter().map(Range::len).sum();
                 Task::new(Skipgram::GROUP_WORK * groups / 4)
-                    .writes(pairs, Retention::Scratch, groups * spill::group_bytes(stage))
+                    .writes(pairs, Retention::Scratch, groups * spill::pair_bytes(stage))
                     .writes(index, Retention::Scratch, 8 * runs.len() * (grid.buckets() + 1))
             }
             TaskKind::Sweep(Sweep { cycle, stripe, centres, contexts, .. }) => {
@@ -243,7 +269,8 @@ impl Plan {
             }
             TaskKind::Sweep(sweep) => {
                 let buckets = Buckets::open(grid, sweep.cycle, self.spills, ctx)?;
-                let rate = stage.rate((sweep.cycle as f64 + 0.5) / self.cycles as f64);
+                let done = (sweep.cycle as f64 + 0.5) / self.cycles as f64;
+                let rate = stage.rate(done) / spill::PAIR_SHARE as f32;
                 let work_per_node =
                     (self.sweep_work(stage) * grid.stripes) as f64 / grid.nodes as f64;
                 Sweeper { sweep, stage, grid, buckets, rate, work_per_node, ctx }.run()

@@ -1,19 +1,23 @@
 //! Sorts the window pairs of some walks into buckets on disk, and reads a bucket back.
 //!
 //! A spill is a series of runs, each as large as memory allows, with its buckets in order of cell
-//! and then band. Training a cell therefore reads each run from front to back.
+//! and then as training visits them. Training a cell therefore reads each run from front to back.
+//!
+//! Two nodes in a window are one pair here, and not two: in each walk, either the earlier or the
+//! later is always the centre. The rate makes up for it.
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::bucket::PIECE;
 use super::grid::Grid;
 use crate::engine::stage::TaskContext;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::math::pages::Pages;
 use crate::math::random::Random;
 use crate::parallel::part;
-use crate::storage::file::{Reader, Writer};
+use crate::storage::file::{Cursor, Reader, Writer};
 use crate::structure::skipgram::Skipgram;
 use crate::structure::walk::corpus::{CorpusReader, GROUP_TOKENS, Group};
 
@@ -22,9 +26,17 @@ pub fn names(cycle: usize, spill: usize) -> [String; 2] {
     ["pairs", "index"].map(|kind| format!("{kind}-{cycle}-{spill}"))
 }
 
+/// The share of the pairs that is trained.
+pub const PAIR_SHARE: f64 = 0.5;
+
+/// The size of the pairs of one row group. Their number is random, but varies far less than this.
+pub fn pair_bytes(stage: &Skipgram) -> usize {
+    (4.0 * GROUP_TOKENS as f64 * 1.03 * PAIR_SHARE * stage.pairs_per_token()) as usize
+}
+
 /// The memory that one row group takes in a run.
 pub fn group_bytes(stage: &Skipgram) -> usize {
-    (4.0 * GROUP_TOKENS as f64 * (1.5 + 1.02 * stage.pairs_per_token())) as usize
+    6 * GROUP_TOKENS + pair_bytes(stage)
 }
 
 /// One thread's share of a run.
@@ -48,21 +60,18 @@ fn each_pair(
     let mut places = Vec::new();
     for walk in group.pairing_walks() {
         places.clear();
-        places.extend(
-            walk.iter()
-                .map(|&node| grid.place(node))
-                .map(|(cell, row)| (cell as usize * bands, row)),
-        );
+        places.extend(walk.iter().map(|&node| (node, grid.place(node))));
+        if random.below(2) == 0 {
+            places.reverse();
+        }
         // As in memory, four centres share a window, which also spares mispredicted branches.
-        for (block, centres) in walk.chunks(4).enumerate() {
+        for (block, centres) in places.chunks(4).enumerate() {
             let reach = 1 + random.below(stage.window_size);
-            for (&centre, at) in centres.iter().zip(4 * block..) {
+            for (&(centre, _), at) in centres.iter().zip(4 * block..) {
                 let band = (centre >> grid.band_bits) as usize;
                 let high = (centre & (grid.band_rows() as u32 - 1)) << row_bits;
-                for side in [at.saturating_sub(reach)..at, at + 1..walk.len().min(at + 1 + reach)] {
-                    for &(first_bucket, row) in &places[side] {
-                        pair(first_bucket + band, high | row);
-                    }
+                for &(_, (cell, row)) in &places[at + 1..walk.len().min(at + 1 + reach)] {
+                    pair(cell as usize * bands + grid.turn_of(cell as usize, band), high | row);
                 }
             }
         }
@@ -107,12 +116,14 @@ pub fn write(
     ctx: &TaskContext,
 ) -> Result<()> {
     let corpus = stage.corpus.open()?;
+    // The shares are joined in order, so their number changes nothing.
+    let count = grid.ways.min(rayon::current_num_threads());
     for run in runs {
-        let share = |way| {
-            let share = part(run.len(), grid.ways, way);
+        let share = |index| {
+            let share = part(run.len(), count, index);
             sort(stage, grid, &corpus, run.start + share.start..run.start + share.end, ctx)
         };
-        let shares = (0..grid.ways).into_par_iter().map(share).collect::<Result<Vec<_>>>()?;
+        let shares = (0..count).into_par_iter().map(share).collect::<Result<Vec<_>>>()?;
         for bucket in 0..grid.buckets() {
             index.put(&[pairs.position() / 4])?;
             for Sorted { ends, pairs: words } in &shares {
@@ -145,33 +156,68 @@ impl Buckets {
         Ok(Self { spills: (0..spills).map(open).collect::<Result<_>>()?, grid })
     }
 
-    /// Visits a bucket's pairs, a full `buffer` at a time and then the rest.
-    pub fn read(
-        &self,
-        cell: usize,
-        band: usize,
-        buffer: &mut [u32],
-        mut visit: impl FnMut(&[u32]) -> Result<()>,
-    ) -> Result<()> {
-        let mut filled = 0;
+    /// Opens the buckets of `cell`, from the tile that begins with `band`.
+    pub fn of_cell(&self, cell: usize, band: usize) -> Result<CellBuckets<'_>> {
+        let grid = &self.grid;
+        let all_runs: usize = self.spills.iter().map(|(.., runs)| runs).sum();
+        let bytes = CellBuckets::BUFFERS / all_runs;
+        let mut readers = Vec::new();
         for (pairs, index, runs) in &self.spills {
             for run in 0..*runs {
-                let mut span = [0u64; 2];
-                index.read(
-                    run * (self.grid.buckets() + 1) + cell * self.grid.bands() + band,
-                    &mut span,
-                )?;
-                let [mut next, end] = span.map(|offset| offset as usize);
-                while next < end {
-                    let count = (end - next).min(buffer.len() - filled);
-                    pairs.read(next, &mut buffer[filled..filled + count])?;
-                    (next, filled) = (next + count, filled + count);
-                    if filled == buffer.len() {
-                        visit(&buffer[..std::mem::take(&mut filled)])?;
-                    }
+                let first = run * (grid.buckets() + 1) + cell * grid.bands();
+                let last = first + grid.bands();
+                let start = index.item::<u64>(first + band)? as usize;
+                let end = index.item::<u64>(last)? as usize;
+                readers.push(RunReader {
+                    position: start,
+                    ends: index.cursor(first + band + 1..last + 1, bytes / 16),
+                    pairs: pairs.cursor(start..end, bytes / 2),
+                    step: (bytes / 16).max(1),
+                });
+            }
+        }
+        Ok(CellBuckets { runs: readers, buffer: Vec::with_capacity(PIECE) })
+    }
+}
+
+/// One cell's part of a run.
+struct RunReader<'a> {
+    position: usize,
+    /// Where each further bucket ends.
+    ends: Cursor<'a, u64>,
+    pairs: Cursor<'a, u32>,
+    /// The most pairs to take at once, which bounds what the cursor holds.
+    step: usize,
+}
+
+/// The buckets of one cell, in the order of training.
+pub struct CellBuckets<'a> {
+    runs: Vec<RunReader<'a>>,
+    buffer: Vec<u32>,
+}
+
+impl CellBuckets<'_> {
+    /// The memory that the readers of all runs share.
+    const BUFFERS: usize = 256 << 10;
+    /// All that it holds.
+    pub const MEMORY: usize = Self::BUFFERS + 4 * PIECE;
+
+    /// Visits the pairs of the next bucket, a piece at a time.
+    pub fn next(&mut self, mut visit: impl FnMut(&[u32]) -> Result<()>) -> Result<()> {
+        let cut_short = || Error::failed("a file of pairs is cut short");
+        self.buffer.clear();
+        for run in &mut self.runs {
+            let end = run.ends.next()?.ok_or_else(cut_short)? as usize;
+            while run.position < end {
+                let count = (end - run.position).min(run.step).min(PIECE - self.buffer.len());
+                self.buffer.extend_from_slice(run.pairs.take(count)?.ok_or_else(cut_short)?);
+                run.position += count;
+                if self.buffer.len() == PIECE {
+                    visit(&self.buffer)?;
+                    self.buffer.clear();
                 }
             }
         }
-        visit(&buffer[..filled])
+        visit(&self.buffer)
     }
 }

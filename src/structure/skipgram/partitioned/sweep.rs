@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::bucket::{PIECE, Trainer};
+use super::bucket::Trainer;
 use super::grid::Grid;
-use super::spill::Buckets;
+use super::spill::{Buckets, CellBuckets};
 use crate::engine::stage::TaskContext;
 use crate::error::Result;
 use crate::math::alias::Alias;
@@ -53,7 +53,7 @@ struct ResidentCell<'a> {
     contexts: &'a mut [i16],
     /// None if no node of the cell is in a pair.
     noise: Option<Alias>,
-    buffer: Vec<u32>,
+    buckets: CellBuckets<'a>,
 }
 
 impl Sweeper<'_> {
@@ -61,8 +61,12 @@ impl Sweeper<'_> {
         let noise = self.noise()?;
         let mut slice = self.read_slice()?;
         let cells = slice.chunks_exact_mut(self.grid.cell_rows() * self.stage.width()).zip(noise);
-        let resident = |(contexts, noise)| ResidentCell { contexts, noise, buffer: vec![0; PIECE] };
-        let mut cells: Vec<_> = cells.map(resident).collect();
+        let band = self.grid.stripe_nodes(self.sweep.stripe).start.div_ceil(self.grid.tile_rows())
+            * self.grid.ways;
+        let resident = |((contexts, noise), cell)| {
+            Ok(ResidentCell { contexts, noise, buckets: self.buckets.of_cell(cell, band)? })
+        };
+        let mut cells = cells.zip(self.first_cell()..).map(resident).collect::<Result<Vec<_>>>()?;
         self.ctx.write(&self.sweep.centres.after, |file| self.stream(&mut cells, file))?;
         self.ctx.write(&self.sweep.contexts.after, |file| {
             slice
@@ -169,7 +173,7 @@ impl Sweeper<'_> {
         for _ in 0..grid.ways {
             let bands = tile.par_chunks_exact_mut(grid.band_rows() * width).enumerate();
             bands.zip(&mut cells).try_for_each(|((way, centres), (index, cell))| {
-                let ResidentCell { contexts, noise, buffer } = cell;
+                let ResidentCell { contexts, noise, buckets } = cell;
                 let Some(noise) = noise else { return Ok(()) };
                 let cell = self.first_cell() + *index;
                 let band = first_band + way;
@@ -183,7 +187,7 @@ impl Sweeper<'_> {
                 let rate = self.rate;
                 let mut trainer =
                     Trainer { grid, width, centres, contexts, noise, negatives, rate, random };
-                self.buckets.read(cell, band, buffer, |pairs| {
+                buckets.next(|pairs| {
                     trainer.train(pairs);
                     self.ctx.progress.check()
                 })
