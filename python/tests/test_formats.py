@@ -49,8 +49,8 @@ class Imported:
         self.ids: list[str] = pd.read_parquet("out/nodes.parquet").node.tolist()
 
     def file(self, table: str, name: str) -> Path:
-        files = Path("out").glob(f"*/stages/import-{table}.*/{name}")
-        return max(files, key=lambda file: file.stat().st_mtime_ns)
+        stages = dict(json.loads(Path("out/djcane-state/run.json").read_text())["attempt"]["stages"])
+        return Path("out/djcane-state/stages", stages[f"import {table}"], name)
 
     def keys(self, table: str) -> list[str]:
         ends = np.fromfile(self.file(table, "keys.u64"), np.uint64)

@@ -85,10 +85,15 @@ impl StringsReader<'_> {
 
     /// The position of `text` in a sorted list.
     pub fn find(&self, text: &str) -> Result<Option<usize>> {
+        self.find_by(|held| held.cmp(text))
+    }
+
+    /// The position of the text that `compare` finds equal, in a list sorted by its order.
+    pub fn find_by(&self, mut compare: impl FnMut(&str) -> Ordering) -> Result<Option<usize>> {
         let mut range = 0..self.list.len;
         while !range.is_empty() {
             let middle = range.start.midpoint(range.end);
-            match self.get(middle)?.as_str().cmp(text) {
+            match compare(&self.get(middle)?) {
                 Ordering::Less => range.start = middle + 1,
                 Ordering::Greater => range.end = middle,
                 Ordering::Equal => return Ok(Some(middle)),

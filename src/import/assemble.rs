@@ -8,7 +8,9 @@ use super::content_rows::{self, Entry, OpenRow};
 use super::merge::narrowed;
 use super::numbering::Numbering;
 use super::runs::{self, CELLS, ParsedRuns};
-use super::{BOTH_WAYS, Counts, FEATURES, FREQUENCIES, Kind, NO_KEY, ONE_WAY, PLACES, TABLE};
+use super::{
+    BOTH_WAYS, Counts, FEATURES, FREQUENCIES, Kind, NO_KEY, ONE_WAY, PLACES, TABLE, UNLABELLED,
+};
 use crate::budget::{self, MIB};
 use crate::data::csr::{GraphCheckpoint, GraphWriter, Shape};
 use crate::data::features::{FeaturesCheckpoint, FeaturesWriter, Profile};
@@ -39,6 +41,7 @@ struct Distributed {
     taken: usize,
     loops: usize,
     weightless: usize,
+    unlabelled: usize,
 }
 
 /// What the merging of repeated cells has met.
@@ -107,8 +110,10 @@ impl<'a> Assembly<'a> {
                 journal.step(|saved| self.titles(saved))?;
             }
             Kind::Labels | Kind::Split | Kind::Years | Kind::Orders => {
-                (counts.cells, counts.repeats, counts.conflict) =
+                let merging;
+                (counts.cells, merging, counts.unlabelled) =
                     journal.step(|saved| self.table(saved))?;
+                (counts.repeats, counts.conflict) = (merging.repeats, merging.conflict);
             }
         }
         Ok(())
@@ -299,11 +304,15 @@ impl<'a> Assembly<'a> {
         })
     }
 
-    /// Returns the number of cells, how many records were merged into another, and the first conflict.
-    fn table(&self, saved: Option<SortCheckpoint<Merging>>) -> Result<(usize, usize, Option<u32>)> {
-        let (mut sort, written) = self.distribute(saved, PLAIN, |cell, buckets, _| {
-            let is_note = cell.column != NO_KEY && !content_rows::is_key(cell.column);
-            buckets.push(if is_note { Cell::new(cell.row, NO_KEY, 1.0) } else { cell })
+    /// Returns the number of cells, what their merging met, and how many labels stood for none.
+    fn table(&self, saved: Option<SortCheckpoint<Merging>>) -> Result<(usize, Merging, usize)> {
+        let (mut sort, written) = self.distribute(saved, PLAIN, |cell, buckets, distributed| {
+            distributed.unlabelled += usize::from(cell.column == UNLABELLED);
+            buckets.push(if content_rows::is_key(cell.column) {
+                cell
+            } else {
+                Cell::new(cell.row, NO_KEY, 1.0)
+            })
         })?;
         let mut merging = written.unwrap_or_default();
         self.journal.ctx.write(TABLE, |file| {
@@ -314,7 +323,7 @@ impl<'a> Assembly<'a> {
             })? {
                 sort.pause(|| Ok((Some(merging), vec![file.mark()?])))?;
             }
-            Ok((file.position() as usize / size_of::<Cell>(), merging.repeats, merging.conflict))
+            Ok((file.position() as usize / size_of::<Cell>(), merging, sort.distributed.unlabelled))
         })
     }
 }

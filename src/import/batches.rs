@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::dictionary::{Texts, same};
+use super::known_ids::dictionary_entry;
 use super::source::{Source, title};
 use super::{Kind, NO_KEY, TITLES, content_rows, words};
 use crate::data::strings::StringsWriter;
@@ -10,11 +11,8 @@ use crate::engine::journal::Journal;
 use crate::error::Result;
 use crate::input::{Bookmark, Reading, Record, Sink, Table};
 use crate::parallel::Emit;
-use crate::storage::file::{Mark, Writer};
+use crate::storage::file::Mark;
 use crate::storage::sort::Cell;
-
-/// What a reader has kept of its index.
-pub const INDEX: &str = "index";
 
 const BATCH_RECORDS: usize = 1 << 13;
 const BATCH_BYTES: usize = 256 << 10;
@@ -47,6 +45,7 @@ impl Batch {
 
     #[inline(always)]
     fn row(&mut self, node: &str) -> u32 {
+        let node = dictionary_entry(node);
         // Most files list a node's records together.
         if let Some(last) = self.last_node
             && same(self.nodes.get(last as usize), node.as_bytes())
@@ -63,7 +62,7 @@ impl Batch {
         let column = if key.is_empty() {
             NO_KEY
         } else {
-            keys.push(key.as_bytes());
+            keys.push(if keys_are_nodes { dictionary_entry(key) } else { key.into() }.as_bytes());
             keys.count() as u32 - 1
         };
         self.cells.push(Cell::new(row, column, value));
@@ -95,7 +94,6 @@ struct Parser<'a> {
     batch: Batch,
     lowered: String,
     titles: Option<StringsWriter>,
-    index: Writer,
 }
 
 impl Sink for Parser<'_> {
@@ -132,21 +130,13 @@ impl Sink for Parser<'_> {
         if !self.journal.is_due(0) {
             return self.check();
         }
-        let mut marks = vec![self.index.mark()?];
+        let mut marks = Vec::new();
         if let Some(titles) = &mut self.titles {
             marks.extend(titles.marks()?);
         }
         let place = Place { bookmark: bookmark.clone(), ..self.place.clone() };
         self.batch.checkpoint = Some((place, marks));
         self.batch.send(self.emit)
-    }
-
-    fn keep_entry(&mut self, entry: [u64; 3]) -> Result<()> {
-        self.index.put(&entry)
-    }
-
-    fn kept_entries(&self) -> Result<Vec<[u64; 3]>> {
-        self.journal.ctx.file(INDEX).values()
     }
 }
 
@@ -167,7 +157,6 @@ pub fn parse(
         batch: Batch::new(),
         lowered: String::new(),
         titles: (kind == Kind::Titles).then(|| StringsWriter::create(ctx, TITLES)).transpose()?,
-        index: ctx.create(INDEX)?,
     };
     for table in source.tables(kind).skip(parser.place.tables) {
         parser.has_words = (kind, table) == (Kind::Content, Table::Text);

@@ -64,6 +64,8 @@ pub struct Census {
     pub reading_seconds: f64,
     /// The most that its reader holds.
     pub reader_bytes: usize,
+    /// The disk that its reader takes.
+    pub prepared_bytes: usize,
 }
 
 impl Census {
@@ -76,6 +78,7 @@ impl Census {
     ) -> Result<Self> {
         let (mut records, mut title_bytes, mut keys) = (0, 0, Distinct::default());
         let started = Instant::now();
+        source.dataset.prepare(None, progress)?;
         let readings = source.read(kind, |record| {
             records += 1;
             nodes.add(record.node);
@@ -100,6 +103,7 @@ impl Census {
             title_bytes,
             reading_seconds,
             reader_bytes,
+            prepared_bytes: source.dataset.prepared_bytes(),
         })
     }
 

@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::merge::{Merged, narrowed};
-use super::{MOST_NODES, NO_KEY};
+use super::{MOST_NODES, UNLABELLED};
 use crate::input::RowNote;
 use crate::storage::sort::Cell;
 
@@ -22,7 +22,7 @@ pub fn noted(row: u32, note: RowNote) -> Cell {
         RowNote::Zeros => cell(ZEROS, 0),
         RowNote::Text { digest } => cell(TEXT, digest),
         RowNote::Features { columns, digest } => {
-            cell(FEATURES + columns % (NO_KEY - FEATURES), digest)
+            cell(FEATURES + columns % (UNLABELLED - FEATURES), digest)
         }
     }
 }

@@ -10,7 +10,10 @@ mod buckets;
 pub mod census;
 mod content_rows;
 mod dictionary;
+mod giveaways;
+mod known_ids;
 mod merge;
+mod minus_one;
 mod numbering;
 pub mod roles;
 mod runs;
@@ -21,7 +24,7 @@ pub mod summary;
 pub(crate) mod tables;
 #[cfg(test)]
 mod tests;
-mod words;
+pub(crate) mod words;
 
 use std::ops::Range;
 
@@ -41,6 +44,9 @@ use crate::storage::sort::Cell;
 
 /// The column of a record that only says that its node exists.
 pub const NO_KEY: u32 = u32::MAX;
+
+/// The column of a label that turned out to stand for none.
+const UNLABELLED: u32 = NO_KEY - 1;
 
 const IDS: &str = "ids";
 const KEYS: &str = "keys";
@@ -113,6 +119,8 @@ pub struct Counts {
     pub isolated: usize,
     /// Its nodes that no arc leaves.
     pub dead_ends: usize,
+    /// Its labels of -1 that were read as no label.
+    pub unlabelled: usize,
     /// How each file was read.
     pub readings: Vec<Reading>,
     /// The first node that was given two values where it can have one.

@@ -7,7 +7,9 @@ use std::collections::binary_heap::PeekMut;
 
 use serde::{Deserialize, Serialize};
 
+use super::UNLABELLED;
 use super::dictionary::{HEADER, header};
+use super::known_ids::{KnownIds, spellings};
 use super::runs::{DICTIONARIES, SortedDictionary};
 use super::spill::{SpillLists, Spilled};
 use crate::budget::MIB;
@@ -38,18 +40,39 @@ pub struct Numbered {
     pub matched: usize,
     /// One of the fresh texts.
     pub example: String,
+    /// The first of them that is a whole number written as a float, such as `1e+05` or `7.0`.
+    pub float: Option<String>,
+}
+
+impl Numbered {
+    /// Writes a fresh text after `known` others, and returns its number.
+    fn add(&mut self, text: &[u8], known: usize, fresh: &mut StringsWriter) -> Result<usize> {
+        let index = known + fresh.push(text)?;
+        if index == known {
+            self.example = String::from_utf8_lossy(text).into_owned();
+        } else if index >= MOST_NODES {
+            return Err(Error::invalid(format!("djcane takes at most {MOST_NODES} nodes")));
+        }
+        self.words += usize::from(text[0] <= b' ');
+        if self.float.is_none()
+            && matches!(text, [b'0'..=b'9', .., b'.', b'0'] | [b'0'..=b'9', .., b'e', b'+', _, _])
+        {
+            self.float = Some(String::from_utf8_lossy(text).into_owned());
+        }
+        Ok(index)
+    }
 }
 
 /// The next entry of a run. The text comes first, to order the heap.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Head {
+struct NextEntry {
     prefix: u64,
     text: Vec<u8>,
     run: u32,
     number: u32,
 }
 
-impl Head {
+impl NextEntry {
     fn advance(&mut self, cursor: &mut Cursor<u8>) -> Result<bool> {
         let Some((number, len)) = cursor.take(HEADER)?.map(header) else { return Ok(false) };
         self.number = number;
@@ -61,23 +84,15 @@ impl Head {
     }
 }
 
-/// A pass over one sorted list of known ids.
-struct Known<F> {
-    scan: F,
-    text: Vec<u8>,
-    index: usize,
-    live: bool,
-}
-
-impl<F: FnMut(&mut Vec<u8>) -> Result<bool>> Known<F> {
-    /// The index of `text`, which must not be less than any asked for before.
-    fn seek(&mut self, text: &[u8]) -> Result<Option<usize>> {
-        while self.live && self.text.as_slice() < text {
-            self.live = (self.scan)(&mut self.text)?;
-            self.index += 1;
-        }
-        Ok((self.live && self.text == text).then_some(self.index))
-    }
+/// What is known of the texts before they are numbered.
+#[derive(Clone, Copy)]
+pub struct Earlier<'a> {
+    /// The texts that have a number.
+    pub known: &'a Ids,
+    /// Whether those come from another run.
+    pub is_batch: bool,
+    /// A label that stands for none, and gets no number.
+    pub unlabelled: Option<&'a str>,
 }
 
 /// The final number of every provisional one.
@@ -90,6 +105,23 @@ pub struct Numbering {
     maps: Vec<Spilled>,
     /// What is not yet merged of each run's dictionary.
     unmerged: Vec<SortedDictionary>,
+}
+
+/// Visits the texts of some dictionaries, each as often as it is in one.
+pub fn visit_texts<'a>(
+    dictionaries: impl Iterator<Item = &'a SortedDictionary>,
+    ctx: &TaskContext,
+    mut visit: impl FnMut(&[u8]),
+) -> Result<()> {
+    let file = ctx.file(DICTIONARIES).open()?;
+    let mut head = NextEntry::default();
+    for dictionary in dictionaries {
+        let mut cursor = file.cursor(dictionary.bytes.clone(), MIB / 8);
+        while head.advance(&mut cursor)? {
+            visit(&head.text);
+        }
+    }
+    Ok(())
 }
 
 /// The name of the file of maps that belongs to the list `name`.
@@ -114,8 +146,8 @@ impl Numbering {
         Ok(map)
     }
 
-    /// Merges what is left, and writes the texts that are not `known` as the list `name`.
-    pub fn complete(mut self, name: &str, known: &Ids, journal: &Journal) -> Result<Self> {
+    /// Merges what is left, and writes the texts that are new as the list `name`.
+    pub fn complete(mut self, name: &str, earlier: Earlier, journal: &Journal) -> Result<Self> {
         let (ctx, runs) = (journal.ctx, self.unmerged.len());
         let dictionaries = ctx.file(DICTIONARIES).open()?;
         let buffer = (ctx.memory / 4 / runs).clamp(1 << 10, MIB / 4);
@@ -124,48 +156,46 @@ impl Numbering {
         let (mut cursors, mut heap) =
             (Vec::from_iter(self.unmerged.iter().map(cursor)), BinaryHeap::new());
         for (cursor, run) in cursors.iter_mut().zip(0..) {
-            let mut head = Head { run, ..Head::default() };
+            let mut head = NextEntry { run, ..NextEntry::default() };
             heap.extend(head.advance(cursor)?.then_some(Reverse(head)));
         }
 
-        let lists = known.0.iter().map(|list| list.open()).collect::<Result<Vec<_>>>()?;
-        let (mut passes, mut first_fresh) = (Vec::new(), 0);
-        for (list, held) in lists.iter().zip(&known.0) {
-            let (mut scan, mut text) = (list.scan()?, Vec::new());
-            passes.push(Known { live: scan(&mut text)?, scan, text, index: first_fresh });
+        let lists = earlier.known.0.iter().map(|list| list.open()).collect::<Result<Vec<_>>>()?;
+        let mut passes = Vec::new();
+        let mut first_fresh = 0;
+        for (list, held) in lists.iter().zip(&earlier.known.0) {
+            passes.push((first_fresh, KnownIds::new(list, earlier.is_batch)?));
             first_fresh += held.len;
         }
-
         let mut fresh = StringsWriter::create(ctx, name)?;
         let room = buffer / size_of::<Cell>();
         let mut maps = SpillLists::new(std::mem::take(&mut self.maps), room, &self.file, ctx)?;
         let (mut last, mut index, mut distinct) = (Vec::new(), 0, 0usize);
         while let Some(mut least) = heap.peek_mut() {
             let (head, run) = (&least.0, least.0.run as usize);
-            if head.text != last {
+            let (key, given) = spellings(&head.text);
+            if key != last {
                 distinct += 1;
                 if distinct.is_multiple_of(ASKING_STEP) {
                     self.pause(&mut maps, &mut fresh, journal)?;
                 }
-                last.clone_from(&head.text);
-                let mut places = passes.iter_mut().map(|pass| pass.seek(&last));
-                let place = places.find_map(Result::transpose).transpose()?;
-                self.found.matched += usize::from(place.is_some());
-                index = match place {
-                    Some(place) => place,
-                    None => first_fresh + fresh.push(&last)?,
+                key.clone_into(&mut last);
+                let mut places = passes
+                    .iter_mut()
+                    .map(|(first, pass)| Ok(pass.seek(key, given)?.map(|place| *first + place)));
+                index = match places.find_map(Result::transpose).transpose()? {
+                    Some(place) => {
+                        self.found.matched += 1;
+                        place
+                    }
+                    None if earlier.unlabelled.map(str::as_bytes) == Some(key) => {
+                        UNLABELLED as usize
+                    }
+                    None => self.found.add(given, first_fresh, &mut fresh)?,
                 };
-                if place.is_none() && last[0] <= b' ' {
-                    self.found.words += 1;
-                }
-                if index == first_fresh {
-                    self.found.example = String::from_utf8_lossy(&last).into_owned();
-                } else if index >= MOST_NODES {
-                    return Err(Error::invalid(format!("djcane takes at most {MOST_NODES} nodes")));
-                }
             }
             maps.push(run, Cell { row: head.run, column: head.number, payload: index as u32 })?;
-            self.unmerged[run].bytes.start += HEADER + last.len();
+            self.unmerged[run].bytes.start += HEADER + head.text.len();
             if !least.0.advance(&mut cursors[run])? {
                 PeekMut::pop(least);
             }

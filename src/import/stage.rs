@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::assemble::{Assembly, BUCKETS};
-use super::batches::INDEX;
 use super::census::Census;
-use super::numbering::{Numbered, Numbering, maps_name};
+use super::minus_one;
+use super::numbering::{Earlier, Numbered, Numbering, maps_name};
 use super::runs::{
     self, CELLS, DICTIONARIES, OPEN_DICTIONARIES, ParsedRuns, Run, SortedDictionary,
 };
@@ -24,7 +24,7 @@ use crate::data::strings::Strings;
 use crate::engine::journal::Journal;
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::{Error, Result};
-use crate::input::{Fault, RowNote};
+use crate::input::{Fault, LeftOut, RowNote};
 use crate::math::pages;
 use crate::storage::sort::Cell;
 
@@ -69,7 +69,7 @@ impl Import<'_> {
         Err(Error::Input {
             place: parsed.readings.first().map(|reading| reading.file.clone()).unwrap_or_default(),
             message: format!(
-                "only {} of its {own} ids are in the other files: it has {:?}, where they have {:?}",
+                "only {} of its {own} ids are in the other files: it has {:?}, where they have {:?}; is `id-column` right?",
                 nodes.matched,
                 nodes.example,
                 self.earlier_nodes.open()?.get(0)?
@@ -121,13 +121,70 @@ impl Import<'_> {
         let id = self.earlier_nodes.with(files).open()?.get(node)?;
         match self.find_conflict(source, &id) {
             Err(Error::Input { place, message })
-                if self.kind == Kind::Years && !source.dataset.requires_years() =>
+                if self.kind == Kind::Years && !source.dataset.inputs().requires_years() =>
             {
                 counts.readings[0].fault.get_or_insert(Fault { place, message });
                 Ok(())
             }
             result => result,
         }
+    }
+
+    /// Reads the table, numbers its ids and keys, and sorts its cells.
+    fn import(&self, source: &Source, limits: &Limits, ctx: &TaskContext) -> Result<()> {
+        if self.cost(limits).seconds > limits.task_seconds {
+            ctx.expect_checkpoints();
+        }
+        let journal = &Journal::open(ctx, Duration::from_secs_f64(limits.task_seconds))?;
+        let parsed = &journal.step(|saved| runs::read(source, self.kind, saved, journal))?;
+        // What the reader's thread freed would otherwise stay resident beside the next steps.
+        pages::trim();
+        let number = |name, dictionary: fn(&Run) -> &SortedDictionary, earlier: Earlier| {
+            journal.step(|saved: Option<Numbering>| {
+                let unmerged = parsed.runs.iter().map(dictionary).cloned().collect();
+                saved
+                    .unwrap_or_else(|| Numbering::begin(name, unmerged))
+                    .complete(name, earlier, journal)
+            })
+        };
+        let inputs = source.dataset.inputs();
+        let earlier =
+            Earlier { known: &self.earlier_nodes, is_batch: inputs.is_batch(), unlabelled: None };
+        let nodes = &number(IDS, |run| &run.nodes, earlier)?;
+        let must_join = match self.kind {
+            Kind::Labels | Kind::Split => true,
+            Kind::Years if !inputs.requires_years() => false,
+            _ => !inputs.is_batch(),
+        };
+        if must_join {
+            self.check_join(&nodes.found, parsed)?;
+        }
+        let unlabelled = if self.kind == Kind::Labels {
+            minus_one::unlabelled(parsed, inputs, ctx)?
+        } else {
+            None
+        };
+        let keys = &number(
+            KEYS,
+            |run| &run.keys,
+            Earlier { known: &Ids::default(), unlabelled, ..earlier },
+        )?;
+        let mut counts = Counts {
+            nodes: nodes.found.clone(),
+            keys: keys.found.clone(),
+            readings: parsed.readings.clone(),
+            ..Counts::default()
+        };
+        let rows = self.earlier_nodes.count() + counts.nodes.fresh;
+        Assembly { journal, parsed, kind: self.kind, nodes, keys, rows }.run(&mut counts)?;
+        self.check_conflict(source, &mut counts, ctx)?;
+        if let Some(first) = counts.readings.first_mut() {
+            let left_out =
+                LeftOut { missing_labels: counts.unlabelled as u64, ..LeftOut::default() };
+            first.left_out.add(left_out);
+            first.notices.extend(left_out.notices());
+        }
+        ctx.save(COUNTS, &counts)
     }
 
     fn declare_drafts(&self, task: Task, memory: usize) -> Task {
@@ -149,7 +206,6 @@ impl Import<'_> {
             (DICTIONARIES.into(), listed[0] + listed[1]),
             (OPEN_DICTIONARIES[0].into(), listed[0]),
             (OPEN_DICTIONARIES[1].into(), listed[1]),
-            (INDEX.into(), self.census.reader_bytes),
             (maps_name(IDS), spilled(nodes)),
             (maps_name(KEYS), spilled(keys)),
             (BUCKETS.into(), spilled(self.sorted_cells())),
@@ -210,7 +266,7 @@ impl Stage for Import<'_> {
             elastic: 8 * MIB
                 + (40 * sorted + 4 * nodes).max(reader_bytes + self.dictionary_bytes()),
             // A hub's bucket is spilled a second time.
-            spill: MIB + size_of::<Cell>() * records,
+            spill: MIB + size_of::<Cell>() * records + self.census.prepared_bytes,
             seconds: 0.01 + reading + sorted as f64 * 4e-8 + listed as f64 * 2.5e-7,
         }
     }
@@ -223,38 +279,13 @@ impl Stage for Import<'_> {
 
     fn run(&self, limits: &Limits, _: usize, ctx: &TaskContext) -> Result<()> {
         let source = self.source.ok_or_else(|| Error::failed("there are no files to import"))?;
-        if self.cost(limits).seconds > limits.task_seconds {
-            ctx.expect_checkpoints();
+        source.dataset.prepare(ctx.scratch().parent(), ctx.progress)?;
+        let imported = self.import(source, limits, ctx);
+        if imported.as_ref().is_err_and(|error| !error.is_bad_input()) {
+            source.dataset.keep_prepared();
         }
-        let journal = &Journal::open(ctx, Duration::from_secs_f64(limits.task_seconds))?;
-        let parsed = &journal.step(|saved| runs::read(source, self.kind, saved, journal))?;
-        // What the reader's thread freed would otherwise stay resident beside the next steps.
-        pages::trim();
-        let number = |name, listing: fn(&Run) -> &SortedDictionary, known: &Ids| {
-            journal.step(|saved: Option<Numbering>| {
-                let unmerged = parsed.runs.iter().map(listing).cloned().collect();
-                saved
-                    .unwrap_or_else(|| Numbering::begin(name, unmerged))
-                    .complete(name, known, journal)
-            })
-        };
-        let nodes = &number(IDS, |run| &run.nodes, &self.earlier_nodes)?;
-        if !source.dataset.inputs().is_batch() || matches!(self.kind, Kind::Labels | Kind::Split) {
-            self.check_join(&nodes.found, parsed)?;
-        }
-        let keys = &number(KEYS, |run| &run.keys, &Ids::default())?;
-        let mut counts = Counts {
-            nodes: nodes.found.clone(),
-            keys: keys.found.clone(),
-            readings: parsed.readings.clone(),
-            ..Counts::default()
-        };
-        let rows = self.earlier_nodes.count() + counts.nodes.fresh;
-        Assembly { journal, parsed, kind: self.kind, nodes, keys, rows }.run(&mut counts)?;
-        self.check_conflict(source, &mut counts, ctx)?;
-        ctx.save(COUNTS, &counts)
+        imported
     }
-
     fn output(&self, _: &Limits, files: &Files) -> Result<Imported> {
         let counts = files.value_or(COUNTS, self.expected())?;
         let fresh = Strings::new(files, IDS, counts.nodes.fresh, counts.nodes.fresh_bytes);

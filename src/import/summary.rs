@@ -32,6 +32,15 @@ pub struct ImportSummary {
     pub labelled_nodes: usize,
     /// The distinct labels.
     pub classes: usize,
+    /// The labelled nodes that the split leaves out, such as those without a year.
+    #[serde(default)]
+    pub labelled_nodes_in_no_part: usize,
+    /// The first few features or words that alone give away the training labels.
+    #[serde(default)]
+    pub giveaways: Vec<String>,
+    /// The files and columns that were not used, and other remarks on the data set as a whole.
+    #[serde(default)]
+    pub notes: Vec<String>,
     /// Each table, in the order in which they were joined.
     pub tables: Vec<TableSummary>,
 }
@@ -40,15 +49,23 @@ impl ImportSummary {
     /// What the user may not expect.
     pub fn notices(&self) -> impl Iterator<Item = String> {
         let files = self.tables.iter().flat_map(|table| &table.files);
-        let of_files = files
-            .flat_map(|read| read.notices.iter().map(|notice| format!("{}: {notice}", read.file)));
+        let of_files = files.flat_map(|read| {
+            read.notices.iter().map(|notice| format!("{}: {notice}", read.files()))
+        });
         let dead_ends = self.dead_end_share.map(|share| {
             format!(
                 "no edge leaves {:.0}% of the nodes, so directed walks end there",
                 100.0 * share
             )
         });
-        of_files.chain(dead_ends)
+        let left_out = (self.labelled_nodes_in_no_part > 0).then(|| {
+            format!(
+                "{} labelled nodes have no year or no part, and neither train nor test",
+                self.labelled_nodes_in_no_part
+            )
+        });
+        let giveaways = self.giveaways.iter().map(|name| format!("the feature {name:?} alone gives away the training labels; remove it if it was made from them"));
+        self.notes.iter().cloned().chain(of_files).chain(dead_ends).chain(left_out).chain(giveaways)
     }
 }
 

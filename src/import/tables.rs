@@ -3,18 +3,19 @@
 use std::fs;
 
 use super::census::{Census, Distinct};
-use super::roles::Rule;
+use super::giveaways::FindGiveaways;
+use super::roles::{Roles, Rule};
 use super::source::Source;
-use super::{Import, Imported, Kind};
-use crate::commands::run::Until;
+use super::{Counts, Import, Imported, Kind};
 use crate::data::ids::Ids;
 use crate::engine::manifest::RunManifest;
 use crate::engine::stage::Driver;
 use crate::error::{Error, Result};
 use crate::import::summary::{ImportSummary, TableSummary};
-use crate::input::Content;
+use crate::input::{Content, Inputs, Table};
 use crate::progress::Progress;
 use crate::settings::Settings;
+use crate::settings::Until;
 
 pub const NEEDS_LABELS: &str =
     "these walks read the training labels: give `labels`, or `walk` deepwalk";
@@ -45,19 +46,24 @@ impl InputTable {
         manifest: &mut RunManifest,
         progress: &Progress,
     ) -> Result<Self> {
-        let (mut files, mut records) = (Vec::new(), 0);
+        let mut digests = blake3::Hasher::new();
+        let mut records = 0;
         for table in source.tables(kind) {
-            files.push(source.dataset.options(table));
+            digests.update(source.dataset.options(table).as_bytes());
             for file in source.dataset.files(table) {
-                files.push(manifest.digest_of(&file, progress)?);
+                digests.update(manifest.digest_of(&file, progress)?.as_bytes());
                 let is_packed = file.extension().is_some_and(|end| {
-                    ["gz", "zst", "parquet"].iter().any(|packed| end == *packed)
+                    ["gz", "zst", "zip", "parquet"].iter().any(|packed| end == *packed)
                 });
                 records += fs::metadata(&file).map_or(0, |file| file.len() as usize)
                     / if is_packed { 4 } else { 16 };
             }
         }
-        Ok(Self { kind, files, census: Census { records, ..Census::default() } })
+        Ok(Self {
+            kind,
+            files: vec![digests.finalize().to_string()],
+            census: Census { records, ..Census::default() },
+        })
     }
 
     /// Refuses settings that need a table which the user did not give.
@@ -127,11 +133,58 @@ impl InputTable {
     }
 }
 
+/// From so many labelled nodes on, a class for each of them is taken for a wrong column.
+const TELLING_LABELS: u64 = 50;
+
+/// Refuses a table that says nothing, or nonsense, before any earlier result is replaced.
+fn check_content(kind: Kind, counts: &Counts, source: &Source) -> Result<()> {
+    let inputs = source.dataset.inputs();
+    let records: u64 = counts.readings.iter().map(|reading| reading.records).sum();
+    let message = match kind {
+        Kind::Labels if counts.keys.fresh == 0 && source.dataset.has_works(Table::Labels) => {
+            "no labels were found; choose `label-column` topic, subfield, field or domain"
+        }
+        Kind::Labels if counts.keys.fresh == 0 => "no labels were found",
+        Kind::Labels
+            if records >= TELLING_LABELS
+                && records == counts.keys.fresh as u64
+                && inputs.label_column.is_none() =>
+        {
+            "every node has a class of its own; name the column of labels with `label-column`"
+        }
+        Kind::Content | Kind::Split if counts.nodes.fresh + counts.nodes.matched == 0 => {
+            "has no rows"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::Input { place: counts.readings[0].files(), message: message.into() })
+}
+
+/// A notice if the table has an id such as `1e+05`, and the nodes have `100000` too.
+fn float_twin(table: &Imported) -> Result<Option<String>> {
+    let float = table
+        .counts
+        .nodes
+        .float
+        .as_ref()
+        .and_then(|id| Some((id, id.parse::<f64>().ok()?.to_string())));
+    let Some((float, whole)) = float else { return Ok(None) };
+    let notice = format!(
+        "{}: {float:?} and {whole:?} are two nodes, since ids are text",
+        table.counts.readings[0].file
+    );
+    Ok(table.ids.open()?.find(&whole)?.map(|_| notice))
+}
+
 /// The imported tables.
 #[derive(Clone, Default)]
 pub struct Tables {
     all: Vec<(Kind, Imported)>,
     pub ids: Ids,
+    /// The name of the column that the labels came from.
+    label_column: Option<String>,
+    /// What the user may not expect of the data set as a whole.
+    notices: Vec<String>,
 }
 
 impl Tables {
@@ -141,8 +194,16 @@ impl Tables {
         source: Option<&Source>,
     ) -> Result<Self> {
         let mut tables = Self::default();
+        if let Some(Source { dataset }) = source {
+            tables.label_column = dataset.label_column().cloned();
+            tables.notices.extend(dataset.notices());
+        }
         for table in wanted {
             let imported = table.import(driver, source, tables.ids.clone())?;
+            if let Some(source) = source {
+                check_content(table.kind, &imported.counts, source)?;
+                tables.notices.extend(float_twin(&imported)?);
+            }
             tables.ids = imported.ids.clone();
             tables.all.push((table.kind, imported));
         }
@@ -168,6 +229,14 @@ impl Tables {
     /// The content, unless it is all empty.
     pub fn content(&self) -> Option<&Imported> {
         self.get(Kind::Content).filter(|content| content.features().profile.cells > 0)
+    }
+
+    /// The `given` inputs, with what a later batch must know of how they were read.
+    pub fn resolved_inputs(&self, given: &Inputs) -> Inputs {
+        Inputs {
+            label_column: given.label_column.clone().or(self.label_column.clone()),
+            ..given.clone()
+        }
     }
 
     /// Which tables the content came from.
@@ -200,6 +269,27 @@ impl Tables {
         by_ratio.or(by_year).or(table(Kind::Split).map(Rule::Table)).unwrap_or(Rule::All)
     }
 
+    /// What was imported, and which features give away the training labels.
+    pub fn summarise(
+        &self,
+        driver: &mut impl Driver,
+        roles: Option<&Roles>,
+    ) -> Result<ImportSummary> {
+        let mut summary = self.summary(roles.map_or(0, |roles| roles.labelled));
+        let Some(roles) = roles else { return Ok(summary) };
+        summary.labelled_nodes_in_no_part =
+            roles.labelled.saturating_sub(roles.train.count + roles.val.count + roles.test.count);
+        if let Some(content) = self.content() {
+            let stage = FindGiveaways {
+                features: content.features(),
+                keys: content.keys(),
+                train: roles.train.clone(),
+            };
+            summary.giveaways = driver.stage("check features", stage)?;
+        }
+        Ok(summary)
+    }
+
     pub fn summary(&self, labelled_nodes: usize) -> ImportSummary {
         let edges = self.edge_table().map(|edges| edges.counts.clone()).unwrap_or_default();
         let profile = self.content().map(|content| content.features().profile).unwrap_or_default();
@@ -224,6 +314,9 @@ impl Tables {
             nodes_with_content: profile.filled_rows,
             features: profile.columns,
             labelled_nodes,
+            labelled_nodes_in_no_part: 0,
+            giveaways: Vec::new(),
+            notes: self.notices.clone(),
             classes: self.labels().map_or(0, |labels| labels.counts.keys.fresh),
             tables: self.all.iter().filter(|(kind, _)| *kind != Kind::Titles).map(table).collect(),
         }

@@ -1,5 +1,6 @@
 //! Cuts text into the words that become its features.
 
+use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::error::Result;
@@ -22,7 +23,10 @@ pub fn visit(
     mut visit: impl FnMut(&str) -> Result<()>,
 ) -> Result<()> {
     if !text.is_ascii() {
-        return visit_any_script(text, buffer, visit);
+        // An accent may be a part of its letter, or follow it.
+        let composed = (is_nfc_quick(text.chars()) != IsNormalized::Yes)
+            .then(|| text.nfc().collect::<String>());
+        return visit_any_script(composed.as_deref().unwrap_or(text), buffer, visit);
     }
     // With a space for all that is no letter or digit, each word is a slice of one buffer.
     let mut bytes = std::mem::take(buffer).into_bytes();
@@ -60,7 +64,9 @@ fn visit_any_script(
         }
         visit(word)
     };
-    let is_break = |letter: char| letter.is_ascii() && !letter.is_ascii_alphanumeric();
+    let is_break = |letter: char| {
+        letter.is_whitespace() || (letter.is_ascii() && !letter.is_ascii_alphanumeric())
+    };
     for run in text.split(is_break) {
         if run.is_ascii() {
             emit(run)?;
@@ -95,6 +101,7 @@ mod tests {
     fn words_are_found_in_any_script() {
         assert_eq!(words("A Graph-based GCN, 2nd ed."), " graph based gcn 2nd ed");
         assert_eq!(words("Über «Graphen» — ГРАФЫ"), " über graphen графы");
+        assert_eq!(words("cafe\u{301}\u{a0}caf\u{e9}\u{202f}au"), " café café au");
         assert_eq!(words("图网络，学习"), " 图 网 图网 络 网络 学 习 学习");
         assert_eq!(words("हिन्दी भाषा"), " हिन्दी भाषा");
     }

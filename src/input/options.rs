@@ -5,15 +5,16 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::Table;
 use crate::data::ids::Ids;
+use crate::error::Result;
+use crate::input::record::Table;
 
 /// The user's files, and what can't be told from their content.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[command(about = None, long_about = None)]
 pub struct Inputs {
-    /// A data set in a known layout
+    /// A data set: a folder or zip file in a known layout, one table of papers, or GraphML
     #[arg(skip)]
     pub folder: Option<PathBuf>,
     /// Edges: a file, folder or glob; may be repeated
@@ -58,9 +59,19 @@ pub struct Inputs {
     /// Let a node have several labels, also as "a,b" in one cell
     #[arg(long)]
     pub multi_label: bool,
-    /// Keep citations of works outside an OpenAlex subset
+    /// Keep citations of papers that have no record of their own
     #[arg(long)]
     pub keep_cited: bool,
+    /// A label that is a class though it looks like none, such as None or -1; may be repeated
+    #[arg(long, value_name = "LABEL", allow_negative_numbers = true)]
+    #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "OneOrMore")]
+    pub keep_label: Vec<String>,
+    /// A label that marks an unlabelled node, such as unknown; may be repeated
+    #[arg(long, value_name = "LABEL", allow_negative_numbers = true)]
+    #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "OneOrMore")]
+    pub missing_label: Vec<String>,
     /// The encoding of text files, such as windows-1252 (UTF-8 unless given)
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,
@@ -149,10 +160,20 @@ impl Inputs {
         self.known_nodes.count() > 0
     }
 
+    /// Whether the user asked for years, so that one which can't be read is an error.
+    pub fn requires_years(&self) -> bool {
+        !self.years.is_empty() || self.year_column.is_some()
+    }
+
     /// The paths given for `table`.
     pub(super) fn paths(&self, table: Table) -> &[PathBuf] {
         [&self.edges, &self.features, &self.text, &self.labels, &self.split, &self.years]
             [table as usize]
+    }
+
+    /// Every path that a flag gives.
+    pub(super) fn all_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        Table::ALL.into_iter().flat_map(|table| self.paths(table)).chain(&self.ids)
     }
 
     /// The options that can change the records of `table`.
@@ -165,9 +186,12 @@ impl Inputs {
             }
             Table::Features => format!("{:?}", (id, label)),
             Table::Text => format!("{:?}", (id, label, &self.text_column)),
-            Table::Labels => format!("{:?}", (id, label, self.multi_label)),
+            Table::Labels => format!(
+                "{:?}",
+                (id, label, self.multi_label, &self.keep_label, &self.missing_label)
+            ),
             Table::Split => format!("{id:?}"),
-            Table::Years => format!("{:?}", (id, &self.year_column)),
+            Table::Years => format!("{:?}", (id, &self.year_column, self.requires_years())),
         };
         format!("{own} {:?} {:?}", self.encoding, self.header)
     }

@@ -2,6 +2,7 @@ use std::fs;
 
 use super::Table::*;
 use super::*;
+use crate::error::Result;
 
 /// The records of a file, as `node key value` joined by bars.
 fn read(name: &str, bytes: &[u8], table: Table) -> Result<String> {

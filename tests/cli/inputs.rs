@@ -1,9 +1,10 @@
 //! The files that users bring: the cases in tests/inputs, splits, and the stated limits.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rayon::prelude::*;
 use serde_json::Value;
 
 use crate::support::{DJCANE, Sandbox, stderr};
@@ -12,33 +13,48 @@ fn texts(list: &Value) -> Vec<&str> {
     list.as_array().into_iter().flatten().map(|text| text.as_str().unwrap()).collect()
 }
 
+/// What is wrong with the import of a case, if anything.
+fn check_case(case: &Path) -> Result<(), String> {
+    let expected: Value =
+        serde_json::from_slice(&fs::read(case.join("expected.json")).unwrap()).unwrap();
+    let sandbox = Sandbox::new();
+    let mut command = Command::new(DJCANE);
+    command.arg("import").args(texts(&expected["args"])).arg("--out").arg(sandbox.path("run"));
+    let output = command.current_dir(case).output().unwrap();
+    let message = stderr(&output);
+    if !output.status.success() || expected["error"].is_array() {
+        let names_cause = |words: &Value| {
+            words.is_array() && texts(words).iter().all(|word| message.contains(word))
+        };
+        let is_refused =
+            output.status.code() == Some(2) && !sandbox.path("run/nodes.parquet").exists();
+        let is_right =
+            is_refused && (names_cause(&expected["error"]) || names_cause(&expected["or_error"]));
+        return if is_right { Ok(()) } else { Err(format!("{}: {message}", output.status)) };
+    }
+    let summary = sandbox.json("run/import.json");
+    for (name, count) in expected["counts"].as_object().unwrap() {
+        if &summary[name] != count {
+            return Err(format!("{name} is {}, not {count}", summary[name]));
+        }
+    }
+    let mut ids = sandbox.strings("run/nodes.parquet", "node");
+    ids.sort();
+    if expected["ids"].is_array() && ids != texts(&expected["ids"]) {
+        return Err(format!("the ids are {ids:?}"));
+    }
+    let unsaid = texts(&expected["notes"]).into_iter().find(|words| !message.contains(words));
+    unsaid.map_or(Ok(()), |words| Err(format!("{words:?} is not in {message}")))
+}
+
 #[test]
 fn each_case_gives_its_expected_result() {
-    let cases = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/inputs");
-    for case in fs::read_dir(cases).unwrap().map(|entry| entry.unwrap().path()) {
-        let expected: Value =
-            serde_json::from_slice(&fs::read(case.join("expected.json")).unwrap()).unwrap();
-        let (sandbox, mut command) = (Sandbox::new(), Command::new(DJCANE));
-        command.arg("import").args(texts(&expected["args"])).arg("--out").arg(sandbox.path("run"));
-        let output = command.current_dir(&case).output().unwrap();
-        let about = format!("{}\n{}", case.display(), stderr(&output));
-        if expected["error"].is_array() {
-            assert_eq!(output.status.code(), Some(2), "{about}");
-            assert!(
-                texts(&expected["error"]).iter().all(|word| stderr(&output).contains(word)),
-                "{about}"
-            );
-            assert!(!sandbox.path("run/nodes.parquet").exists(), "{about}");
-            continue;
-        }
-        assert!(output.status.success(), "{about}");
-        for (name, count) in expected["counts"].as_object().unwrap() {
-            assert_eq!(&sandbox.json("run/import.json")[name], count, "{name} of {about}");
-        }
-        let mut ids = sandbox.strings("run/nodes.parquet", "node");
-        ids.sort();
-        assert_eq!(ids, texts(&expected["ids"]), "{about}");
-    }
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/inputs");
+    let cases: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let fault =
+        |case: &PathBuf| check_case(case).err().map(|fault| format!("{}: {fault}", case.display()));
+    let faults: Vec<_> = cases.par_iter().filter_map(fault).collect();
+    assert!(cases.len() > 60 && faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]
@@ -136,7 +152,7 @@ fn the_budget_and_the_threads_do_not_change_the_import() {
     // A stage is named after all that it reads, and a receipt holds the hash of each file.
     let results = |run: &str| {
         let stages = sandbox.names(&format!("{run}/djcane-state/stages"));
-        let imports = stages.into_iter().filter(|name| name.starts_with("import-"));
+        let imports = stages.into_iter().filter(|name| name.starts_with("import."));
         let digests = |stage: String| {
             let receipt = sandbox.json(&format!("{run}/djcane-state/stages/{stage}/task-0.json"));
             let files = receipt["files"].as_object().unwrap().values();

@@ -1,0 +1,5 @@
+//! Checks what a reader finds, and passes it on as records.
+
+pub mod bookmark;
+pub mod context;
+pub mod emitter;

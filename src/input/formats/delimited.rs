@@ -1,0 +1,234 @@
+//! Streams the rows of CSV and its relatives.
+
+use std::path::Path;
+
+use super::dialect::{self, Dialect};
+use super::head::Head;
+use super::row::Row;
+use super::splitter::{Quoted, SPACES};
+use crate::error::{Error, Result};
+use crate::input::files::opener::Opener;
+use crate::input::files::text::{
+    Blocks, COLUMN_BYTES, check_length, is_comment, is_remark, longest_line,
+};
+use crate::input::limits::COLUMNS;
+use crate::input::names::expected::Names;
+use crate::input::record::Table;
+
+/// A delimited file whose dialect is known.
+pub struct Delimited<'a> {
+    blocks: Blocks<'a>,
+    rows: RowFilter<'a>,
+}
+
+/// Decides which rows are data.
+struct RowFilter<'a> {
+    path: &'a Path,
+    opener: Opener<'a>,
+    table: Table,
+    dialect: Dialect,
+    width: usize,
+    has_begun: bool,
+}
+
+impl<'a> Delimited<'a> {
+    pub fn open(path: &'a Path, names: Names, opener: Opener<'a>, head: &mut Head) -> Result<Self> {
+        let mut blocks = Blocks::open(path, opener)?;
+        let most_cells = COLUMNS.min(opener.memory() / COLUMN_BYTES);
+        let mut dialect;
+        (*head, dialect) = dialect::sniff(&blocks, names, most_cells);
+        while head.width == 0 && !blocks.text().is_empty() {
+            let opens_a_quote = |(line, _): &(&str, u64)| line.contains('"') && !is_comment(line);
+            if let Some((_, line)) = blocks.lines().find(opens_a_quote) {
+                return Err(unclosed(path, line));
+            }
+            blocks.advance()?;
+            (*head, dialect) = dialect::sniff(&blocks, names, most_cells);
+        }
+        if head.width > most_cells {
+            let cells = |(line, _): (&str, u64)| {
+                1 + line.matches(char::from(dialect.splitter.delimiter)).count()
+            };
+            let width = blocks.lines().map(cells).fold(head.width, usize::max);
+            if width > COLUMNS {
+                return Err(Error::in_file(
+                    path,
+                    format!("is over the limit of {COLUMNS} columns"),
+                ));
+            }
+            opener.require(&format!("reading {width} columns"), path, width * COLUMN_BYTES)?;
+        }
+        opener.hold(head.width * COLUMN_BYTES);
+        let (table, width) = (names.table, head.width);
+        let rows = RowFilter { path, opener, table, dialect, width, has_begun: false };
+        Ok(Self { blocks, rows })
+    }
+
+    /// Leaves out the rows before the one that begins at `line`.
+    pub fn skip_to(&mut self, line: u64, check: &dyn Fn() -> Result<()>) -> Result<()> {
+        self.rows.has_begun = line > 0;
+        self.blocks.skip_to(line, check)
+    }
+
+    /// Visits each row with its line number.
+    pub fn for_each(&mut self, mut visit: impl FnMut(Row, u64) -> Result<()>) -> Result<()> {
+        let Self { blocks, rows } = self;
+        let Dialect { splitter, last_skipped_line, has_bare_nulls, .. } = rows.dialect;
+        // Room for the padding of a spreadsheet, and to say how many cells a long row has.
+        let most = rows.width + (1 << 14);
+        let (mut quoted, mut first_line) = (Quoted::new(splitter.delimiter), 0);
+        // A line of tabs that would be a whole row if the quote that it opens were just text.
+        let mut doubtful: Option<String> = None;
+        while !blocks.text().is_empty() {
+            let has_quotes = blocks.text().contains('"');
+            let mut cells = Vec::with_capacity(rows.width);
+            for (line, number) in blocks.lines() {
+                if quoted.is_open() {
+                    match doubtful.take().filter(|_| rows.is_whole(line)) {
+                        Some(earlier) => {
+                            quoted.abandon();
+                            rows.offer_plain(&earlier, first_line, &mut visit)?;
+                        }
+                        None if quoted.is_misclosed_by(line) => {
+                            return Err(unclosed(rows.path, first_line));
+                        }
+                        None => {}
+                    }
+                }
+                if !quoted.is_open() {
+                    if !rows.has_begun && (number <= last_skipped_line || is_remark(line)) {
+                        continue;
+                    }
+                    if !has_quotes {
+                        splitter.split_plain(line, &mut cells, most);
+                    }
+                    if !has_quotes || splitter.split(line, &mut cells, most) {
+                        if has_bare_nulls {
+                            cells
+                                .iter_mut()
+                                .filter(|cell| is_bare_null(cell, line))
+                                .for_each(|cell| *cell = "");
+                        }
+                        rows.offer(&mut cells, number, &mut visit)?;
+                        continue;
+                    }
+                    first_line = number;
+                }
+                if quoted.push(line) {
+                    rows.offer(&mut quoted.cells().take(most).collect(), first_line, &mut visit)?;
+                } else if number == first_line && is_remark(line) {
+                    quoted.abandon();
+                } else if number == first_line {
+                    doubtful = rows.is_whole(line).then(|| line.to_owned());
+                } else if quoted.bytes() > longest_line(rows.opener) {
+                    check_length(quoted.bytes(), rows.opener, rows.path, first_line).map_err(
+                        |error| {
+                            if let Error::Memory { .. } = error {
+                                unclosed(rows.path, first_line)
+                            } else {
+                                error
+                            }
+                        },
+                    )?;
+                }
+            }
+            blocks.advance()?;
+        }
+        match doubtful {
+            Some(last) if last.matches('"').count() == 1 && !last.starts_with('"') => {
+                rows.offer_plain(&last, first_line, &mut visit)?
+            }
+            _ if quoted.is_open() => return Err(unclosed(rows.path, first_line)),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl RowFilter<'_> {
+    /// Whether the line has the tabs of a whole row, which text in quotes hardly ever has.
+    fn is_whole(&self, line: &str) -> bool {
+        // Web of Science ends each row with one more.
+        let cells = line.matches('\t').count() + 1;
+        self.dialect.splitter.delimiter == b'\t'
+            && (cells == self.width || (cells == self.width + 1 && line.ends_with('\t')))
+    }
+
+    fn offer_plain(
+        &mut self,
+        line: &str,
+        number: u64,
+        visit: &mut impl FnMut(Row, u64) -> Result<()>,
+    ) -> Result<()> {
+        let mut cells = Vec::new();
+        self.dialect.splitter.split_plain(line, &mut cells, self.width);
+        self.offer(&mut cells, number, visit)
+    }
+
+    /// Visits the row at the table's width, unless it is blank or a comment.
+    #[inline]
+    fn offer(
+        &mut self,
+        cells: &mut Vec<&str>,
+        line: u64,
+        visit: &mut impl FnMut(Row, u64) -> Result<()>,
+    ) -> Result<()> {
+        // In a single column, a blank line is a row without a value.
+        if (cells.iter().all(|cell| cell.is_empty()) && self.width > 1)
+            || (cells.len() != self.width && !self.fit(cells, line)?)
+        {
+            return Ok(());
+        }
+        if let Some(header @ [_, second, ..]) = self.dialect.known_header.as_deref()
+            && cells[1].as_bytes().first() == second.as_bytes().first()
+            && cells
+                .iter()
+                .zip(header)
+                .all(|(cell, name)| cell.trim_start_matches('\u{feff}') == name)
+        {
+            return visit(Row::Header, line);
+        }
+        self.has_begun = true;
+        visit(Row::Texts(cells), line)
+    }
+
+    /// Brings a row to the table's width. False for a comment.
+    #[cold]
+    fn fit(&self, cells: &mut Vec<&str>, line: u64) -> Result<bool> {
+        if cells.first().is_some_and(|first| is_comment(first)) {
+            return Ok(false);
+        }
+        let delimiter = self.dialect.splitter.delimiter;
+        let is_padded = cells.get(self.width..).is_some_and(|extra| extra.concat().is_empty());
+        // Between spaces an empty last cell can't be seen, so a lone id stands for one.
+        let is_lone_id = (delimiter, self.width) == (SPACES, 2)
+            && cells.len() == 1
+            && matches!(self.table, Table::Labels | Table::Text);
+        if is_padded || is_lone_id || cells.is_empty() {
+            cells.resize(self.width, "");
+            return Ok(true);
+        }
+        let advice = match self.table {
+            Table::Labels if cells.len() > 2 && self.dialect.known_header.is_none() => {
+                "; for lists of labels use `multi-label`"
+            }
+            Table::Edges
+                if cells.len().max(self.width) > 2 && self.dialect.known_header.is_none() =>
+            {
+                "; for lists of neighbours use `edge-format` adjlist"
+            }
+            _ => "",
+        };
+        let message = format!("expected {} fields but found {}{advice}", self.width, cells.len());
+        Err(Error::at_line(self.path, line, message))
+    }
+}
+
+fn unclosed(path: &Path, line: u64) -> Error {
+    Error::at_line(path, line, "a quote opens here and is not closed")
+}
+
+/// Whether the cell, which is a part of `line`, is an NA without quotes.
+fn is_bare_null(cell: &str, line: &str) -> bool {
+    cell == "NA" && !line[..cell.as_ptr().addr() - line.as_ptr().addr()].ends_with('"')
+}

@@ -1,0 +1,126 @@
+//! The ways in which a table's rows or a matrix's entries are stored.
+//!
+//! A new way to store rows is a file here, a case of each `match` below, and a line in
+//! `layouts::Format::detect`.
+
+mod arrays;
+pub mod columnar;
+mod delimited;
+mod dialect;
+mod graphml;
+pub mod head;
+pub mod header;
+mod ipc;
+mod json_lines;
+pub mod matrix;
+mod pages;
+pub mod row;
+mod scalars;
+mod splitter;
+
+use std::path::Path;
+
+use self::columnar::{Columnar, Container};
+use self::delimited::Delimited;
+use self::graphml::GraphMl;
+use self::head::{Added, Head};
+use self::json_lines::JsonLines;
+use self::row::{Need, Row};
+use crate::error::Result;
+use crate::input::files::json_items::Framing;
+use crate::input::files::opener::Opener;
+use crate::input::files::paths;
+use crate::input::names::databases::Database;
+use crate::input::names::expected::Names;
+
+/// How a table's rows are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    Delimited,
+    Json(Framing),
+    GraphMl,
+    Columnar(Container),
+}
+
+/// A table whose rows are ready to be read.
+pub enum OpenTable<'a> {
+    Delimited(Box<Delimited<'a>>),
+    Json(JsonLines<'a>),
+    GraphMl(GraphMl<'a>),
+    Columnar(Columnar<'a>),
+}
+
+impl Storage {
+    /// Opens a table, with all that tells its columns apart.
+    pub fn open<'a>(
+        self,
+        path: &'a Path,
+        names: Names,
+        opener: Opener<'a>,
+    ) -> Result<(Head, OpenTable<'a>)> {
+        let mut head = Head::default();
+        let table = match self {
+            Self::Delimited => {
+                OpenTable::Delimited(Delimited::open(path, names, opener, &mut head)?.into())
+            }
+            Self::Json(framing) => {
+                OpenTable::Json(JsonLines::open(path, framing, names, opener, &mut head)?)
+            }
+            Self::GraphMl => OpenTable::GraphMl(GraphMl::open(path, names, opener, &mut head)?),
+            Self::Columnar(container) => {
+                let table = Columnar::open(path, container, opener, &mut head)?;
+                table.describe(&mut head, names.withheld);
+                OpenTable::Columnar(table)
+            }
+        };
+        for (name, value) in partition_columns(path, names) {
+            if head.width > 0 && !head.names.contains(&name) {
+                head.add(name, Added::Constant(value));
+            }
+        }
+        head.database = Database::of(&head.names);
+        Ok((head, table))
+    }
+}
+
+impl OpenTable<'_> {
+    /// Leaves out the rows before the one at `line`, unless `check` fails. Returns whether it can.
+    pub fn skip_to(&mut self, line: u64, check: &dyn Fn() -> Result<()>) -> Result<bool> {
+        match self {
+            Self::Delimited(table) => table.skip_to(line, check)?,
+            Self::Json(table) => table.blocks.skip_to(line, check)?,
+            Self::GraphMl(_) => return Ok(false),
+            Self::Columnar(table) => table.skipped = line.saturating_sub(1) as usize,
+        }
+        Ok(true)
+    }
+
+    /// Visits each row with its line. If `needs_all`, a column that the head lacks is an error.
+    #[inline]
+    pub fn for_each(
+        &mut self,
+        needs: &[Need],
+        needs_all: bool,
+        mut visit: impl FnMut(Row, u64) -> Result<()>,
+    ) -> Result<()> {
+        match self {
+            Self::Delimited(table) => table.for_each(visit),
+            Self::Json(table) => table.for_each(needs, needs_all, visit),
+            Self::GraphMl(table) => table.for_each(usize::MAX, &mut visit),
+            Self::Columnar(table) => {
+                let rows = std::mem::take(&mut table.skipped)..usize::MAX;
+                table.for_each(needs, rows, &mut |cells, row| visit(Row::Cells(cells), row))
+            }
+        }
+    }
+}
+
+/// The table's columns that the writer moved into the names of folders, as in `split=train/`.
+pub fn partition_columns(path: &Path, names: Names) -> Vec<(String, String)> {
+    let column = |(key, value): (&str, &str)| {
+        let is_null = matches!(value, "__HIVE_DEFAULT_PARTITION__" | "NULL");
+        let value = percent_encoding::percent_decode_str(if is_null { "" } else { value });
+        (key.to_owned(), value.decode_utf8_lossy().into_owned())
+    };
+    paths::partitions(path).filter(|(key, _)| names.is_used(key)).map(column).collect()
+}
