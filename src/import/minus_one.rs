@@ -29,11 +29,13 @@ pub fn unlabelled(
         return Ok(None);
     }
     match Vec::from_iter(others.iter().map(Vec::as_slice))[..] {
-[b"1" | b"+1"] => Ok(None),
-[b"0", b"1"] => Err(Error::Input {
-place: parsed.readings[0].file.clone(),
-message: "the labels are -1, 0 and 1: give `keep-label` -1 if that is a class, or `missing-label` -1 if it marks unlabelled nodes".into(),
-}),
-_ => Ok(Some(MARK)),
-}
+        [b"1" | b"+1"] => Ok(None),
+        [b"0", b"1"] => Err(Error::Input {
+            place: parsed.readings[0].file.clone(),
+            message: "the labels are -1, 0 and 1: give `keep-label` -1 if that is a class, or \
+                      `missing-label` -1 if it marks unlabelled nodes"
+                .into(),
+        }),
+        _ => Ok(Some(MARK)),
+    }
 }

@@ -17,7 +17,7 @@ use crate::storage::file::Cursor;
 use crate::storage::sort::Cell;
 
 /// The most classes that a model is fitted to.
-pub const MOST_CLASSES: usize = 4096;
+pub const MOST_CLASSES: usize = 20_000;
 
 /// Below this share of training nodes, a second label is taken for a mistake.
 const COMMON: f64 = 0.02;

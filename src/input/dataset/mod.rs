@@ -39,7 +39,7 @@ use crate::progress::Progress;
 /// How the folder of OpenAlex's extracts begins.
 const EXTRACTS: &str = "works-";
 /// More distinct labels than this are not compared with the names of features.
-const MOST_CLASSES: usize = 4096;
+const MOST_COMPARED: usize = 4096;
 
 /// The user's files, found and recognised but not yet read.
 #[derive(Debug)]
@@ -108,7 +108,7 @@ impl Dataset {
         self.read(Table::Labels, |Record { key, .. }| {
             if !key.is_empty()
                 && key != "-1"
-                && classes.len() <= MOST_CLASSES
+                && classes.len() <= MOST_COMPARED
                 && !classes.contains(key)
             {
                 classes.insert(key.to_owned());

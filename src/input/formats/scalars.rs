@@ -30,12 +30,12 @@ pub fn to_numbers(array: &dyn Array) -> Option<Float32Array> {
         };
     }
     let numbers = downcast_integer! {
-    array.data_type() => (narrowed),
-    DataType::Float16 => narrowed!(Float16Type, |value| value.to_f32()),
-    DataType::Float32 => array.as_primitive().clone(),
-    DataType::Float64 => narrowed!(Float64Type),
-    DataType::Boolean => array.as_boolean().iter().map(|bit| bit.map(f32::from)).collect(),
-    _ => return None,
+        array.data_type() => (narrowed),
+        DataType::Float16 => narrowed!(Float16Type, |value| value.to_f32()),
+        DataType::Float32 => array.as_primitive().clone(),
+        DataType::Float64 => narrowed!(Float64Type),
+        DataType::Boolean => array.as_boolean().iter().map(|bit| bit.map(f32::from)).collect(),
+        _ => return None,
     };
     let filled = || numbers.iter().map(|number| number.unwrap_or(f32::NAN)).collect();
     Some(if numbers.null_count() == 0 {
@@ -80,30 +80,30 @@ pub fn to_texts(array: &dyn Array, declared: &Field) -> Result<StringArray, Arro
         return Ok(spelled!(Int64Type, |period| Some(period_start(period, &unit))));
     }
     Ok(downcast_integer! {
-    array.data_type() => (digits),
-    DataType::Null => StringArray::new_null(array.len()),
-    DataType::Utf8 => array.as_string().clone(),
-    DataType::LargeUtf8 => array.as_string::<i64>().iter().collect(),
-    DataType::Utf8View => array.as_string_view().iter().collect(),
-    DataType::Binary => from_bytes(array.as_binary::<i32>().iter())?,
-    DataType::LargeBinary => from_bytes(array.as_binary::<i64>().iter())?,
-    DataType::BinaryView => from_bytes(array.as_binary_view().iter())?,
-    DataType::FixedSizeBinary(16) => array.as_fixed_size_binary().iter().map(|bytes| bytes.map(uuid)).collect(),
-    DataType::Boolean => array.as_boolean().iter().map(|bit| bit.map(|bit| bit.to_string())).collect(),
-    DataType::Float16 => spelled!(Float16Type, |value| float(value.to_f64())),
-    DataType::Float32 => spelled!(Float32Type, |value| float(value.into())),
-    DataType::Float64 => spelled!(Float64Type, float),
-    DataType::Decimal32(..) => decimal!(Decimal32Type),
-    DataType::Decimal64(..) => decimal!(Decimal64Type),
-    DataType::Decimal128(..) => decimal!(Decimal128Type),
-    DataType::Decimal256(..) => decimal!(Decimal256Type),
-    DataType::Date32 => spelled!(Date32Type, |days| Some(date(i64::from(days) * DAY))),
-    DataType::Date64 => spelled!(Date64Type, |time| Some(date(time.div_euclid(1000)))),
-    DataType::Timestamp(TimeUnit::Second, _) => spelled!(TimestampSecondType, time(1)),
-    DataType::Timestamp(TimeUnit::Millisecond, _) => spelled!(TimestampMillisecondType, time(1000)),
-    DataType::Timestamp(TimeUnit::Microsecond, _) => spelled!(TimestampMicrosecondType, time(1_000_000)),
-    DataType::Timestamp(TimeUnit::Nanosecond, _) => spelled!(TimestampNanosecondType, time(1_000_000_000)),
-    other => return Err(unusable(other)),
+        array.data_type() => (digits),
+        DataType::Null => StringArray::new_null(array.len()),
+        DataType::Utf8 => array.as_string().clone(),
+        DataType::LargeUtf8 => array.as_string::<i64>().iter().collect(),
+        DataType::Utf8View => array.as_string_view().iter().collect(),
+        DataType::Binary => from_bytes(array.as_binary::<i32>().iter())?,
+        DataType::LargeBinary => from_bytes(array.as_binary::<i64>().iter())?,
+        DataType::BinaryView => from_bytes(array.as_binary_view().iter())?,
+        DataType::FixedSizeBinary(16) => array.as_fixed_size_binary().iter().map(|bytes| bytes.map(uuid)).collect(),
+        DataType::Boolean => array.as_boolean().iter().map(|bit| bit.map(|bit| bit.to_string())).collect(),
+        DataType::Float16 => spelled!(Float16Type, |value| float(value.to_f64())),
+        DataType::Float32 => spelled!(Float32Type, |value| float(value.into())),
+        DataType::Float64 => spelled!(Float64Type, float),
+        DataType::Decimal32(..) => decimal!(Decimal32Type),
+        DataType::Decimal64(..) => decimal!(Decimal64Type),
+        DataType::Decimal128(..) => decimal!(Decimal128Type),
+        DataType::Decimal256(..) => decimal!(Decimal256Type),
+        DataType::Date32 => spelled!(Date32Type, |days| Some(date(i64::from(days) * DAY))),
+        DataType::Date64 => spelled!(Date64Type, |time| Some(date(time.div_euclid(1000)))),
+        DataType::Timestamp(TimeUnit::Second, _) => spelled!(TimestampSecondType, time(1)),
+        DataType::Timestamp(TimeUnit::Millisecond, _) => spelled!(TimestampMillisecondType, time(1000)),
+        DataType::Timestamp(TimeUnit::Microsecond, _) => spelled!(TimestampMicrosecondType, time(1_000_000)),
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => spelled!(TimestampNanosecondType, time(1_000_000_000)),
+        other => return Err(unusable(other)),
     })
 }
 

@@ -13,7 +13,7 @@ use crate::input::files::text::Blocks;
 use crate::input::record::Table;
 
 /// More would be no classes.
-const MOST_CLASS_IDS: usize = 1 << 14;
+const MOST_CLASS_IDS: usize = 1 << 15;
 
 /// One record: its work, then its time and its place with their bits flipped. So the newest sorts
 /// first; of two equally new, the one read later.
