@@ -77,7 +77,7 @@ impl Outcome {
             model: None,
             citations: tables.edges().map(Imported::citations),
             years: tables.get(Kind::Years).map(Imported::table),
-            inputs: settings.inputs.clone(),
+            inputs: tables.resolved_inputs(&settings.inputs),
             method: settings.method.clone(),
             held_out: HeldOut {
                 labels: Vec::from_iter(tables.labels().map(Imported::table)),

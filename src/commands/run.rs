@@ -52,7 +52,7 @@ impl Outputs {
     pub fn begin(driver: &mut impl Driver, steps: &Steps) -> Result<Self> {
         driver.step("import");
         let roles = steps.split(driver, steps.tables.rule(steps.settings))?;
-        let import = steps.tables.summary(roles.as_ref().map_or(0, |roles| roles.labelled));
+        let import = steps.tables.summarise(driver, roles.as_ref())?;
         let files = Public::from([Document::new(IMPORT, &import)?.write(driver)?]);
         let mut outputs = Self { files, import, roles, metrics: Metrics::default(), outcome: None };
         outputs.write(driver, steps, Columns::Index)?;

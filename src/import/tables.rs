@@ -290,7 +290,7 @@ impl Tables {
         Ok(summary)
     }
 
-    pub fn summary(&self, labelled_nodes: usize) -> ImportSummary {
+    fn summary(&self, labelled_nodes: usize) -> ImportSummary {
         let edges = self.edge_table().map(|edges| edges.counts.clone()).unwrap_or_default();
         let profile = self.content().map(|content| content.features().profile).unwrap_or_default();
         let is_directed = self.all.iter().any(|(kind, _)| *kind == Kind::Edges { directed: true });
