@@ -160,6 +160,6 @@ fn the_budget_and_the_threads_do_not_change_the_import() {
         };
         imports.map(digests).collect::<Vec<_>>()
     };
-    assert_eq!(results("small").len(), 4);
+    assert_eq!(results("small").len(), 5);
     assert_eq!(results("small"), results("large"));
 }

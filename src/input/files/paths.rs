@@ -74,7 +74,9 @@ pub fn refuse_logged_table(folder: &Path) -> Result<()> {
 pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).in_file(folder)?.map(|entry| Ok(entry?.path()));
     let mut paths: Vec<_> = entries.collect::<io::Result<_>>().in_file(folder)?;
-    paths.retain(|path| !is_marker(path) && !is_run_file(path));
+    // An archive is unpacked among the run's own files.
+    let is_unpacked = is_run_file(folder);
+    paths.retain(|path| !is_marker(path) && (is_unpacked || !is_run_file(path)));
     paths.sort();
     Ok(paths)
 }
