@@ -18,8 +18,8 @@ def table(folder: Path, name: str) -> pd.DataFrame:
 class Graph:
     """A graph with sparse features and single labels. Nodes are numbered as in `nodes`."""
 
-    def __init__(self, folder: Path) -> None:
-        edges, cells, labels = (table(folder, name) for name in ("edges", "features", "labels"))
+    def __init__(self, folder: Path, features: str = "features") -> None:
+        edges, cells, labels = (table(folder, name) for name in ("edges", features, "labels"))
         self.nodes = pd.Index(pd.concat([edges.source, edges.target, cells.node]).unique())
         number, count = self.nodes.get_indexer, len(self.nodes)
 
@@ -34,11 +34,12 @@ class Graph:
 
         self.classes = np.full(count, -1)
         self.classes[number(labels.node)] = pd.factorize(labels.label)[0]
-        self.orders = table(folder, "orders")
+        self.folder = folder
 
     def split(self, order: int, ratio: float) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The training and the test nodes, each in the order's shuffle."""
-        shuffled = self.nodes.get_indexer(self.orders.sort_values(f"order{order}").node)
+        orders = table(self.folder, "orders")
+        shuffled = self.nodes.get_indexer(orders.sort_values(f"order{order}").node)
         cut = int(ratio * len(shuffled))
         return shuffled[:cut], shuffled[cut:]
 
