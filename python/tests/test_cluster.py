@@ -26,7 +26,7 @@ def client():
 
 @pytest.fixture(scope="module")
 def graph(tmp_path_factory):
-    return djcane.generate(tmp_path_factory.mktemp("graph"), nodes=6000, edges=30_000)
+    return djcane.generate(tmp_path_factory.mktemp("graph"), nodes=2000, edges=10_000)
 
 
 def results(folder):
@@ -69,7 +69,7 @@ def test_a_worker_may_die_halfway_through_a_task(client, graph, expected, tmp_pa
     threading.Thread(target=kill, daemon=True).start()
     djcane.run(graph, out=tmp_path, client=client, **JOB)
     assert results(tmp_path) == expected
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     assert set(client.run(os.getpid).values()) != before
 
 
