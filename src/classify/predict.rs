@@ -102,7 +102,7 @@ impl Stage for Predict {
     type Plan = usize;
     type Output = Matrix;
     const NAME: &'static str = "predict";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
     const DISTRIBUTED: bool = true;
     const IS_INTERMEDIATE: bool = true;
 

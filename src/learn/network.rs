@@ -11,6 +11,7 @@ use super::tiles::{par_rows, rows_per_tile};
 use crate::data::matrix::shaped;
 use crate::error::Result;
 use crate::math::dense::{View, add_product, flat, flat_mut, product, rows_mut};
+use crate::math::packed::Affine;
 use crate::math::random::Random;
 use crate::math::vector::{add_scaled, dot, dot_inline, vectorised};
 
@@ -62,6 +63,19 @@ pub struct Network {
     widths: Vec<usize>,
     /// Its weights and biases.
     pub parameters: Vec<f32>,
+}
+
+/// A [`Network`] that is only applied.
+pub struct PackedNetwork(Vec<Affine>);
+
+impl PackedNetwork {
+    /// The scores of `rows`, on this thread. Their columns from `first_sparse` on are mostly zero.
+    pub fn scores(&self, rows: &Array2<f32>, first_sparse: usize) -> Array2<f32> {
+        self.0[1..].iter().fold(self.0[0].apply(flat(rows), first_sparse), |mut hidden, layer| {
+            flat_mut(&mut hidden).iter_mut().for_each(|value| *value = value.max(0.0));
+            layer.apply(flat(&hidden), hidden.ncols())
+        })
+    }
 }
 
 impl Network {
@@ -140,6 +154,14 @@ impl Network {
     /// The scores of `rows`, on this thread.
     pub fn scores(&self, rows: View) -> Array2<f32> {
         self.forward(rows, None).pop().expect("a network has a layer")
+    }
+
+    /// Lays it out for scoring many tiles.
+    pub fn packed(&self) -> PackedNetwork {
+        let pack = |layer: &Layer| {
+            Affine::new(self.weights(layer), &self.parameters[layer.biases.clone()])
+        };
+        PackedNetwork(layers(&self.widths).iter().map(pack).collect())
     }
 
     /// Calibrates it on the examples in `range`.

@@ -2,7 +2,9 @@
 
 pub mod alias;
 pub mod dense;
+pub mod packed;
 pub mod pages;
 pub mod random;
+pub mod select;
 pub mod sparse;
 pub mod vector;

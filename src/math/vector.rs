@@ -135,10 +135,11 @@ pub fn add_scaled(sum: &mut [f32], weight: f32, row: &[f32]) {
 }
 
 /// A sparse row times a dense matrix: `sum += Σ weights[k] * table[rows[k]]`.
-pub fn add_rows(sum: &mut [f32], table: &[f32], rows: &[u32], weights: &[f32]) {
+pub fn add_rows(sum: &mut [f32], table: &[impl Copy + Into<f32>], rows: &[u32], weights: &[f32]) {
     vectorised!(_ => {
         let mut first = add_columns::<128>(sum, 0, table, rows, weights);
         first = add_columns::<32>(sum, first, table, rows, weights);
+        first = add_columns::<16>(sum, first, table, rows, weights);
         first = add_columns::<8>(sum, first, table, rows, weights);
         first = add_columns::<4>(sum, first, table, rows, weights);
         add_columns::<1>(sum, first, table, rows, weights);
@@ -150,7 +151,7 @@ pub fn add_rows(sum: &mut [f32], table: &[f32], rows: &[u32], weights: &[f32]) {
 fn add_columns<const N: usize>(
     sum: &mut [f32],
     mut first: usize,
-    table: &[f32],
+    table: &[impl Copy + Into<f32>],
     rows: &[u32],
     weights: &[f32],
 ) -> usize {
@@ -160,7 +161,7 @@ fn add_columns<const N: usize>(
         for (&row, &weight) in rows.iter().zip(weights) {
             let values = &table[row as usize * width + first..][..N];
             for lane in 0..N {
-                held[lane] += weight * values[lane];
+                held[lane] += weight * values[lane].into();
             }
         }
         *target = held;

@@ -84,7 +84,7 @@ impl Stage for CountLabels {
     /// The labels one hop away, and two.
     type Output = [Matrix; 2];
     const NAME: &'static str = "count-labels";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const DISTRIBUTED: bool = true;
 
     fn plan(&self, limits: Limits) -> Result<Slabs> {

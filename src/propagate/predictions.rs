@@ -86,7 +86,7 @@ impl Stage for PropagatePredictions {
     /// The neighbours' mean, and the result of all the steps; each with the folds side by side.
     type Output = [Matrix; 2];
     const NAME: &'static str = "propagate-predictions";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
     const DISTRIBUTED: bool = true;
     const IS_INTERMEDIATE: bool = true;
 

@@ -6,8 +6,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::math::select::{LANES, fill_largest};
+use crate::math::vector::vectorised;
+
 /// Added with every share, so that a sum in use is never zero.
 const FLOOR: f32 = 1e-30;
+/// Up to so many classes, looking at all of them is quicker than listing those in use.
+const MOST_SCANNED: usize = 512;
 
 /// How such rows are laid out.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -26,14 +31,14 @@ impl Layout {
 }
 
 /// The entry of a positive `share`.
-#[inline]
+#[inline(always)]
 pub fn entry(class: u32, share: f32) -> f32 {
     f32::from_bits((share.max(FLOOR).to_bits() + 0x8000) & 0xFFFF_0000 | class)
 }
 
 /// The classes and shares in `row`.
 #[inline]
-pub fn entries(row: &[f32]) -> impl Iterator<Item = (usize, f32)> {
+pub fn entries(row: &[f32]) -> impl Iterator<Item = (usize, f32)> + Clone {
     let words = row.iter().map(|entry| entry.to_bits()).take_while(|&word| word != 0);
     words.map(|word| (word as usize & 0xFFFF, f32::from_bits(word & 0xFFFF_0000)))
 }
@@ -49,42 +54,72 @@ pub fn scale(row: &mut [f32], factor: f32) {
 /// A weighted sum of rows.
 pub struct Sum {
     shares: Vec<f32>,
-    /// The classes in use, and room for one more.
-    classes: Vec<u32>,
-    len: usize,
+    /// The entries of the classes in use, or of all. Until they are taken, the list has only the
+    /// classes, and room for one more.
+    words: Vec<[u32; LANES]>,
+    /// The length of that list; none if all classes are scanned.
+    listed: Option<usize>,
+    is_empty: bool,
 }
 
 impl Sum {
     /// An empty sum.
     pub fn new(layout: Layout) -> Self {
-        Self { shares: vec![0.0; layout.classes], classes: vec![0; layout.classes + 1], len: 0 }
+        let listed = (layout.classes > MOST_SCANNED).then_some(0);
+        let groups = (layout.classes + usize::from(listed.is_some())).div_ceil(LANES);
+        Self {
+            shares: vec![0.0; groups * LANES],
+            words: vec![[0; LANES]; groups],
+            listed,
+            is_empty: true,
+        }
     }
 
     /// Adds to one class.
     #[inline]
     pub fn add(&mut self, class: usize, share: f32) {
-        self.classes[self.len] = class as u32;
-        self.len += usize::from(self.shares[class] == 0.0);
+        if let Some(len) = &mut self.listed {
+            self.words.as_flattened_mut()[*len] = class as u32;
+            *len += usize::from(self.shares[class] == 0.0);
+        }
         self.shares[class] += share + FLOOR;
+        self.is_empty = false;
     }
 
     /// Adds a row.
     #[inline]
     pub fn add_row(&mut self, row: &[f32], weight: f32) {
-        entries(row).for_each(|(class, share)| self.add(class, weight * share));
+        if self.listed.is_some() {
+            return entries(row).for_each(|(class, share)| self.add(class, weight * share));
+        }
+        self.is_empty &= row[0].to_bits() == 0;
+        let shares = &mut self.shares[..];
+        for (class, share) in entries(row) {
+            shares[class] += weight * share + FLOOR;
+        }
     }
 
     /// Moves the largest shares into `row`, and is empty again.
     pub fn take(&mut self, row: &mut [f32]) {
-        let words = &mut self.classes[..std::mem::take(&mut self.len)];
-        for word in words.iter_mut() {
-            *word = entry(*word, std::mem::take(&mut self.shares[*word as usize])).to_bits();
+        if std::mem::replace(&mut self.is_empty, true) {
+            return row.fill(0.0);
         }
-        if words.len() > row.len() {
-            // Positive floats sort as their bits do.
-            words.select_nth_unstable_by(row.len(), |a, b| b.cmp(a));
-        }
-        row.fill(0.0);
-        row.iter_mut().zip(words).for_each(|(entry, word)| *entry = f32::from_bits(*word));
+        let words = self.words.as_flattened_mut();
+        let shares = &mut self.shares[..];
+        let used = if let Some(len) = self.listed.as_mut().map(std::mem::take) {
+            for word in &mut words[..len] {
+                *word = entry(*word, std::mem::take(&mut shares[*word as usize])).to_bits();
+            }
+            words[len..len.next_multiple_of(LANES)].fill(0);
+            len
+        } else {
+            vectorised!(_ => for (class, (word, share)) in words.iter_mut().zip(shares).enumerate() {
+                *word = if *share == 0.0 { 0 } else { entry(class as u32, *share).to_bits() };
+                *share = 0.0;
+            });
+            self.shares.len()
+        };
+        // Positive floats sort as their bits do.
+        fill_largest(&self.words[..used.div_ceil(LANES)], bytemuck::cast_slice_mut(row));
     }
 }

@@ -10,7 +10,8 @@ use crate::error::Result;
 use crate::learn::link::Link;
 use crate::learn::stacker::Candidates;
 use crate::math::dense::row;
-use crate::math::vector::add_scaled;
+use crate::math::select::{LANES, largest_positions};
+use crate::math::vector::{add_scaled, vectorised};
 
 /// The values of a candidate besides its scores: its share of the labels one and two hops away,
 /// the totals of those, the share of neighbours with a label, the degree, and the prior.
@@ -46,6 +47,8 @@ pub struct Scorer<'a> {
     pub statistics: Statistics,
     /// The score of each class in a list of predictions that lacks it.
     unlisted: Vec<f32>,
+    /// The mean number of classes that a label has.
+    classes_each: f32,
 }
 
 /// The scores of a few nodes.
@@ -56,6 +59,7 @@ pub struct Scored<'a> {
     /// For one node: every class's score by each model and list, then their sum.
     pub dense: Vec<f32>,
     order: Vec<u32>,
+    keys: Vec<[u32; LANES]>,
 }
 
 impl<'a> Scorer<'a> {
@@ -66,6 +70,7 @@ impl<'a> Scorer<'a> {
             reader: inputs.open()?,
             models,
             unlisted: statistics.unlisted(),
+            classes_each: statistics.shares.iter().sum(),
             statistics,
         })
     }
@@ -85,25 +90,44 @@ impl<'a> Scorer<'a> {
         let rows = self.reader.rows(nodes)?;
         let scores = self.models.iter().map(|model| model.scores(&rows)).collect();
         let dense = vec![0.0; (self.statistics.scales.len() + 1) * self.statistics.shares.len()];
-        Ok(Scored { scorer: self, rows, scores, dense, order: Vec::new() })
+        Ok(Scored { scorer: self, rows, scores, dense, order: Vec::new(), keys: Vec::new() })
     }
 }
 
-/// Turns the `shares` of a list into scores, given how `common` each class is. An empty list says
-/// nothing.
-fn score_list(kind: ListKind, shares: &mut [f32], common: &[f32], unlisted: &[f32]) {
-    let total: f32 = shares.iter().sum();
-    if total == 0.0 {
-        return;
-    }
-    let scale = if kind == ListKind::OneHop { total.max(1.0).sqrt().recip() } else { 1.0 };
-    let total = total / common.iter().sum::<f32>();
-    for (class, (share, common)) in shares.iter_mut().zip(common).enumerate() {
-        *share = match kind {
-            ListKind::Predicted if *share == 0.0 => unlisted[class],
-            ListKind::Predicted => log_ratio(*share, *common),
-            ListKind::OneHop | ListKind::TwoHops => scale * (*share - total * common),
-        };
+impl Scorer<'_> {
+    /// Turns the `entries` of a list into a score for each class. An empty list says nothing.
+    /// `scores` and `shares` must be zero, and the latter is left so.
+    #[inline(always)]
+    fn score_list(
+        &self,
+        kind: ListKind,
+        entries: impl Iterator<Item = (usize, f32)> + Clone,
+        shares: &mut [f32],
+        scores: &mut [f32],
+    ) {
+        let common = &self.statistics.shares;
+        let total = entries.clone().fold(0.0, |total, (class, share)| {
+            shares[class] += share;
+            total + share
+        });
+        if total == 0.0 {
+            return;
+        }
+        let scale =
+            if kind == ListKind::OneHop { f32::max(total, 1.0).sqrt().recip() } else { 1.0 };
+        if kind == ListKind::Predicted {
+            scores.copy_from_slice(&self.unlisted);
+        } else {
+            add_scaled(scores, -scale * total / self.classes_each, common);
+        }
+        entries.for_each(|(class, _)| {
+            let share = std::mem::take(&mut shares[class]);
+            if kind != ListKind::Predicted {
+                scores[class] += scale * share;
+            } else if share != 0.0 {
+                scores[class] = log_ratio(share, common[class]);
+            }
+        });
     }
 }
 
@@ -122,7 +146,12 @@ impl Statistics {
 impl Scored<'_> {
     /// Fills [`Self::dense`] for the node `at`, from one fold's models or the mean of all.
     pub fn expand(&mut self, at: usize, fold: Option<usize>) {
-        let Scorer { inputs, statistics, unlisted, .. } = self.scorer;
+        vectorised!(_ => self.expand_inline(at, fold))
+    }
+
+    #[inline(always)]
+    fn expand_inline(&mut self, at: usize, fold: Option<usize>) {
+        let Scorer { inputs, statistics, .. } = self.scorer;
         let classes = statistics.shares.len();
         self.dense.fill(0.0);
         let (all, sum) = self.dense.split_at_mut(classes * statistics.scales.len());
@@ -137,8 +166,7 @@ impl Scored<'_> {
             wrapped.chunks_mut(outputs).for_each(|next| next.copy_from_slice(&first[..next.len()]));
         }
         for (index, (list, dense)) in inputs.lists.iter().zip(dense).enumerate() {
-            self.rows.shares(index, at).for_each(|(class, share)| dense[class] += share);
-            score_list(list.kind, dense, &statistics.shares, unlisted);
+            self.scorer.score_list(list.kind, self.rows.shares(index, at), sum, dense);
         }
         sum.copy_from_slice(&statistics.prior[..classes]);
         for (scores, &scale) in all.chunks_exact(classes).zip(&statistics.scales) {
@@ -152,13 +180,11 @@ impl Scored<'_> {
         let Statistics { link, shares, prior, scales } = &self.scorer.statistics;
         let classes = shares.len();
         let sums = &self.dense[classes * scales.len()..];
-        self.order.clear();
-        self.order.extend(0..classes as u32);
         if classes > candidates.per_row {
-            let likelier =
-                |a: &u32, b: &u32| sums[*b as usize].total_cmp(&sums[*a as usize]).then(a.cmp(b));
-            self.order.select_nth_unstable_by(candidates.per_row - 1, likelier);
-            self.order.truncate(candidates.per_row);
+            largest_positions(sums, candidates.per_row, &mut self.keys, &mut self.order);
+        } else {
+            self.order.clear();
+            self.order.extend(0..classes as u32);
         }
         let first = candidates.values.len();
         candidates.values.resize(first + candidates.per_row * candidates.width, 0.0);

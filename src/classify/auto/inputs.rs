@@ -136,7 +136,7 @@ impl NodeRows {
     }
 
     /// The shares of the node `at` in one of the lists: its own fold's, or a part of every fold's.
-    pub fn shares(&self, list: usize, at: usize) -> impl Iterator<Item = (usize, f32)> {
+    pub fn shares(&self, list: usize, at: usize) -> impl Iterator<Item = (usize, f32)> + Clone {
         let mut all = row(&self.lists[list], at);
         if let Some(fold) = self.folds[at].filter(|_| all.len() == FOLDS * self.list_width) {
             all = &all[fold * self.list_width..][..self.list_width];

@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::learn::dropout::DropoutNetwork;
 use crate::learn::examples::{Examples, Rows, Size, shuffled};
 use crate::learn::learner::{FLOPS, Footprint};
-use crate::learn::network::Network;
+use crate::learn::network::{Network, PackedNetwork};
 use crate::math::dense::{row, rows_mut};
 use crate::math::vector::add_scaled;
 use crate::storage::file::FileRef;
@@ -86,7 +86,7 @@ impl Reads {
 pub struct FoldNetworks {
     reads: Reads,
     outputs: usize,
-    networks: Vec<Network>,
+    networks: Vec<PackedNetwork>,
 }
 
 impl FoldNetworks {
@@ -94,7 +94,10 @@ impl FoldNetworks {
         Ok(Self {
             reads,
             outputs,
-            networks: files.iter().map(FileRef::value).collect::<Result<_>>()?,
+            networks: files
+                .iter()
+                .map(|file| Ok(file.value::<Network>()?.packed()))
+                .collect::<Result<_>>()?,
         })
     }
 }
@@ -102,11 +105,12 @@ impl FoldNetworks {
 impl BaseModel for FoldNetworks {
     fn scores(&self, rows: &NodeRows) -> Array2<f32> {
         let inputs = self.reads.rows(rows, self.outputs);
+        let first_list = self.reads.width(rows.vectors.ncols(), 0, 0);
         let mut scores = Array2::zeros((inputs.nrows(), FOLDS * self.outputs));
         for (network, mut columns) in
             self.networks.iter().zip(scores.axis_chunks_iter_mut(Axis(1), self.outputs))
         {
-            columns.assign(&network.scores(inputs.view()));
+            columns.assign(&network.scores(&inputs, first_list));
         }
         scores
     }

@@ -1,7 +1,7 @@
 //! Linear models of sparse rows, side by side, at a byte for each weight.
 
 use super::Row;
-use crate::math::vector::vectorised;
+use crate::math::vector::add_rows;
 
 /// A row of weights for each column.
 pub struct Linear {
@@ -32,12 +32,8 @@ impl Linear {
 
     /// Adds the scores of one row to `scores`.
     pub fn add_scores(&self, (columns, values): Row, scores: &mut [f32]) {
-        vectorised!(_ => for (&column, &value) in columns.iter().zip(values) {
-            let factor = value * self.units[column as usize];
-            let weights = &self.weights[column as usize * scores.len()..];
-            for (score, &weight) in scores.iter_mut().zip(weights) {
-                *score += factor * f32::from(weight);
-            }
-        })
+        let factor = |(&column, value): (&u32, &f32)| value * self.units[column as usize];
+        let factors = Vec::from_iter(columns.iter().zip(values).map(factor));
+        add_rows(scores, &self.weights, columns, &factors);
     }
 }

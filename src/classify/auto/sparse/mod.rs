@@ -56,21 +56,34 @@ impl Learner {
 
 /// The columns that a model knows, each with its position. They are those of its training rows, so
 /// a model's size follows the labels.
-struct Columns(HashMap<u32, u32>);
+struct Columns {
+    /// So many first columns are all known, and need no look-up.
+    leading: u32,
+    others: HashMap<u32, u32>,
+}
 
 impl Columns {
     const BYTES_EACH: usize = 24;
 
     fn new(columns: &[u32]) -> Self {
-        Self(columns.iter().copied().zip(0..).collect())
+        let placed = columns.iter().copied().zip(0..);
+        let leading = placed.clone().take_while(|(column, position)| column == position).count();
+        Self { leading: leading as u32, others: placed.skip(leading).collect() }
     }
 
     /// `rows` with just these columns, numbered by position.
     fn select(&self, rows: &SparseRows) -> SparseRows {
         let mut known = SparseRows::default();
         for (columns, values) in (0..rows.rows()).map(|at| rows.row(at)) {
-            for (column, &value) in columns.iter().zip(values) {
-                self.0.get(column).into_iter().for_each(|&position| known.push(position, value));
+            let leading = columns.iter().take_while(|&&column| column < self.leading).count();
+            known.columns.extend_from_slice(&columns[..leading]);
+            known.values.extend_from_slice(&values[..leading]);
+            for (column, &value) in columns.iter().zip(values).skip(leading) {
+                let position = (*column < self.leading).then_some(column);
+                position
+                    .or_else(|| self.others.get(column))
+                    .into_iter()
+                    .for_each(|&position| known.push(position, value));
             }
             known.end_row();
         }
