@@ -16,9 +16,6 @@ use crate::import::{Kind, MOST_NODES};
 use crate::method::Steps;
 use crate::settings::Until;
 
-/// The length that is assumed of an id, a feature's name or a label.
-const NAME_BYTES: usize = 12;
-
 /// The size of a graph whose files need not exist.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sizes {
@@ -52,15 +49,7 @@ impl Sizes {
             ));
         }
         let table = |(kind, records, keys)| {
-            let census = Census {
-                records,
-                nodes: self.nodes,
-                id_bytes: NAME_BYTES,
-                keys,
-                key_bytes: NAME_BYTES,
-                weighted,
-                ..Census::default()
-            };
+            let census = Census { weighted, ..Census::of_size(kind, self.nodes, records, keys) };
             (records > 0).then_some(InputTable { kind, files: Vec::new(), census })
         };
         let tables = [

@@ -1,4 +1,5 @@
-//! The nodes' content: sparse rows in the batches of an Arrow IPC stream.
+//! The nodes' content: sparse rows in the batches of an Arrow IPC stream, and [dense](super::dense)
+//! rows in a file of their own.
 //!
 //! The place of each batch follows the stream's end. Arrow's own file format has such an index, but
 //! its writer can't go on from a checkpoint.
@@ -17,6 +18,7 @@ use arrow_ipc::{Block, MetadataVersion};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
+use super::dense::{self, DenseReader};
 use crate::error::{AtPath, Error, Result};
 use crate::math::sparse::SparseRows;
 use crate::storage::file::{FileRef, Mark, Reader, Writer};
@@ -35,6 +37,9 @@ pub struct Profile {
     pub filled_rows: usize,
     /// The number of features.
     pub columns: usize,
+    /// So many last columns are stored as dense rows: all but the words, or none.
+    #[serde(default)]
+    pub dense_columns: usize,
     /// The stored values: those that are not zero, and one zero for each row of zeros.
     pub cells: usize,
     /// The rows in a batch; the last may have fewer.
@@ -62,14 +67,38 @@ impl Profile {
         self.rows.div_ceil(self.batch_rows.max(1))
     }
 
-    /// An upper bound on the size of the file.
+    fn is_all_dense(&self) -> bool {
+        self.dense_columns == self.columns && self.columns > 0
+    }
+
+    /// The batches in the file of sparse rows.
+    fn sparse_batches(&self) -> usize {
+        if self.is_all_dense() { 0 } else { self.batches() }
+    }
+
+    /// An upper bound on the size of the file of sparse rows, if `cells` are only its own.
     pub fn bytes(&self) -> usize {
-        9 * (self.cells + self.rows) + 1024 * (self.batches() + 2)
+        let lists = if self.is_all_dense() { 0 } else { 9 * (self.cells + self.rows) };
+        lists + 1024 * (self.sparse_batches() + 2)
     }
 
     /// The memory of an open [`FeaturesReader`].
     pub fn index_bytes(&self) -> usize {
-        2 * size_of::<Place>() * self.batches()
+        2 * size_of::<Place>() * self.sparse_batches()
+    }
+
+    /// The profile with dense rows of these statistics beside the sparse ones.
+    pub fn with_dense(self, dense: &dense::Statistics) -> Self {
+        let dense_columns = dense.frequencies.len();
+        Self {
+            dense_columns,
+            cells: self.cells + dense.cells,
+            largest_batch: self.largest_batch + dense.cells.min(self.batch_rows * dense_columns),
+            least: self.least.min(dense.least),
+            greatest: self.greatest.max(dense.greatest),
+            fractional: self.fractional || dense.fractional,
+            ..self
+        }
     }
 }
 
@@ -82,6 +111,9 @@ pub struct Features {
     pub batches: FileRef,
     /// `u32`: in how many rows each column is not zero.
     pub frequencies: FileRef,
+    /// The dense rows, if it has dense columns.
+    #[serde(default)]
+    pub dense: Option<FileRef>,
 }
 
 fn item(kind: DataType) -> Arc<Field> {
@@ -100,12 +132,15 @@ impl Features {
     /// Opens it for reading from any thread.
     pub fn open(&self) -> Result<FeaturesReader> {
         let (file, path) = (self.batches.open()?, self.batches.path.clone());
-        let (end, index) = (file.len::<u64>()?, 3 * self.profile.batches());
+        let (end, index) = (file.len::<u64>()?, 3 * self.profile.sparse_batches());
         let places: Vec<u64> = file.values(end - index..end)?;
         let block = |&[start, header, body]: &Place| Block::new(start as _, header as _, body as _);
         let blocks = places.as_chunks().0.iter().map(block).collect();
         let decoder = FileDecoder::new(schema(), MetadataVersion::V5);
-        Ok(FeaturesReader { file, path, blocks, decoder, batch_rows: self.profile.batch_rows })
+        let Profile { rows, dense_columns: columns, .. } = self.profile;
+        let dense = self.dense.as_ref().map(FileRef::open).transpose()?;
+        let dense = dense.map(|file| DenseReader { file, rows, columns });
+        Ok(FeaturesReader { file, path, blocks, decoder, dense, profile: self.profile })
     }
 }
 
@@ -115,21 +150,66 @@ pub struct FeaturesReader {
     path: PathBuf,
     blocks: Vec<Block>,
     decoder: FileDecoder,
-    batch_rows: usize,
+    dense: Option<DenseReader>,
+    profile: Profile,
+}
+
+/// Adds the values of a dense row that are not zero, or one zero, from the column `first` on.
+fn push_dense(rows: &mut SparseRows, first: u32, values: &[f32]) {
+    let before = rows.values.len();
+    if values.iter().fold(true, |is_full, &value| is_full & (value != 0.0)) {
+        rows.columns.extend(first..first + values.len() as u32);
+        return rows.values.extend_from_slice(values);
+    }
+    let filled = (first..).zip(values).filter(|&(_, &value)| value != 0.0);
+    filled.for_each(|(column, &value)| rows.push(column, value));
+    if rows.values.len() == before {
+        rows.push(first, 0.0);
+    }
 }
 
 impl FeaturesReader {
+    /// The [dense columns](Profile::dense_columns) as they are stored, if there are any.
+    pub fn dense(&self) -> Option<&DenseReader> {
+        self.dense.as_ref()
+    }
+
     /// The rows of `nodes`. Ascending nodes decode each batch once.
     pub fn select(&self, nodes: impl IntoIterator<Item = u32>) -> Result<SparseRows> {
+        let Some(dense) = &self.dense else { return self.select_sparse(nodes) };
+        let nodes = Vec::from_iter(nodes);
+        let first = self.profile.columns - self.profile.dense_columns;
+        let mut rows = SparseRows::default();
+        // A few rows at a time, since many may be missing.
+        for nodes in nodes.chunks(dense::stripe_rows(self.profile.dense_columns)) {
+            let words =
+                (first > 0).then(|| self.select_sparse(nodes.iter().copied())).transpose()?;
+            let block = dense.select(nodes.iter().copied())?;
+            for index in 0..nodes.len() {
+                if let Some((columns, values)) = words.as_ref().map(|words| words.row(index)) {
+                    rows.columns.extend_from_slice(columns);
+                    rows.values.extend_from_slice(values);
+                }
+                if block.is_given[index] {
+                    push_dense(&mut rows, first as u32, block.row(index));
+                }
+                rows.end_row();
+            }
+        }
+        Ok(rows)
+    }
+
+    fn select_sparse(&self, nodes: impl IntoIterator<Item = u32>) -> Result<SparseRows> {
+        let batch_rows = self.profile.batch_rows;
         let mut rows = SparseRows::default();
         let mut nodes = nodes.into_iter().map(|node| node as usize).peekable();
-        while let Some(index) = nodes.peek().map(|node| node / self.batch_rows) {
+        while let Some(index) = nodes.peek().map(|node| node / batch_rows) {
             let batch = self.batch(index)?;
             let lists = [0, 1].map(|column| batch.column(column).as_list::<i32>());
             let columns = lists[0].values().as_primitive::<UInt32Type>().values();
             let values = lists[1].values().as_primitive::<Float32Type>().values();
-            while let Some(node) = nodes.next_if(|node| node / self.batch_rows == index) {
-                let cells = match lists[0].value_offsets().get(node % self.batch_rows..) {
+            while let Some(node) = nodes.next_if(|node| node / batch_rows == index) {
+                let cells = match lists[0].value_offsets().get(node % batch_rows..) {
                     Some(&[start, end, ..]) => start as usize..end as usize,
                     _ => 0..0,
                 };

@@ -1,6 +1,7 @@
 //! What stages store: ids, adjacency, features, labels, matrices and predictions.
 
 pub mod csr;
+pub mod dense;
 pub mod element;
 pub mod features;
 pub mod ids;

@@ -53,7 +53,7 @@ impl TestDriver {
             (profile, counts) = writer.finish(rows.rows())?;
             Ok(())
         });
-        Features { profile, batches, frequencies: self.file(|file| file.put(&counts)) }
+        Features { profile, batches, frequencies: self.file(|file| file.put(&counts)), dense: None }
     }
 
     /// The labels of ascending nodes.

@@ -4,19 +4,23 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::buckets::{Buckets, BucketsCheckpoint};
-use super::content_rows::{self, Entry, OpenRow};
-use super::merge::narrowed;
+use super::content_writer::{ContentCheckpoint, ContentWriter, Layout};
+use super::dense_writer::DenseWriter;
+use super::merge::{Merging, narrowed};
 use super::numbering::Numbering;
-use super::runs::{self, CELLS, ParsedRuns};
+use super::runs::{self, ParsedRuns, Totals, mapped};
+use super::whole_rows::{Pointer, ROWS, RowsReader};
 use super::{
-    BOTH_WAYS, Counts, FEATURES, FREQUENCIES, Kind, NO_KEY, ONE_WAY, PLACES, TABLE, UNLABELLED,
+    BOTH_WAYS, Counts, FEATURES, Kind, NO_KEY, ONE_WAY, PLACES, TABLE, UNLABELLED, content_rows,
+    numbers,
 };
 use crate::budget::{self, MIB};
 use crate::data::csr::{GraphCheckpoint, GraphWriter, Shape};
-use crate::data::features::{FeaturesCheckpoint, FeaturesWriter, Profile};
+use crate::data::dense;
+use crate::data::features::Profile;
 use crate::engine::journal::Journal;
 use crate::error::Result;
-use crate::parallel::{self, Emit, pieces};
+use crate::parallel::{self, Emit};
 use crate::storage::file::Mark;
 use crate::storage::sort::{Cell, Sorter};
 
@@ -37,19 +41,12 @@ pub struct Assembly<'a> {
 /// How far the distribution of the cells is, and what it left out.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Distributed {
+    /// In bytes of the provisional cells.
     offered: usize,
     taken: usize,
     loops: usize,
     weightless: usize,
     unlabelled: usize,
-}
-
-/// What the merging of repeated cells has met.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Merging {
-    repeats: usize,
-    /// The first node that was given two values where it can have one.
-    conflict: Option<u32>,
 }
 
 /// What a checkpoint remembers of a sort, and of the writer of its result once there is one.
@@ -86,13 +83,11 @@ impl Sort<'_> {
 
 /// What a sort needs.
 struct Needs {
-    /// The most cells that one of the table's becomes.
-    copies: usize,
+    /// About how many cells the table's become.
+    cells: usize,
     /// The bytes that the writer of the result holds.
     reserved: usize,
 }
-
-const PLAIN: Needs = Needs { copies: 1, reserved: 0 };
 
 impl<'a> Assembly<'a> {
     /// Writes the table's files, and completes its counts.
@@ -101,8 +96,9 @@ impl<'a> Assembly<'a> {
         match self.kind {
             Kind::Edges { directed } => self.edges(directed, counts)?,
             Kind::Content => {
-                let content = journal.step(|saved| self.content(saved))?;
-                (counts.profile, counts.repeats, counts.conflict) = content;
+                let (profile, merging) = journal.step(|saved| self.content(saved))?;
+                counts.profile = profile;
+                (counts.repeats, counts.conflict) = (merging.repeats, merging.conflict);
                 counts.cells = counts.profile.cells;
             }
             Kind::Titles => {
@@ -119,23 +115,35 @@ impl<'a> Assembly<'a> {
         Ok(())
     }
 
-    fn given(&self) -> usize {
-        self.parsed.runs.last().map_or(0, |run| run.cells.end)
+    /// What a sort of the table's own cells needs.
+    fn plain(&self) -> Needs {
+        Needs { cells: self.parsed.totals.cells, reserved: 0 }
     }
 
-    /// Sends the cells from `first` on, under their final numbers.
-    fn renumbered(&self, first: usize, emit: Emit<Vec<Cell>>) -> Result<()> {
+    /// Sends the chunks from the byte `first` on, under their final numbers, each with its end.
+    fn renumbered(&self, first: usize, emit: Emit<(Vec<Cell>, usize)>) -> Result<()> {
         let ctx = self.journal.ctx;
-        let cells = ctx.file(CELLS).open()?;
-        let runs = self.parsed.runs.iter().enumerate();
-        for (index, run) in runs.filter(|(_, run)| run.cells.end > first) {
-            let (nodes, keys) = (self.nodes.map(index, ctx)?, self.keys.map(index, ctx)?);
-            let columns = if self.kind.is_edges() { &nodes } else { &keys };
-            for piece in pieces(run.cells.start.max(first)..run.cells.end, 1 << 14) {
-                let mut piece = cells.values(piece)?;
-                runs::renumber(&mut piece, &nodes, columns);
-                emit(piece)?;
-            }
+        let ParsedRuns { runs, numbers, .. } = self.parsed;
+        let numbered = self.nodes.map(runs.len()..runs.len() + numbers.len(), ctx)?;
+        for (index, run) in runs.iter().enumerate().filter(|(_, run)| run.chunks.end > first) {
+            let nodes = self.nodes.map(index..index + 1, ctx)?;
+            let keys = self.keys.map(index..index + 1, ctx)?;
+            let node = |number: u32| match numbers::id_of(number) {
+                Some(id) => numbered[id as usize],
+                None => mapped(number, &nodes),
+            };
+            let is_edges = self.kind.is_edges();
+            runs::visit_chunks(
+                run.chunks.start.max(first)..run.chunks.end,
+                ctx,
+                |mut cells, end| {
+                    for Cell { row, column, .. } in &mut cells {
+                        *row = node(*row);
+                        *column = if is_edges { node(*column) } else { mapped(*column, &keys) };
+                    }
+                    emit((cells, end))
+                },
+            )?;
         }
         Ok(())
     }
@@ -144,14 +152,15 @@ impl<'a> Assembly<'a> {
     fn distribute<T: Serialize + DeserializeOwned>(
         &self,
         saved: Option<SortCheckpoint<T>>,
-        Needs { copies, reserved }: Needs,
+        Needs { cells, reserved }: Needs,
         offer: impl Fn(Cell, &mut Buckets, &mut Distributed) -> Result<()>,
     ) -> Result<(Sort<'a>, Option<T>)> {
         let (journal, ctx) = (self.journal, self.journal.ctx);
         let maps = self.parsed.runs.iter().map(|run| 4 * (run.nodes.len + run.keys.len));
-        let reserved = reserved + maps.max().unwrap_or(0) + 3 * MIB;
+        let numbers_map = self.parsed.numbers.first().map_or(0, |numbers| 4 * numbers.len);
+        let reserved = reserved + maps.max().unwrap_or(0) + numbers_map + 3 * MIB;
         budget::require("the import", reserved + Sorter::LEAST_MEMORY, ctx.memory)?;
-        let (cells, memory) = (copies * self.given(), ctx.memory - reserved);
+        let memory = ctx.memory - reserved;
         let SortCheckpoint { distributed, buckets, written } =
             saved.unwrap_or_else(|| SortCheckpoint {
                 distributed: Distributed::default(),
@@ -161,11 +170,11 @@ impl<'a> Assembly<'a> {
         let buckets = Buckets::new(buckets, (cells, memory), BUCKETS, ctx)?;
         let mut sort = Sort { journal, distributed, buckets };
         let read = |emit: Emit<_>| self.renumbered(distributed.offered, emit);
-        parallel::read_ahead(4, read, |cells| {
+        parallel::read_ahead(4, read, |(cells, end): (Vec<Cell>, usize)| {
             cells
                 .iter()
                 .try_for_each(|&cell| offer(cell, &mut sort.buckets, &mut sort.distributed))?;
-            sort.distributed.offered += cells.len();
+            sort.distributed.offered = end;
             ctx.progress.advance(cells.len() as u64)?;
             sort.pause(|| Ok((None::<T>, Vec::new())))
         })?;
@@ -189,7 +198,7 @@ impl<'a> Assembly<'a> {
         &self,
         saved: Option<SortCheckpoint<[GraphCheckpoint; 2]>>,
     ) -> Result<([(Shape, usize); 2], Distributed)> {
-        let needs = Needs { copies: 2, ..PLAIN };
+        let needs = Needs { cells: 2 * self.parsed.totals.cells, reserved: 0 };
         let (mut sort, written) = self.distribute(saved, needs, |cell, buckets, distributed| {
             match cell {
                 Cell { column: NO_KEY, .. } => {}
@@ -231,65 +240,62 @@ impl<'a> Assembly<'a> {
         Ok(([finish(both_ways)?, finish(one_way)?], sort.distributed))
     }
 
-    /// Returns the profile, how many records were merged into another, and the first conflict.
+    fn whole_rows(&self) -> Result<RowsReader> {
+        let ctx = self.journal.ctx;
+        let runs = self.parsed.runs.len();
+        let keys = self.keys.map(runs - 1..runs, ctx)?;
+        let mut sets = self.parsed.column_sets.clone();
+        sets.iter_mut().flatten().for_each(|column| *column = mapped(*column, &keys));
+        Ok(RowsReader { file: ctx.file(ROWS).open()?, sets })
+    }
+
     fn content(
         &self,
-        saved: Option<SortCheckpoint<(FeaturesCheckpoint, OpenRow, Merging)>>,
-    ) -> Result<(Profile, usize, Option<u32>)> {
+        saved: Option<SortCheckpoint<ContentCheckpoint>>,
+    ) -> Result<(Profile, Merging)> {
         let ctx = self.journal.ctx;
-        let profile = Profile::empty(self.rows, self.keys.found.fresh, self.given());
-        let index = Profile { rows: self.rows, ..profile }.index_bytes();
-        // A checkpoint holds a packed copy of the columns' counts and of the index.
-        let needs = Needs { reserved: 6 * profile.columns + 3 * index, ..PLAIN };
+        let Totals { cells, features, features_in_rows } = self.parsed.totals;
+        let words = self.keys.found.words;
+        let columns = self.keys.found.fresh;
+        let is_dense = dense::suits(self.rows, columns - words, features + features_in_rows);
+        let dense_columns = if is_dense { columns - words } else { 0 };
+        let profile = Profile::empty(self.rows, columns, cells + features_in_rows);
+        let index = Profile { rows: self.rows, dense_columns, ..profile }.index_bytes();
+        let needs = Needs {
+            cells: cells + if is_dense { 0 } else { features_in_rows },
+            // A checkpoint holds a packed copy of the columns' counts and of the index.
+            reserved: 6 * columns + 3 * index + DenseWriter::memory(dense_columns),
+        };
+        let whole_rows = &self.whole_rows()?;
         let (mut sort, written) = self.distribute(saved, needs, |cell, buckets, distributed| {
             distributed.taken += usize::from(content_rows::is_key(cell.column));
-            match cell.column {
-                NO_KEY => Ok(()),
-                _ => buckets.push(content_rows::notes_first(cell)),
+            let mut push = |cell| buckets.push(content_rows::notes_first(cell));
+            match Pointer::of(cell).filter(|_| !is_dense) {
+                Some(pointer) => whole_rows.visit(&mut [pointer], |row, columns, values| {
+                    let mut filled = columns.iter().zip(values).filter(|&(_, &value)| value != 0.0);
+                    filled.try_for_each(|(&column, &value)| push(Cell::new(row, column, value)))
+                }),
+                None if cell.column == NO_KEY => Ok(()),
+                None => push(cell),
             }
         })?;
         // How many notes a node has follows the passes over a file, and so the memory.
-        let profile = Profile::empty(self.rows, profile.columns, sort.distributed.taken);
-        let (written, mut open, mut merging) =
-            written.unwrap_or_else(|| (profile.into(), OpenRow::default(), Merging::default()));
-        let words = self.keys.found.words as u32;
-        // One zero tells a row of zeros from a row that was not given.
-        let close = |open: OpenRow, features: &mut FeaturesWriter| {
-            let needs_zero = open.lacks_cell && (words as usize) < profile.columns;
-            if needs_zero { features.push(open.row, words, 0.0) } else { Ok(()) }
-        };
-        let (profile, frequencies) = ctx.write(FEATURES, |file| {
-            let mut features = FeaturesWriter::new(file, written)?;
-            while sort.buckets.visit_some(|merged| {
-                if merged.row != open.row {
-                    close(std::mem::replace(&mut open, OpenRow::new(merged.row)), &mut features)?;
-                }
-                match open.take(merged, words) {
-                    Entry::Value { column, value } => {
-                        merging.repeats += if column < words { 0 } else { merged.count - 1 };
-                        features.push(merged.row, column, value)?;
-                    }
-                    Entry::Conflict => merging.conflict = merging.conflict.or(Some(merged.row)),
-                    Entry::Nothing => {}
-                }
-                Ok(())
-            })? {
-                sort.pause(|| {
-                    let (written, mark) = features.save()?;
-                    Ok((Some((written, open, merging)), vec![mark]))
-                })?;
+        let profile = Profile::empty(self.rows, columns, sort.distributed.taken + features_in_rows);
+        let written = written.unwrap_or_else(|| (profile.into(), <_>::default(), <_>::default()));
+        ctx.write(FEATURES, |file| {
+            let layout = Layout { words, columns, is_dense };
+            let mut content = ContentWriter::new(written, layout, file, whole_rows, ctx)?;
+            while sort.buckets.visit_some(|merged| content.push(merged))? {
+                sort.pause(|| content.save().map(|(written, marks)| (Some(written), marks)))?;
             }
-            close(open, &mut features)?;
-            features.finish(self.rows)
-        })?;
-        ctx.save_values(FREQUENCIES, &frequencies)?;
-        Ok((profile, merging.repeats, merging.conflict))
+            content.finish(self.rows, ctx)
+        })
     }
 
     fn titles(&self, saved: Option<SortCheckpoint<()>>) -> Result<()> {
         let by_place = |cell: Cell| Cell { column: cell.payload, ..cell };
         let (mut sort, _) =
-            self.distribute(saved, PLAIN, |cell, buckets, _| buckets.push(by_place(cell)))?;
+            self.distribute(saved, self.plain(), |cell, buckets, _| buckets.push(by_place(cell)))?;
         self.journal.ctx.write(PLACES, |places| {
             // A node's first title wins.
             while sort.buckets.visit_some(|cell| {
@@ -306,14 +312,18 @@ impl<'a> Assembly<'a> {
 
     /// Returns the number of cells, what their merging met, and how many labels stood for none.
     fn table(&self, saved: Option<SortCheckpoint<Merging>>) -> Result<(usize, Merging, usize)> {
-        let (mut sort, written) = self.distribute(saved, PLAIN, |cell, buckets, distributed| {
-            distributed.unlabelled += usize::from(cell.column == UNLABELLED);
-            buckets.push(if content_rows::is_key(cell.column) {
-                cell
-            } else {
-                Cell::new(cell.row, NO_KEY, 1.0)
-            })
-        })?;
+        let (mut sort, written) =
+            self.distribute(saved, self.plain(), |cell, buckets, distributed| {
+                distributed.unlabelled += usize::from(cell.column == UNLABELLED);
+                match content_rows::is_key(cell.column) {
+                    true => buckets.push(cell),
+                    // In a shuffle, the node that comes first has only a zero.
+                    false if self.kind == Kind::Orders => {
+                        buckets.push(Cell::new(cell.row, NO_KEY, 1.0))
+                    }
+                    false => Ok(()),
+                }
+            })?;
         let mut merging = written.unwrap_or_default();
         self.journal.ctx.write(TABLE, |file| {
             while sort.buckets.visit_some(|merged| {

@@ -1,21 +1,24 @@
-//! Gathers a table's records into batches, on the thread that reads the files.
+//! Reads a table as a series of batches. One thread reads the files, and others parse their pieces.
+
+use std::any::Any;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::dictionary::{Texts, same};
-use super::known_ids::dictionary_entry;
-use super::source::{Source, title};
-use super::{Kind, NO_KEY, TITLES, content_rows, words};
-use crate::data::strings::StringsWriter;
-use crate::engine::journal::Journal;
-use crate::error::Result;
-use crate::input::{Bookmark, Reading, Record, Sink, Table};
-use crate::parallel::Emit;
-use crate::storage::file::Mark;
-use crate::storage::sort::Cell;
+use super::Kind;
+use super::gatherer::{Batch, Gatherer, Outlet, Rules};
+use super::source::Source;
+use super::whole_rows::ColumnSets;
+use crate::budget::MIB;
+use crate::error::{Error, Result};
+use crate::input::{Bookmark, FeatureNames, Fork, Reading, Record, Sink, Table};
+use crate::parallel::{self, Emit};
+use crate::progress::Progress;
 
-const BATCH_RECORDS: usize = 1 << 13;
-const BATCH_BYTES: usize = 256 << 10;
+/// The most that the batches of one piece hold, in vectors that may be half empty.
+const PIECE_BYTES: usize = 3 * MIB;
+/// What a parsing thread holds: two pieces, their batches, and the reader of a small file.
+const THREAD_BYTES: usize = 2 * PIECE_BYTES + 3 * MIB;
 
 /// How far the reading has got.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -26,145 +29,152 @@ pub struct Place {
     bookmark: Bookmark,
 }
 
-/// Records on their way from the reader to the dictionaries. Cells point into the texts.
-pub struct Batch {
-    pub nodes: Texts,
-    pub keys: Texts,
-    pub cells: Vec<Cell>,
-    /// If a checkpoint is to follow it, the reader's part of that.
-    pub checkpoint: Option<(Place, Vec<Mark>)>,
-    last_node: Option<u32>,
+/// The threads that parse within `memory`. With fewer than two, the reading thread does.
+fn threads(memory: usize) -> usize {
+    let threads = rayon::current_num_threads().min(memory / 4 / THREAD_BYTES);
+    if threads < 2 { 0 } else { threads }
 }
 
-impl Batch {
-    fn new() -> Self {
-        let texts = || Texts::with_room(2 * BATCH_RECORDS, BATCH_BYTES);
-        let cells = Vec::with_capacity(BATCH_RECORDS);
-        Self { nodes: texts(), keys: texts(), cells, checkpoint: None, last_node: None }
-    }
-
-    #[inline(always)]
-    fn row(&mut self, node: &str) -> u32 {
-        let node = dictionary_entry(node);
-        // Most files list a node's records together.
-        if let Some(last) = self.last_node
-            && same(self.nodes.get(last as usize), node.as_bytes())
-        {
-            return last;
-        }
-        self.nodes.push(node.as_bytes());
-        *self.last_node.insert(self.nodes.count() as u32 - 1)
-    }
-
-    #[inline(always)]
-    fn push(&mut self, row: u32, key: &str, value: f32, keys_are_nodes: bool) {
-        let keys = if keys_are_nodes { &mut self.nodes } else { &mut self.keys };
-        let column = if key.is_empty() {
-            NO_KEY
-        } else {
-            keys.push(if keys_are_nodes { dictionary_entry(key) } else { key.into() }.as_bytes());
-            keys.count() as u32 - 1
-        };
-        self.cells.push(Cell::new(row, column, value));
-    }
-
-    /// Sends it on if it is full, and says whether it was.
-    #[inline(always)]
-    fn send_if_full(&mut self, emit: Emit<Self>) -> Result<bool> {
-        let bytes = self.nodes.entry_bytes() + self.keys.entry_bytes();
-        if self.cells.len() < BATCH_RECORDS && bytes < BATCH_BYTES {
-            return Ok(false);
-        }
-        self.send(emit).map(|()| true)
-    }
-
-    #[cold]
-    fn send(&mut self, emit: Emit<Self>) -> Result<()> {
-        emit(std::mem::replace(self, Self::new()))
-    }
+/// What the parsing threads hold, of `memory`.
+pub fn threads_memory(memory: usize) -> usize {
+    THREAD_BYTES * threads(memory)
 }
 
-struct Parser<'a> {
-    journal: &'a Journal<'a>,
-    emit: Emit<'a, Batch>,
-    keys_are_nodes: bool,
-    /// Whether a key is a text that stands for its words.
-    has_words: bool,
-    place: Place,
-    batch: Batch,
-    lowered: String,
-    titles: Option<StringsWriter>,
+/// One reading of a table.
+pub struct BatchReader<'a> {
+    pub source: &'a Source,
+    pub kind: Kind,
+    /// The working memory of the import.
+    pub memory: usize,
+    /// The ids that are numbers below this need no dictionary.
+    pub number_limit: u32,
+    pub column_sets: &'a Arc<ColumnSets>,
+    pub progress: &'a Progress,
+    /// Whether the next batch should bring a checkpoint.
+    pub is_due: &'a (dyn Fn() -> bool + Sync),
 }
 
-impl Sink for Parser<'_> {
-    fn take(&mut self, Record { node, key, value, note }: Record) -> Result<()> {
-        let (batch, emit) = (&mut self.batch, &mut *self.emit);
-        let mut row = batch.row(node);
-        if let Some(note) = note {
-            if self.titles.is_none() {
-                batch.cells.push(content_rows::noted(row, note));
+impl BatchReader<'_> {
+    /// Has `consume` take the batches after `place`. Returns how each file was read.
+    pub fn read(
+        &self,
+        place: Place,
+        consume: impl FnMut(Batch) -> Result<()>,
+    ) -> Result<Vec<Reading>> {
+        let threads = threads(self.memory);
+        let mut readings = Vec::new();
+        let produce = |emit: Emit<Batch>| {
+            let column_sets = self.column_sets.clone();
+            let rules = Rules {
+                kind: self.kind,
+                has_words: false,
+                number_limit: self.number_limit,
+                column_sets,
+            };
+            let tables = self.source.tables(self.kind).skip(place.tables);
+            let mut sink = Gatherer::new(rules, Channel { reader: self, threads, emit, place });
+            for table in tables {
+                sink.rules.has_words = (self.kind, table) == (Kind::Content, Table::Text);
+                let bookmark = std::mem::take(&mut sink.outlet.place.bookmark);
+                let more = self.source.dataset.read_from(table, bookmark, &mut sink)?;
+                sink.outlet.place.readings.extend(more);
+                sink.outlet.place.tables += 1;
             }
-        } else if self.has_words {
-            words::visit(key, &mut self.lowered, |word| {
-                batch.push(row, word, value, false);
-                if batch.send_if_full(emit)? {
-                    row = batch.row(node);
-                }
-                Ok(())
-            })?;
-        } else if let Some(titles) = &mut self.titles {
-            // Titles stay in the file's order. The cell says which is this node's.
-            let payload = titles.push(title(key).as_bytes())? as u32;
-            batch.cells.push(Cell { row, column: NO_KEY, payload });
-        } else {
-            batch.push(row, key, value, self.keys_are_nodes);
-        }
-        batch.send_if_full(emit).map(drop)
+            sink.send()?;
+            readings = sink.outlet.place.readings;
+            Ok(())
+        };
+        parallel::read_ahead(3, produce, consume).map(|()| readings)
     }
+}
+
+/// The outlet of the reading thread.
+struct Channel<'a> {
+    reader: &'a BatchReader<'a>,
+    threads: usize,
+    emit: Emit<'a, Batch>,
+    place: Place,
+}
+
+impl Outlet for Channel<'_> {
+    fn send(&mut self, batch: Batch) -> Result<()> {
+        (self.emit)(batch)
+    }
+}
+
+/// The outlet of a parsing thread.
+#[derive(Default)]
+struct Held {
+    batches: Vec<Batch>,
+    bytes: usize,
+}
+
+impl Outlet for Held {
+    fn send(&mut self, batch: Batch) -> Result<()> {
+        self.bytes += 2 * (batch.bytes() + size_of_val(&*batch.cells));
+        self.batches.push(batch);
+        if self.bytes > PIECE_BYTES { Err(Error::Interrupted) } else { Ok(()) }
+    }
+}
+
+macro_rules! gather_records {
+    () => {
+        fn take(&mut self, record: Record) -> Result<()> {
+            Gatherer::take(self, record)
+        }
+
+        fn take_edge(&mut self, ends: [u32; 2], weight: f32) -> Result<()> {
+            Gatherer::take_edge(self, ends, weight)
+        }
+
+        fn take_row(
+            &mut self,
+            node: &str,
+            names: &Arc<FeatureNames>,
+            values: &[f32],
+        ) -> Result<()> {
+            Gatherer::take_row(self, node, names, values)
+        }
+    };
+}
+
+impl Sink for Gatherer<Held> {
+    gather_records!();
+}
+
+impl Fork for Gatherer<Held> {}
+
+impl Sink for Gatherer<Channel<'_>> {
+    gather_records!();
 
     fn check(&self) -> Result<()> {
-        self.journal.ctx.progress.check()
+        self.outlet.reader.progress.check()
     }
 
     fn pass(&mut self, bookmark: &Bookmark) -> Result<()> {
-        if !self.journal.is_due(0) {
+        if !(self.outlet.reader.is_due)() {
             return self.check();
         }
-        let mut marks = Vec::new();
-        if let Some(titles) = &mut self.titles {
-            marks.extend(titles.marks()?);
-        }
-        let place = Place { bookmark: bookmark.clone(), ..self.place.clone() };
-        self.batch.checkpoint = Some((place, marks));
-        self.batch.send(self.emit)
+        let place = Place { bookmark: bookmark.clone(), ..self.outlet.place.clone() };
+        self.batch.checkpoint = Some(place);
+        self.send()
     }
-}
 
-/// Sends the records of `kind` after `place`. Returns how each file was read, and the titles.
-pub fn parse(
-    (source, kind): (&Source, Kind),
-    place: Place,
-    journal: &Journal,
-    emit: Emit<Batch>,
-) -> Result<(Vec<Reading>, Option<StringsWriter>)> {
-    let (ctx, keys_are_nodes) = (journal.ctx, kind.is_edges());
-    let mut parser = Parser {
-        journal,
-        emit,
-        keys_are_nodes,
-        has_words: false,
-        place,
-        batch: Batch::new(),
-        lowered: String::new(),
-        titles: (kind == Kind::Titles).then(|| StringsWriter::create(ctx, TITLES)).transpose()?,
-    };
-    for table in source.tables(kind).skip(parser.place.tables) {
-        parser.has_words = (kind, table) == (Kind::Content, Table::Text);
-        let bookmark = std::mem::take(&mut parser.place.bookmark);
-        let readings = source.dataset.read_from(table, bookmark, &mut parser)?;
-        parser.place.readings.extend(readings);
-        parser.place.tables += 1;
+    fn threads(&self) -> usize {
+        self.outlet.threads
     }
-    (parser.emit)(parser.batch)?;
-    Ok((parser.place.readings, parser.titles))
+
+    fn fork(&self) -> Option<Box<dyn Fork>> {
+        (self.threads() > 0)
+            .then(|| Box::new(Gatherer::new(self.rules.clone(), Held::default())) as _)
+    }
+
+    fn join(&mut self, fork: Box<dyn Fork>) -> Result<()> {
+        let fork = (fork as Box<dyn Any>).downcast::<Gatherer<Held>>().expect("it made the fork");
+        let earlier = std::mem::take(&mut self.batch);
+        let batches = [earlier].into_iter().chain(fork.outlet.batches).chain([fork.batch]);
+        batches
+            .filter(|batch| !batch.cells.is_empty() || batch.bytes() > 0)
+            .try_for_each(&mut *self.outlet.emit)
+    }
 }

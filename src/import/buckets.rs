@@ -47,11 +47,16 @@ pub struct Buckets<'a> {
     next: usize,
 }
 
+/// The bits in which the rows of one bucket differ, for about so many cells in so many rows.
+pub fn row_bits(rows: usize, cells: usize, memory: usize) -> u32 {
+    let most = (cells / BUCKET_CELLS).min(held(memory) / LEAST_CHUNK).clamp(1, MOST_BUCKETS);
+    rows.div_ceil(most).next_power_of_two().ilog2()
+}
+
 impl BucketsCheckpoint {
     /// No cells yet, of about so many, whose rows are less than `rows`.
     pub fn empty(rows: usize, cells: usize, memory: usize) -> Self {
-        let most = (cells / BUCKET_CELLS).min(held(memory) / LEAST_CHUNK).clamp(1, MOST_BUCKETS);
-        let shift = rows.div_ceil(most).next_power_of_two().ilog2();
+        let shift = row_bits(rows, cells, memory);
         Self { shift, spilled: vec![Spilled::default(); rows.div_ceil(1 << shift).max(1)], next: 0 }
     }
 }

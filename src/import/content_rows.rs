@@ -4,8 +4,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::MOST_NODES;
 use super::merge::{Merged, narrowed};
-use super::{MOST_NODES, UNLABELLED};
+use super::whole_rows::{FIRST_POINTER, Pointer};
 use crate::input::RowNote;
 use crate::storage::sort::Cell;
 
@@ -22,7 +23,7 @@ pub fn noted(row: u32, note: RowNote) -> Cell {
         RowNote::Zeros => cell(ZEROS, 0),
         RowNote::Text { digest } => cell(TEXT, digest),
         RowNote::Features { columns, digest } => {
-            cell(FEATURES + columns % (UNLABELLED - FEATURES), digest)
+            cell(FEATURES + columns % (FIRST_POINTER - FEATURES), digest)
         }
     }
 }
@@ -47,14 +48,14 @@ pub struct OpenRow {
     copies: [usize; 2],
     /// Whether it was given features, and has no cell for any yet.
     pub lacks_cell: bool,
+    /// The set of columns of its last whole row.
+    last_set: Option<u32>,
 }
 
 /// What a position of a row comes to.
 pub enum Entry {
-    Value {
-        column: u32,
-        value: f32,
-    },
+    /// A value, or a pointer to a whole row.
+    Cell(Cell),
     Nothing,
     /// The features of the row were given twice, and differently.
     Conflict,
@@ -68,7 +69,9 @@ impl OpenRow {
     /// Takes the next position, as [`notes_first`] sorts them. The first `words` keys are words.
     #[inline]
     pub fn take(&mut self, merged: Merged, words: u32) -> Entry {
-        match merged.column.wrapping_add(ZEROS) {
+        let Merged { row, payload, .. } = merged;
+        let first = Cell { row, column: merged.column.wrapping_add(ZEROS), payload };
+        match first.column {
             column @ ..ZEROS => {
                 let is_feature = column >= words;
                 let copies = self.copies[usize::from(is_feature)].clamp(1, merged.count);
@@ -76,12 +79,19 @@ impl OpenRow {
                 let value = narrowed(if copies == 1 { sum } else { sum / copies as f64 });
                 if value != 0.0 {
                     self.lacks_cell &= !is_feature;
-                    return Entry::Value { column, value };
+                    return Entry::Cell(Cell::new(row, column, value));
                 }
             }
             ZEROS => self.lacks_cell = true,
             // Different texts of a node are parts of one.
             TEXT => self.copies[0] = if merged.agrees() { merged.count } else { 1 },
+            // The notes have shown that the rows of one set are copies.
+            _ if let Some(Pointer { set, .. }) = Pointer::of(first) => {
+                self.lacks_cell = false;
+                if self.last_set.replace(set) != Some(set) {
+                    return Entry::Cell(first);
+                }
+            }
             _ if !merged.agrees() => return Entry::Conflict,
             _ => {
                 self.copies[1] = self.copies[1].max(merged.count);

@@ -17,6 +17,14 @@ const CACHED_SLOTS: usize = 1 << 15;
 /// How many lookups ahead their cache lines are asked for.
 const AHEAD: usize = 16;
 
+/// The header of an entry.
+#[inline]
+pub fn entry_header(number: u32, text: &[u8]) -> [u8; HEADER] {
+    let [a, b, c, d] = number.to_le_bytes();
+    let [e, f] = (text.len() as u16).to_le_bytes();
+    [a, b, c, d, e, f]
+}
+
 /// The number and the length in an entry's header.
 #[inline]
 pub fn header(entry: &[u8]) -> (u32, usize) {
@@ -47,6 +55,7 @@ pub fn same(a: &[u8], b: &[u8]) -> bool {
 }
 
 /// Texts to look up, hashed by the thread that read them.
+#[derive(Default)]
 pub struct Texts {
     bytes: Vec<u8>,
     ends: Vec<u32>,
@@ -54,24 +63,16 @@ pub struct Texts {
 }
 
 impl Texts {
-    /// Empty, with room for `count` texts of `bytes` in all.
-    pub fn with_room(count: usize, bytes: usize) -> Self {
-        Self {
-            bytes: Vec::with_capacity(bytes),
-            ends: Vec::with_capacity(count),
-            hashes: Vec::with_capacity(count),
-        }
-    }
-
-    /// Adds a text.
+    /// Adds a text, and returns its index.
     #[inline(always)]
-    pub fn push(&mut self, text: &[u8]) {
+    pub fn push(&mut self, text: &[u8]) -> u32 {
         use std::hash::{BuildHasher, Hasher};
         let mut hasher = foldhash::quality::FixedState::default().build_hasher();
         hasher.write(text);
         self.hashes.push(hasher.finish() as u32);
         self.bytes.extend_from_slice(text);
         self.ends.push(self.bytes.len() as u32);
+        self.ends.len() as u32 - 1
     }
 
     /// The number of texts.
@@ -82,6 +83,11 @@ impl Texts {
     /// The room that they would take as entries.
     pub fn entry_bytes(&self) -> usize {
         self.bytes.len() + HEADER * self.count()
+    }
+
+    /// The texts in order.
+    pub fn iter(&self) -> impl Iterator<Item = &[u8]> {
+        (0..self.count()).map(|index| self.get(index))
     }
 
     /// The text at `index`.
@@ -157,8 +163,7 @@ impl Dictionary {
             if slots[at] == 0 {
                 slots[at] = u64::from(hash) << 32 | self.used as u64;
                 let fresh = &mut entries[self.used..][..HEADER + text.len()];
-                fresh[..4].copy_from_slice(&(self.len as u32).to_le_bytes());
-                fresh[4..HEADER].copy_from_slice(&(text.len() as u16).to_le_bytes());
+                fresh[..HEADER].copy_from_slice(&entry_header(self.len as u32, text));
                 fresh[HEADER..].copy_from_slice(text);
                 self.used += fresh.len();
                 self.len += 1;
@@ -190,11 +195,11 @@ impl Dictionary {
 
     /// Adds the texts of some [entries](Self::entries).
     pub fn restore(&mut self, entries: &mut Cursor<u8>) -> Result<()> {
-        let mut texts = Texts::with_room(0, 0);
+        let mut texts = Texts::default();
         while let Some((_, len)) = entries.take(HEADER)?.map(header) {
             texts.push(entries.take(len)?.unwrap_or_default());
             if texts.entry_bytes() > 64 << 10 {
-                self.number(&std::mem::replace(&mut texts, Texts::with_room(0, 0)))?;
+                self.number(&std::mem::take(&mut texts))?;
             }
         }
         self.number(&texts).map(drop)

@@ -1,12 +1,24 @@
 //! Merges the cells that have the same row and column.
 
+use serde::{Deserialize, Serialize};
+
 use crate::storage::sort::Cell;
+
+/// What the merging of repeated cells has met.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Merging {
+    pub repeats: usize,
+    /// The first node that was given two values where it can have one.
+    pub conflict: Option<u32>,
+}
 
 /// The values at one position.
 #[derive(Clone, Copy)]
 pub struct Merged {
     pub row: u32,
     pub column: u32,
+    /// That of the first cell.
+    pub payload: u32,
     pub count: usize,
     pub least: f32,
     pub greatest: f32,
@@ -23,6 +35,7 @@ impl Merged {
         Self {
             row: cell.row,
             column: cell.column,
+            payload: cell.payload,
             count: 1,
             least: value,
             greatest: value,

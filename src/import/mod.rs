@@ -9,12 +9,18 @@ mod batches;
 mod buckets;
 pub mod census;
 mod content_rows;
+mod content_writer;
+mod dense_writer;
 mod dictionary;
+mod distinct;
+mod gatherer;
 mod giveaways;
 mod known_ids;
 mod merge;
 mod minus_one;
 mod numbering;
+mod numbers;
+mod packed;
 pub mod roles;
 mod runs;
 pub mod source;
@@ -24,6 +30,7 @@ pub mod summary;
 pub(crate) mod tables;
 #[cfg(test)]
 mod tests;
+mod whole_rows;
 pub(crate) mod words;
 
 use std::ops::Range;
@@ -54,6 +61,7 @@ const COUNTS: &str = "counts";
 const ONE_WAY: &str = "directed";
 const BOTH_WAYS: &str = "undirected";
 const FEATURES: &str = "features.arrow";
+const DENSE: &str = "features.f16";
 const FREQUENCIES: &str = "frequencies.u32";
 const TITLES: &str = "titles";
 const PLACES: &str = "places.u32";
@@ -198,7 +206,9 @@ impl Imported {
     /// The content.
     pub fn features(&self) -> Features {
         let (batches, frequencies) = (self.files.get(FEATURES), self.files.get(FREQUENCIES));
-        Features { profile: self.counts.profile, batches, frequencies }
+        let profile = self.counts.profile;
+        let dense = (profile.dense_columns > 0).then(|| self.files.get(DENSE));
+        Features { profile, batches, frequencies, dense }
     }
 
     /// The names of the features or labels, ascending.

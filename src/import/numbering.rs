@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -136,13 +137,16 @@ impl Numbering {
         Self { found: Numbered::default(), file: maps_name(name), maps, unmerged }
     }
 
-    /// The final numbers of one run.
-    pub fn map(&self, run: usize, ctx: &TaskContext) -> Result<Vec<u32>> {
-        let mut map = vec![0; self.unmerged[run].len];
-        self.maps[run].visit(&ctx.file(&self.file).open()?, |cells| {
-            cells.iter().for_each(|cell| map[cell.column as usize] = cell.payload);
-            Ok(())
-        })?;
+    /// The final numbers of some dictionaries that share their provisional ones.
+    pub fn map(&self, dictionaries: Range<usize>, ctx: &TaskContext) -> Result<Vec<u32>> {
+        let file = ctx.file(&self.file).open()?;
+        let mut map = vec![0; self.unmerged[dictionaries.clone()].first().map_or(0, |it| it.len)];
+        for list in &self.maps[dictionaries] {
+            list.visit(&file, |cells| {
+                cells.iter().for_each(|cell| map[cell.column as usize] = cell.payload);
+                Ok(())
+            })?;
+        }
         Ok(map)
     }
 

@@ -1,22 +1,17 @@
-//! The records of each kind of import, from the user's tables.
+//! Which of the user's tables each kind of import reads.
 
 use std::path::Path;
 
-use super::{Kind, words};
+use super::Kind;
 use crate::error::Result;
-use crate::input::{Dataset, Inputs, Reading, Record, Table};
-
-const TITLE_BYTES: usize = 160;
-
-/// The beginning of a text, which is enough to recognise it by.
-pub(super) fn title(text: &str) -> &str {
-    &text[..text.floor_char_boundary(TITLE_BYTES)]
-}
+use crate::input::{Dataset, Inputs, Table};
 
 /// The user's files.
 pub struct Source {
     /// Their tables.
     pub dataset: Dataset,
+    /// The working memory of the import.
+    pub(super) working: usize,
 }
 
 impl Kind {
@@ -37,7 +32,7 @@ impl Kind {
 impl Source {
     /// Finds the tables. Pipes are copied into `scratch`.
     pub fn open(inputs: &Inputs, scratch: &Path, working: usize) -> Result<Self> {
-        Ok(Self { dataset: Dataset::open(inputs, scratch, working)? })
+        Ok(Self { dataset: Dataset::open(inputs, scratch, working)?, working })
     }
 
     /// The most bytes that reading holds.
@@ -53,25 +48,5 @@ impl Source {
     /// Whether there is anything of that kind.
     pub fn has(&self, kind: Kind) -> bool {
         self.tables(kind).next().is_some()
-    }
-
-    /// Visits the records of that kind. As content, a text is a record for each of its words.
-    pub fn read(
-        &self,
-        kind: Kind,
-        mut visit: impl FnMut(Record) -> Result<()>,
-    ) -> Result<Vec<Reading>> {
-        let (mut readings, mut lowered) = (Vec::new(), String::new());
-        for table in self.tables(kind) {
-            readings.extend(self.dataset.read(table, |record| match (kind, table) {
-                (Kind::Content, Table::Text) => {
-                    visit(Record { key: "", value: 0.0, ..record })?;
-                    words::visit(record.key, &mut lowered, |key| visit(Record { key, ..record }))
-                }
-                (Kind::Titles, _) => visit(Record { key: title(record.key), ..record }),
-                _ => visit(record),
-            })?);
-        }
-        Ok(readings)
     }
 }

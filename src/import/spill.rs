@@ -1,6 +1,6 @@
 //! Many lists of cells that grow at once, in one file that is only appended to.
 //!
-//! Each list fills a chunk in memory. A full one is written behind a header that points to the
+//! Each list fills a chunk in memory. A full one is packed behind a header that points to the
 //! list's previous chunk, so no index grows with the file.
 
 use std::io::Write;
@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::packed;
 use crate::engine::stage::TaskContext;
 use crate::error::{AtPath, Result};
 use crate::math::pages::Pages;
@@ -17,31 +18,27 @@ use crate::storage::sort::Cell;
 /// The system is taken to have written all but this much of a file by itself.
 const MOST_CACHED: u64 = 4 << 30;
 
+/// The most cells in a chunk, which is held a second time while it is packed or unpacked.
+const MOST_ROOM: usize = 1 << 15;
+
 /// The part of a list that is in the file.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Spilled {
-    /// Where its last chunk begins, in cells.
-    start: usize,
-    /// The cells in that chunk.
-    last: usize,
+    /// Where its last chunk begins, and ends.
+    last: [usize; 2],
     /// The cells in all its chunks.
     total: usize,
 }
 
 impl Spilled {
-    fn as_header(self) -> Cell {
-        let (start, payload) = (self.start as u64, self.last as u32);
-        Cell { column: start as u32, row: (start >> 32) as u32, payload }
-    }
-
     /// Visits the cells, from the last chunk to the first.
     pub fn visit(self, file: &Reader, mut visit: impl FnMut(&[Cell]) -> Result<()>) -> Result<()> {
-        let (mut start, mut len) = (self.start, self.last);
-        while len > 0 {
-            let chunk: Vec<Cell> = file.values(start..start + 1 + len)?;
-            visit(&chunk[1..])?;
-            let Cell { column, row, payload } = chunk[0];
-            (start, len) = ((u64::from(row) << 32 | u64::from(column)) as usize, payload as usize);
+        let [mut start, mut end] = self.last;
+        while start < end {
+            let chunk: Vec<u8> = file.values(start..end)?;
+            let (previous, cells) = chunk.split_at(size_of_val(&self.last));
+            visit(&packed::unpack(cells))?;
+            [start, end] = bytemuck::pod_read_unaligned(previous);
         }
         Ok(())
     }
@@ -64,7 +61,7 @@ pub struct SpillLists {
 impl SpillLists {
     /// Lists that hold `spilled` in the file `name`, and `room` more cells each in memory.
     pub fn new(spilled: Vec<Spilled>, room: usize, name: &str, ctx: &TaskContext) -> Result<Self> {
-        let (room, open) = (room.clamp(1, u32::MAX as usize), vec![0; spilled.len()]);
+        let (room, open) = (room.clamp(1, MOST_ROOM), vec![0; spilled.len()]);
         let (chunks, mut writer) = (Pages::zeroed(room * spilled.len())?, ctx.create(name)?);
         // They grow faster than a disk writes, and may be gone before a checkpoint needs them.
         writer.leave_to_the_system();
@@ -89,10 +86,12 @@ impl SpillLists {
         if last == 0 {
             return Ok(());
         }
-        let start = self.writer.position() as usize / size_of::<Cell>();
-        self.spilled[index] = Spilled { start, last, total: before.total + last };
-        self.writer.put(&[before.as_header()])?;
-        self.writer.put(&self.chunks[index * self.room..][..last])
+        let mut chunk = bytemuck::bytes_of(&before.last).to_vec();
+        packed::pack(&self.chunks[index * self.room..][..last], &mut chunk);
+        let start = self.writer.position() as usize;
+        self.spilled[index] =
+            Spilled { last: [start, start + chunk.len()], total: before.total + last };
+        self.writer.put(&chunk)
     }
 
     /// The number of lists.

@@ -7,18 +7,18 @@ use serde::Serialize;
 
 use super::assemble::{Assembly, BUCKETS};
 use super::census::Census;
-use super::minus_one;
 use super::numbering::{Earlier, Numbered, Numbering, maps_name};
-use super::runs::{
-    self, CELLS, DICTIONARIES, OPEN_DICTIONARIES, ParsedRuns, Run, SortedDictionary,
-};
+use super::runs::{self, CELLS, DICTIONARIES, OPEN_DICTIONARIES, ParsedRuns, SortedDictionary};
 use super::source::Source;
+use super::whole_rows::ROWS;
 use super::{
-    BOTH_WAYS, COUNTS, Counts, FEATURES, FREQUENCIES, IDS, Imported, KEYS, Kind, ONE_WAY, PLACES,
-    TABLE, TITLES,
+    BOTH_WAYS, COUNTS, Counts, DENSE, FEATURES, FREQUENCIES, IDS, Imported, KEYS, Kind, ONE_WAY,
+    PLACES, TABLE, TITLES, batches, buckets, minus_one, numbers, packed,
 };
 use crate::budget::MIB;
 use crate::data::csr::Graph;
+use crate::data::dense;
+use crate::data::features::Profile;
 use crate::data::ids::Ids;
 use crate::data::strings::Strings;
 use crate::engine::journal::Journal;
@@ -50,14 +50,20 @@ impl Import<'_> {
         self.census.counts(self.earlier_nodes.count())
     }
 
-    fn dictionary_bytes(&self) -> usize {
+    /// Whether no id needs a dictionary.
+    fn is_numbered(&self, memory: usize) -> bool {
+        self.census.numbers_end.is_some_and(|end| end <= numbers::limit(memory) as usize)
+    }
+
+    fn dictionary_bytes(&self, memory: usize) -> usize {
         let Census { nodes, id_bytes, keys, key_bytes, .. } = self.census;
-        nodes * (id_bytes + 40) + keys * (key_bytes + 40)
+        let ids = if self.is_numbered(memory) { 0 } else { nodes * (id_bytes + 40) };
+        ids + keys * (key_bytes + 40)
     }
 
     /// Whether the dictionaries may have to be spilled before the end.
     fn overflows(&self, memory: usize) -> bool {
-        2 * (self.dictionary_bytes() + 8 * MIB) > memory
+        2 * (self.dictionary_bytes(memory) + 8 * MIB) > memory
     }
 
     /// Two files that spell their ids differently would otherwise give a run on nonsense.
@@ -79,7 +85,15 @@ impl Import<'_> {
 
     /// The cells that are sorted. An edge is one for each direction.
     fn sorted_cells(&self) -> usize {
-        self.census.records * (1 + usize::from(self.kind.is_edges()))
+        let Census { records, values, features_in_rows, .. } = self.census;
+        match self.kind {
+            Kind::Edges { .. } => 2 * values,
+            Kind::Content if self.expected().profile.dense_columns == 0 => {
+                records + features_in_rows
+            }
+            Kind::Content | Kind::Orders => records,
+            _ => values,
+        }
     }
 
     /// Fails with the place at which `node` is given its second value.
@@ -139,18 +153,17 @@ impl Import<'_> {
         let parsed = &journal.step(|saved| runs::read(source, self.kind, saved, journal))?;
         // What the reader's thread freed would otherwise stay resident beside the next steps.
         pages::trim();
-        let number = |name, dictionary: fn(&Run) -> &SortedDictionary, earlier: Earlier| {
+        let number = |name, unmerged: Vec<SortedDictionary>, earlier: Earlier| {
             journal.step(|saved: Option<Numbering>| {
-                let unmerged = parsed.runs.iter().map(dictionary).cloned().collect();
-                saved
-                    .unwrap_or_else(|| Numbering::begin(name, unmerged))
-                    .complete(name, earlier, journal)
+                let numbering = saved.unwrap_or_else(|| Numbering::begin(name, unmerged));
+                numbering.complete(name, earlier, journal)
             })
         };
         let inputs = source.dataset.inputs();
         let earlier =
             Earlier { known: &self.earlier_nodes, is_batch: inputs.is_batch(), unlabelled: None };
-        let nodes = &number(IDS, |run| &run.nodes, earlier)?;
+        let ids = parsed.runs.iter().map(|run| &run.nodes).chain(&parsed.numbers);
+        let nodes = &number(IDS, ids.cloned().collect(), earlier)?;
         let must_join = match self.kind {
             Kind::Labels | Kind::Split => true,
             Kind::Years if !inputs.requires_years() => false,
@@ -166,7 +179,7 @@ impl Import<'_> {
         };
         let keys = &number(
             KEYS,
-            |run| &run.keys,
+            parsed.runs.iter().map(|run| run.keys.clone()).collect(),
             Earlier { known: &Ids::default(), unlabelled, ..earlier },
         )?;
         let mut counts = Counts {
@@ -187,28 +200,42 @@ impl Import<'_> {
         ctx.save(COUNTS, &counts)
     }
 
-    fn declare_drafts(&self, task: Task, memory: usize) -> Task {
-        let Census { records, nodes, id_bytes, keys, key_bytes, .. } = self.census;
-        let journal = MIB + 5 * keys + 64 * self.expected().profile.batches();
-        // Once the dictionaries overflow, a text may be listed in every run that mentions it.
+    /// About how many entries the runs' dictionaries have, of ids and of keys.
+    fn listed(&self, memory: usize) -> [usize; 2] {
+        let Census { records, mentions, nodes, id_bytes, keys, key_bytes, .. } = self.census;
+        if !self.overflows(memory) {
+            return [nodes.min(mentions), keys];
+        }
+        // A text may be listed in every run that mentions it.
         let runs = 1 + records.saturating_mul(4 * (id_bytes + key_bytes + 80)) / memory;
-        let (nodes, keys) = match (self.overflows(memory), self.kind.is_edges()) {
-            (false, _) => (nodes, keys),
-            (true, true) => (records, records),
-            (true, false) => (records, records.min(keys.saturating_mul(runs))),
+        let ids = if self.is_numbered(memory) { nodes.min(mentions) } else { mentions };
+        [ids, records.min(keys.saturating_mul(runs)).max(keys)]
+    }
+
+    fn declare_drafts(&self, task: Task, memory: usize) -> Task {
+        let Census { records, nodes, id_bytes, keys, key_bytes, weighted, row_bytes, .. } =
+            self.census;
+        let journal = 4 * MIB + 5 * keys + 2 * self.expected().profile.index_bytes();
+        let [listed_ids, listed_keys] = self.listed(memory);
+        let [ids_bytes, keys_bytes] = [listed_ids * (id_bytes + 6), listed_keys * (key_bytes + 6)];
+        let sorted = self.sorted_cells();
+        let row_bits = buckets::row_bits(nodes, sorted, memory / 2);
+        let node_bits = packed::bits(self.census.numbers_end.unwrap_or(0).max(nodes));
+        // A value needs no bits if all are 1, and an arc's direction needs one.
+        let [provisional_bits, sorted_bits] = match self.kind {
+            Kind::Edges { .. } if weighted => [96, row_bits + node_bits + 32],
+            Kind::Edges { .. } => [64, row_bits + node_bits + 1],
+            _ => [96, row_bits + 64],
         };
-        let key_bytes = if self.kind.is_edges() { id_bytes } else { key_bytes };
-        let listed = [nodes * (id_bytes + 6), keys * (key_bytes + 6)];
-        // A list's cells come with a few headers.
-        let spilled = |cells: usize| size_of::<Cell>() * (cells + cells / 32);
         let drafts = [
-            (CELLS.into(), size_of::<Cell>() * records),
-            (DICTIONARIES.into(), listed[0] + listed[1]),
-            (OPEN_DICTIONARIES[0].into(), listed[0]),
-            (OPEN_DICTIONARIES[1].into(), listed[1]),
-            (maps_name(IDS), spilled(nodes)),
-            (maps_name(KEYS), spilled(keys)),
-            (BUCKETS.into(), spilled(self.sorted_cells())),
+            (CELLS.into(), packed::bytes(records, provisional_bits)),
+            (ROWS.into(), row_bytes),
+            (DICTIONARIES.into(), ids_bytes + keys_bytes),
+            (OPEN_DICTIONARIES[0].into(), if self.is_numbered(memory) { 0 } else { ids_bytes }),
+            (OPEN_DICTIONARIES[1].into(), keys_bytes),
+            (maps_name(IDS), packed::bytes(listed_ids, 2 * node_bits)),
+            (maps_name(KEYS), packed::bytes(listed_keys, 64)),
+            (BUCKETS.into(), packed::bytes(sorted, sorted_bits)),
         ];
         let task = Journal::declare(task, journal);
         drafts
@@ -225,9 +252,14 @@ impl Import<'_> {
                 let task = Graph::declare(task, BOTH_WAYS, expected.both_ways);
                 Graph::declare(task, ONE_WAY, expected.one_way)
             }
-            Kind::Content => task
-                .writes(FEATURES, Retention::Kept, expected.profile.bytes())
-                .writes(FREQUENCIES, Retention::Kept, 4 * self.census.keys),
+            Kind::Content => {
+                let Profile { rows, dense_columns, cells, .. } = expected.profile;
+                let dense_cells = if dense_columns > 0 { self.census.features } else { 0 };
+                let sparse = Profile { cells: cells - dense_cells, ..expected.profile };
+                task.writes(FEATURES, Retention::Kept, sparse.bytes())
+                    .writes(DENSE, Retention::Kept, dense::bytes(rows, dense_columns))
+                    .writes(FREQUENCIES, Retention::Kept, 4 * self.census.keys)
+            }
             Kind::Titles => {
                 let Census { records, title_bytes, nodes, .. } = self.census;
                 Strings::declare(task, TITLES, records, title_bytes).writes(
@@ -236,7 +268,7 @@ impl Import<'_> {
                     4 * nodes,
                 )
             }
-            _ => task.writes(TABLE, Retention::Kept, size_of::<Cell>() * self.census.records),
+            _ => task.writes(TABLE, Retention::Kept, size_of::<Cell>() * self.sorted_cells()),
         }
     }
 }
@@ -247,27 +279,39 @@ impl Stage for Import<'_> {
     type Plan = Limits;
     type Output = Imported;
     const NAME: &'static str = "import";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 
     fn plan(&self, limits: Limits) -> Result<Limits> {
         Ok(limits)
     }
 
     fn cost(&self, &Limits { memory, .. }: &Limits) -> Cost {
-        let Census { records, nodes, keys, reading_seconds, reader_bytes, .. } = self.census;
+        let Census { records, nodes, keys, features_in_rows, .. } = self.census;
         let sorted = self.sorted_cells();
-        // Once the dictionaries overflow, most mentions of a text are sorted and merged.
-        let mentions = records * (1 + usize::from(self.kind.is_edges() || keys > 1 << 16));
-        let listed = if 4 * self.dictionary_bytes() > 3 * memory { mentions / 4 } else { 0 }
-            .max(nodes.min(mentions) + keys);
-        let reading = if reading_seconds > 0.0 { reading_seconds } else { records as f64 * 6e-8 };
+        let dictionaries = self.dictionary_bytes(memory);
+        // Once the dictionaries overflow, many mentions of a text are sorted and merged.
+        let mentions = self.census.mentions + if keys > 1 << 16 { records } else { 0 };
+        let repeated = if 4 * dictionaries > 3 * memory { mentions / 4 } else { 0 };
+        let listed = repeated.max(nodes.min(mentions) + keys);
+        let reading = match self.census.reading_seconds {
+            0.0 => records as f64 * 3e-8 + features_in_rows as f64 * 2e-9,
+            measured => measured,
+        };
+        let numbers_map = 4 * self.census.numbers_end.unwrap_or(0).max(nodes).min(memory / 16);
+        let parsing = batches::threads_memory(memory).min(40 * records + self.census.row_bytes);
+        // A hub's bucket is spilled a second time.
+        let largest_bucket = sorted.min(nodes + sorted / 16);
         Cost {
             memory: 16 * MIB + 6 * keys * usize::from(self.kind == Kind::Content),
             elastic: 8 * MIB
-                + (40 * sorted + 4 * nodes).max(reader_bytes + self.dictionary_bytes()),
-            // A hub's bucket is spilled a second time.
-            spill: MIB + size_of::<Cell>() * records + self.census.prepared_bytes,
-            seconds: 0.01 + reading + sorted as f64 * 4e-8 + listed as f64 * 2.5e-7,
+                + (40 * sorted + numbers_map)
+                    .max(self.census.reader_bytes + parsing + dictionaries),
+            spill: MIB + size_of::<Cell>() * largest_bucket + self.census.prepared_bytes,
+            seconds: 0.01
+                + reading
+                + sorted as f64 * 4e-8
+                + listed as f64 * 2.5e-7
+                + features_in_rows as f64 * 4e-9,
         }
     }
 

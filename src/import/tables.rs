@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::census::{Census, Distinct};
+use super::census::{Census, CountedNodes};
 use super::giveaways::FindGiveaways;
 use super::roles::{Roles, Rule};
 use super::source::Source;
@@ -62,7 +62,7 @@ impl InputTable {
         Ok(Self {
             kind,
             files: vec![digests.finalize().to_string()],
-            census: Census { records, ..Census::default() },
+            census: Census { records, values: records, mentions: records, ..Census::default() },
         })
     }
 
@@ -108,7 +108,7 @@ impl InputTable {
 
     /// Replaces the guessed sizes by counts, in one pass over the files.
     pub fn count(tables: &mut [Self], source: &Source, progress: &Progress) -> Result<()> {
-        let mut nodes = Distinct::default();
+        let mut nodes = CountedNodes::default();
         for table in tables {
             table.census = Census::take(source, table.kind, &mut nodes, progress)?;
         }
@@ -194,7 +194,7 @@ impl Tables {
         source: Option<&Source>,
     ) -> Result<Self> {
         let mut tables = Self::default();
-        if let Some(Source { dataset }) = source {
+        if let Some(Source { dataset, .. }) = source {
             tables.label_column = dataset.label_column().cloned();
             tables.notices.extend(dataset.notices());
         }

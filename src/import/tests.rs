@@ -15,15 +15,16 @@ use parquet::file::properties::WriterProperties;
 
 use super::census::Census;
 use super::source::Source;
-use super::{Import, Kind};
+use super::{Import, Imported, Kind};
 use crate::budget::MIB;
 use crate::data::ids::Ids;
-use crate::engine::stage::{Limits, Stage};
+use crate::engine::stage::{Files, Limits, Stage};
 use crate::engine::stage_dir::{Receipt, StageDir};
 use crate::error::{Error, Result};
 use crate::input::{Content, Inputs};
 use crate::math::random::Random;
 use crate::progress::Progress;
+use crate::storage::file::FileRef;
 
 /// So little that the dictionaries overflow.
 const MEMORY: usize = 13 * MIB;
@@ -58,11 +59,14 @@ impl Case {
         Self { folder, kind, inputs }
     }
 
+    fn stage<'a>(&self, source: Option<&'a Source>) -> Import<'a> {
+        let (earlier_nodes, census) = (Ids::default(), Census::default());
+        Import { kind: self.kind, files: vec![], earlier_nodes, source, census }
+    }
+
     fn attempt(&self, out: &Path, limits: Limits, progress: &Progress) -> Result<Receipt> {
         let source = Source::open(&self.inputs, self.folder.path(), limits.memory)?;
-        let (earlier_nodes, census) = (Ids::default(), Census::default());
-        let stage =
-            Import { kind: self.kind, files: vec![], earlier_nodes, source: Some(&source), census };
+        let stage = self.stage(Some(&source));
         fs::create_dir_all(out).unwrap();
         let stage_dir = StageDir { folder: out.into(), scratch: out.join("scratch") };
         stage_dir.run((&stage, &limits), (&stage.tasks(&limits), 0), limits.memory, progress)
@@ -122,6 +126,8 @@ fn edges_go_on_from_every_checkpoint_whatever_the_lines_hold() {
     let second = lines("", |row, other| format!("{{\"source\": \"n{row}\", \"target\": {other}}}"));
     let files = [("edges/a.csv", first.as_bytes()), ("edges/b.jsonl", second.as_bytes())];
     Case::new(DIRECTED, &files).check_plainly();
+    // With this much, other threads parse too.
+    Case::new(DIRECTED, &files).check(|_, attempts| if attempts < 3 { MEMORY } else { 256 * MIB });
 }
 
 #[test]
@@ -152,6 +158,104 @@ fn content_titles_and_labels_go_on_from_every_checkpoint() {
     for kind in [Kind::Content, Kind::Titles, Kind::Labels] {
         Case::new(kind, &files).check_plainly();
     }
+}
+
+/// A row of eight features, some of which 16 bits can't hold.
+fn wide_row(row: usize) -> [f32; 8] {
+    let row = row as f32;
+    [row, 0.0, 1e9 + 64.0 * row, row % 3.0, 1e-20 * row, -1.5, row % 2.0, 0.1]
+}
+
+fn wide_table(header: &str, id: fn(usize) -> String) -> String {
+    lines(header, |row, _| {
+        format!("{},{}", id(row), wide_row(row).map(|it| it.to_string()).join(","))
+    })
+}
+
+#[test]
+fn dense_features_beside_words_go_on_from_every_checkpoint() {
+    let features = wide_table("node,a,b,c,d,e,f,g,h\n", |row| row.to_string());
+    let text = lines("node,text\n", |row, other| format!("{},w{}", row + 9, other % 50));
+    let files = [("features.csv", features.as_bytes()), ("text.csv", text.as_bytes())];
+    Case::new(Kind::Content, &files).check_plainly();
+}
+
+impl Case {
+    /// The result of an import on so many threads.
+    fn imported(&self, threads: usize) -> Result<(Imported, Vec<String>)> {
+        let out = self.folder.path().join(threads.to_string());
+        let limits = Limits { memory: 256 * MIB, task_seconds: 1e6, spread: 1, has_scratch: false };
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        let files = pool.install(|| self.attempt(&out, limits, &Progress::default()))?.files;
+        let digests = files.values().map(|checksum| checksum.digest.clone()).collect();
+        let file =
+            |name: String| (name.clone(), FileRef { path: out.join(name), digest: String::new() });
+        let files = Files(files.into_keys().map(file).collect());
+        Ok((self.stage(None).output(&limits, &files)?, digests))
+    }
+}
+
+#[test]
+fn dense_rows_reach_their_nodes_with_three_digits_in_any_layout() {
+    let id = |row: usize| format!("{}{}", ["", "n"][row % 2], row * 7919 % ROWS);
+    let wide = wide_table("node,a,b,c,d,e,f,g,h\n", id);
+    let long = lines("node,feature,value\n", |row, _| {
+        let cells =
+            ('a'..).zip(wide_row(row)).map(|(name, value)| format!("{},{name},{value}", id(row)));
+        Vec::from_iter(cells).join("\n")
+    });
+    for table in [wide, long] {
+        let case = Case::new(Kind::Content, &[("features.csv", table.as_bytes())]);
+        let (imported, _) = case.imported(3).unwrap();
+        let features = imported.features();
+        assert_eq!((features.profile.dense_columns, features.profile.filled_rows), (7, ROWS));
+        assert!(
+            fs::metadata(features.dense.as_ref().unwrap().path.clone()).unwrap().len()
+                < 15 * ROWS as u64
+        );
+        let names = imported.keys().load().unwrap();
+        let (ids, reader) = (imported.ids.open().unwrap(), features.open().unwrap());
+        for row in (0..ROWS).step_by(97) {
+            let mut read = [0.0; 8];
+            let stored = reader.select(ids.find(&id(row)).unwrap()).unwrap();
+            for (&column, &value) in stored.columns.iter().zip(&stored.values) {
+                read[usize::from(names[column as usize].as_bytes()[0] - b'a')] = value;
+            }
+            for (column, (read, given)) in read.into_iter().zip(wide_row(row)).enumerate() {
+                let size = if column == 2 { 64.0 * ROWS as f32 } else { given.abs() };
+                assert!((read - given).abs() <= size / 1000.0, "{read} for {given}");
+            }
+        }
+    }
+}
+
+#[test]
+fn threads_change_no_byte_and_no_error() {
+    // Records over several lines and blank lines spoil the guesses of the threads.
+    let text = lines("text,label\n", |row, other| match row % 5000 {
+        9 => format!("w{other},c\n"),
+        10..900 => format!("\"{}\",c", format!("w{row} x\n").repeat(other % 60)),
+        _ => format!("some words such as w{other} and w{row},c{}", other % 3),
+    });
+    let edges = lines("", |row, other| format!("{row},{other}\n{row},n{other}\n0{row},{other}000"));
+    let parts =
+        (0..40).map(|part| (format!("edges/{part}.csv"), format!("from,to\n{part},x{part}\n")));
+    let mut files = Vec::from_iter(
+        parts.chain([("edges/2a.csv".into(), edges.clone()), ("text.csv".into(), text)]),
+    );
+    let case = |kind, files: &[(String, String)]| {
+        Case::new(
+            kind,
+            &Vec::from_iter(files.iter().map(|(name, text)| (&**name, text.as_bytes()))),
+        )
+    };
+    for kind in [DIRECTED, Kind::Content, Kind::Titles] {
+        let case = case(kind, &files);
+        assert_eq!(case.imported(1).unwrap().1, case.imported(4).unwrap().1);
+    }
+    files[40].1 = format!("{edges}short\n{edges}\u{0}\n,\"open");
+    let error = case(DIRECTED, &files).imported(4).err().unwrap().to_string();
+    assert!(error.contains(&format!("2a.csv:{}", 3 * ROWS + 1)), "{error}");
 }
 
 #[test]

@@ -29,8 +29,9 @@ mod tests;
 mod values;
 
 pub use self::dataset::Dataset;
-pub use self::emit::bookmark::{Bookmark, Sink};
+pub use self::emit::bookmark::Bookmark;
+pub use self::emit::sink::{Fork, Sink};
 pub(crate) use self::files::text::find_each;
 pub use self::files::text::visit_ids;
 pub use self::options::{Content, EdgeFormat, Inputs};
-pub use self::record::{Fault, LeftOut, Reading, Record, RowNote, Table};
+pub use self::record::{Fault, FeatureNames, LeftOut, Reading, Record, RowNote, Table};

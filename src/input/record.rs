@@ -1,7 +1,12 @@
 //! What the readers give: records, and an account of how each file was read.
 
+use std::hash::BuildHasher;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::data::dense::MOST_COLUMNS;
+use crate::input::limits::NAME_BYTES;
 
 /// One of the things that a data set can say about its nodes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +47,69 @@ pub struct Record<'a> {
     pub value: f32,
     /// Where there is no key, what may be known of the node's whole row.
     pub note: Option<RowNote>,
+}
+
+/// The features of which each row of a wide table or a matrix has a value.
+#[derive(Debug)]
+pub struct FeatureNames {
+    names: Vec<String>,
+    hashes: Vec<u64>,
+}
+
+impl FeatureNames {
+    /// Narrower rows gain nothing by staying whole.
+    pub const FEWEST: usize = 4;
+
+    /// None if such rows must be passed on value by value.
+    pub(super) fn new(names: impl ExactSizeIterator<Item = String>) -> Option<Self> {
+        let is_in_range = (Self::FEWEST..=MOST_COLUMNS).contains(&names.len());
+        let names: Vec<_> = is_in_range.then_some(names)?.collect();
+        // Names that sort before any letter or digit are taken for words.
+        let is_plain = |name: &String| name.as_str() >= "!" && name.len() <= NAME_BYTES;
+        let hashes = names.iter().map(|name| name_hash(name)).collect();
+        names.iter().all(is_plain).then_some(Self { names, hashes })
+    }
+
+    /// The names, in the order of the values.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// A record for each of the `values` that is not zero.
+    pub fn records<'a>(
+        &'a self,
+        node: &'a str,
+        values: &'a [f32],
+    ) -> impl Iterator<Item = Record<'a>> {
+        let filled = self.names.iter().zip(values).filter(|&(_, &value)| value != 0.0);
+        filled.map(move |(key, &value)| Record { node, key, value, note: None })
+    }
+
+    /// The digest of a row.
+    pub(super) fn digest(&self, values: &[f32]) -> RowDigest {
+        let hashed = self.hashes.iter().zip(values);
+        hashed.fold(RowDigest::default(), |digest, (&hash, &value)| digest.with(hash, value))
+    }
+}
+
+pub(super) fn name_hash(name: &str) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(name) | 1
+}
+
+/// A hash of the features in a row, whatever their order, to which zeros add nothing.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RowDigest(u64);
+
+impl RowDigest {
+    #[inline]
+    pub fn with(self, name_hash: u64, value: f32) -> Self {
+        // Adding zero takes the sign from a negative zero.
+        Self(self.0.wrapping_add(name_hash.wrapping_mul((value + 0.0).to_bits().into())))
+    }
+
+    pub fn note(self, columns: u32) -> RowNote {
+        RowNote::Features { columns, digest: (self.0 >> 32) as u32 }
+    }
 }
 
 /// What a row of content says as a whole.
@@ -108,6 +176,11 @@ impl Reading {
     /// Counts another file with this one.
     pub(super) fn absorb(&mut self, other: Self) {
         self.more_files += 1 + other.more_files;
+        self.add(other);
+    }
+
+    /// Adds what another part of the files held.
+    pub(super) fn add(&mut self, other: Self) {
         self.records += other.records;
         self.weighted |= other.weighted;
         self.left_out.add(other.left_out);

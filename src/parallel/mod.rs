@@ -4,6 +4,7 @@
 //! thread there is no channel: items are handed over in place.
 
 mod ordered;
+mod queue;
 
 use std::ops::Range;
 use std::panic::resume_unwind;
@@ -12,6 +13,7 @@ use std::thread;
 use crossbeam_channel::{Receiver, Sender, bounded};
 
 pub use self::ordered::{map_few_in_order, map_in_order};
+pub use self::queue::JobQueue;
 use crate::error::{Error, Result};
 
 /// The sending end of a channel.

@@ -55,7 +55,12 @@ pub fn write_features(
 
 /// The features that a stage wrote.
 pub fn written_features(profile: Profile, files: &Files) -> Features {
-    Features { profile, batches: files.get(FEATURES), frequencies: files.get(FREQUENCIES) }
+    Features {
+        profile,
+        batches: files.get(FEATURES),
+        frequencies: files.get(FREQUENCIES),
+        dense: None,
+    }
 }
 
 /// The stage that finds the rows which the batches change. A node's words and its other features

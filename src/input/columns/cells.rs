@@ -8,6 +8,34 @@ use crate::input::files::text::excerpt;
 use crate::input::formats::head::Head;
 use crate::input::formats::row::Cell;
 use crate::input::values::printed;
+use crate::input::values::words::plain_number;
+
+/// Puts the cells' numbers into `values`, and says whether each cell is plainly one.
+#[inline]
+pub fn plain_numbers<'c>(mut cells: impl Iterator<Item = Cell<'c>>, values: &mut Vec<f32>) -> bool {
+    values.clear();
+    cells.all(|cell| {
+        let number = match cell {
+            Cell::Number(number) => Some(number),
+            Cell::Text(text) => plain_number(text),
+            _ => None,
+        };
+        number.map(|number| values.push(number)).is_some()
+    })
+}
+
+/// Puts the cell's list of numbers into `values`, and says whether it is plainly one.
+#[inline]
+pub fn plain_vector(cell: Cell, values: &mut Vec<f32>) -> bool {
+    if let Cell::Numbers(numbers) = cell {
+        numbers.clone_into(values);
+        return true;
+    }
+    let items = cell.text().strip_prefix('[').and_then(|list| list.strip_suffix(']'));
+    items.is_some_and(|items| {
+        plain_numbers(items.split(',').map(|item| Cell::Text(item.trim_ascii())), values)
+    })
+}
 
 /// Passes on the features that `node` has in the column `name`. Returns a vector's length.
 #[inline]

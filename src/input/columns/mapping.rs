@@ -2,23 +2,42 @@
 
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
-use super::cells::{features_in, number_in, single};
+use super::cells::{features_in, number_in, plain_numbers, plain_vector, single};
 use super::shape::{Columns, RowShape};
 use crate::error::Result;
-use crate::input::emit::bookmark::RowPosition;
 use crate::input::emit::emitter::Emitter;
 use crate::input::formats::head::{Added, Head};
 use crate::input::formats::matrix::entries::{matrix_weight, with_id};
 use crate::input::formats::row::{Cell, Need};
-use crate::input::record::Table;
+use crate::input::record::{FeatureNames, Table};
 use crate::input::values::json;
 use crate::input::values::openalex::{append_abstract, topic_at};
 use crate::input::values::printed::{self, separated};
 use crate::input::values::words::is_missing;
 
-/// The rows between two positions.
-const POSITION_STEP: u64 = 1 << 10;
+/// What is kept from one row to the next.
+pub struct RowState {
+    /// The next row's number.
+    pub number: u64,
+    /// The length of the vectors in each column of them.
+    pub vector_lengths: BTreeMap<usize, usize>,
+    /// Room for a row's features.
+    pub values: Vec<f32>,
+}
+
+impl RowState {
+    fn check_length(&mut self, out: &Emitter, column: usize, length: usize) -> Result<()> {
+        match *self.vector_lengths.entry(column).or_insert(length) {
+            first if first == length => Ok(()),
+            first => {
+                Err(out
+                    .fault(format!("this vector has {length} values, and the first had {first}")))
+            }
+        }
+    }
+}
 
 /// The part that each column plays.
 pub struct Mapping<'a> {
@@ -30,11 +49,11 @@ pub struct Mapping<'a> {
     is_wide: bool,
     /// Neo4j's APOC puts nodes and edges into one table. Its columns of their ids.
     mixed: Option<[usize; 2]>,
+    /// The names of the wide features, if their rows can stay whole.
+    feature_names: Option<Arc<FeatureNames>>,
     /// Which pass over the file this is, and the memory that each pass has.
-    pass: (usize, usize),
-    rows: u64,
-    /// The length of the vectors in each column of them.
-    lengths: BTreeMap<usize, usize>,
+    pub pass: usize,
+    pub pass_memory: usize,
 }
 
 impl<'a> Mapping<'a> {
@@ -48,31 +67,19 @@ impl<'a> Mapping<'a> {
             head,
             names_digest: features.iter().map(hash).fold(0, u32::wrapping_add),
             is_wide: features.len() > 1,
+            feature_names: FeatureNames::new(features.iter().map(|(_, name)| name.clone()))
+                .map(Arc::new),
             columns,
             mixed: head.flagged("_id").zip(head.flagged("_start")).map(Into::into),
-            pass: (0, 0),
-            rows: 0,
-            lengths: BTreeMap::new(),
+            pass: 0,
+            pass_memory: 0,
         }
     }
 
-    /// Takes up what an earlier reading knew at the row that this one begins with.
-    pub fn resume(&mut self, out: &mut Emitter, position: Option<RowPosition>) {
-        if let Some(RowPosition { rows_before, vector_lengths, reading, .. }) = position {
-            (self.rows, self.lengths, out.reading) = (rows_before, vector_lengths, reading);
-        }
-    }
-
-    #[cold]
-    fn set_position(&self, out: &mut Emitter) {
-        out.tracker.set_position(RowPosition {
-            pass: self.pass.0,
-            pass_memory: self.pass.1,
-            line: out.line,
-            rows_before: self.rows,
-            vector_lengths: self.lengths.clone(),
-            reading: out.reading.clone(),
-        });
+    /// Whether a row's records depend on its number.
+    pub fn numbers_rows(&self) -> bool {
+        let is_range = |added: &Added| matches!(added, Added::Range { .. });
+        self.columns.node.is_none() || self.head.added.iter().any(is_range)
     }
 
     pub fn is_wide(&self) -> bool {
@@ -99,7 +106,8 @@ impl<'a> Mapping<'a> {
                     notice: None,
                 };
                 Self {
-                    pass: (pass, memory),
+                    pass,
+                    pass_memory: memory,
                     is_wide: self.is_wide,
                     ..Self::new(self.head, columns)
                 }
@@ -139,22 +147,18 @@ impl<'a> Mapping<'a> {
         )
     }
 
-    /// Passes on the records of the next row, which begins at `line`.
+    /// Passes on the records of the next row.
     #[inline]
     pub fn emit<'c>(
-        &mut self,
+        &self,
         out: &mut Emitter,
-        line: u64,
+        state: &mut RowState,
         stored: impl Fn(usize) -> Cell<'c>,
     ) -> Result<()> {
-        let (head, row) = (self.head, self.rows);
-        out.line = line;
-        if row.is_multiple_of(POSITION_STEP) {
-            self.set_position(out);
-        }
-        self.rows += 1;
+        let (head, row) = (self.head, state.number);
+        state.number += 1;
         if let (Some(node), [], None) = (self.columns.node, &head.added[..], self.mixed) {
-            return self.emit_for(out, single(out, stored(node))?, stored);
+            return self.emit_for(out, state, single(out, stored(node))?, stored);
         }
         let added = head.added.iter().map(|added| match added {
             Added::Constant(value) => value.clone(),
@@ -173,17 +177,18 @@ impl<'a> Mapping<'a> {
         ) {
             (_, Some([node, ""])) if out.table == Table::Edges => out.declare(node),
             (_, Some(["", _])) if out.table != Table::Edges => Ok(()),
-            (Some(node), _) => self.emit_for(out, single(out, cell(node))?, cell),
+            (Some(node), _) => self.emit_for(out, state, single(out, cell(node))?, cell),
             // Blank lines at the end of a file are no nodes.
             _ if head.width == 1 && matches!(cell(0), Cell::Text("")) => Ok(()),
-            _ => with_id(out, row, |out, node| self.emit_for(out, node, cell)),
+            _ => with_id(out, row, |out, node| self.emit_for(out, state, node, cell)),
         }
     }
 
     #[inline]
     fn emit_for<'c>(
-        &mut self,
+        &self,
         out: &mut Emitter,
+        state: &mut RowState,
         node: &str,
         cell: impl Fn(usize) -> Cell<'c>,
     ) -> Result<()> {
@@ -239,18 +244,25 @@ impl<'a> Mapping<'a> {
             {
                 out.mention(node)
             }
-            RowShape::Wide(columns) => out.whole_row(node, self.names_digest, |out| {
-                columns.iter().try_for_each(|(at, name)| {
-                    let length = features_in(out, head, (node, name), self.is_wide, cell(*at))?;
-                    match length.map(|length| (length, *self.lengths.entry(*at).or_insert(length)))
-                    {
-                        Some((length, first)) if length != first => Err(out.fault(format!(
-                            "this vector has {length} values, and the first had {first}"
-                        ))),
-                        _ => Ok(()),
-                    }
+            RowShape::Wide(columns) => {
+                let values = &mut state.values;
+                if let Some(names) = &self.feature_names
+                    && plain_numbers(columns.iter().map(|&(at, _)| cell(at)), values)
+                {
+                    return out.named_vector(node, self.names_digest, names, values);
+                }
+                if !self.is_wide && plain_vector(cell(columns[0].0), values) {
+                    let length = values.len();
+                    state.check_length(out, columns[0].0, length)?;
+                    return out.vector(node, self.names_digest, &state.values);
+                }
+                out.whole_row(node, self.names_digest, |out| {
+                    columns.iter().try_for_each(|(at, name)| {
+                        let length = features_in(out, head, (node, name), self.is_wide, cell(*at))?;
+                        length.map_or(Ok(()), |length| state.check_length(out, *at, length))
+                    })
                 })
-            }),
+            }
             RowShape::Text(columns) => {
                 if let [(only, false)] = columns[..]
                     && let Cell::Text(text) = cell(only)

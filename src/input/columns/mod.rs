@@ -8,6 +8,7 @@ pub mod edge_shape;
 pub mod feature_shape;
 pub mod ids;
 mod mapping;
+mod pass;
 pub mod property_shape;
 pub mod shape;
 pub mod text_shape;
@@ -18,7 +19,6 @@ use self::shape::{Columns, RowShape};
 use crate::error::Result;
 use crate::input::emit::emitter::Emitter;
 use crate::input::formats::head::Head;
-use crate::input::formats::row::{Cell, Row};
 use crate::input::formats::{OpenTable, Storage};
 use crate::input::names::expected::Names;
 use crate::input::record::Table;
@@ -71,20 +71,9 @@ pub fn read(out: &mut Emitter, storage: Storage) -> Result<()> {
         }
         _ => vec![mapping],
     };
-    for mut pass in passes.into_iter().skip(position.as_ref().map_or(0, |row| row.pass)) {
-        pass.resume(out, position.take());
-        table.for_each(&pass.needs(), needs_all, |row, line| match row {
-            Row::Texts(cells) => pass.emit(out, line, |column| Cell::Text(cells[column])),
-            Row::Cells(cells) => pass.emit(out, line, |column| cells[column]),
-            Row::Node(node) => {
-                out.line = line;
-                out.mention(node)
-            }
-            Row::Header => {
-                out.notice("lines that repeat the header were skipped");
-                Ok(())
-            }
-        })?;
+    for mapping in passes.into_iter().skip(position.as_ref().map_or(0, |row| row.pass)) {
+        let needs = mapping.needs();
+        pass::read(out, &mapping, table.rows(&needs, needs_all)?, position.take())?;
     }
     Ok(())
 }

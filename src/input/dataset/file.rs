@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use crate::error::{Error, Result};
 use crate::input::files::copies::Copies;
 use crate::input::files::opener::Opener;
+use crate::input::files::text::BLOCK_BYTES;
 use crate::input::formats::Storage;
 use crate::input::formats::head::Head;
 use crate::input::layouts::{Format, openalex};
@@ -28,6 +29,12 @@ pub type TableFiles = [Vec<InputFile>; 6];
 impl InputFile {
     pub fn new(path: &Path, format: Format) -> Self {
         Self { path: path.into(), format }
+    }
+
+    /// Whether it is a table of text that is too short to cut into pieces.
+    pub fn is_small_text(&self) -> bool {
+        matches!(self.format, Format::Table(Storage::Delimited | Storage::Json(_)))
+            && self.path.metadata().is_ok_and(|file| file.len() <= BLOCK_BYTES as u64)
     }
 }
 

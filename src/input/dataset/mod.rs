@@ -17,10 +17,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use self::file::{InputFile, Inspector};
 use self::finding::TablePlan;
 use self::label_source::{are_one_hot, named_after};
+use crate::budget::MIB;
 use crate::error::{Error, Result};
-use crate::input::emit::bookmark::{Bookmark, Sink, Tracker};
+use crate::input::emit::bookmark::{Bookmark, Tracker};
 use crate::input::emit::context::{IdSet, RowIds, TableContext};
 use crate::input::emit::emitter::Emitter;
+use crate::input::emit::pieces::Attempt;
+use crate::input::emit::sink::Sink;
 use crate::input::files::copies::{Copies, remove_folders};
 use crate::input::files::opener::{InFile, Opener};
 use crate::input::files::paths;
@@ -34,10 +37,13 @@ use crate::input::names::expected::Names;
 use crate::input::names::withheld::Withheld;
 use crate::input::options::Inputs;
 use crate::input::record::{LeftOut, Reading, Record, Table};
+use crate::parallel::JobQueue;
 use crate::progress::Progress;
 
 /// How the folder of OpenAlex's extracts begins.
 const EXTRACTS: &str = "works-";
+/// What a thread may hold to read a small file. One that needs more is read again in its turn.
+const SMALL_FILE_MEMORY: usize = 2 * MIB;
 /// More distinct labels than this are not compared with the names of features.
 const MOST_COMPARED: usize = 4096;
 
@@ -364,19 +370,49 @@ impl Dataset {
         bookmark: Bookmark,
         sink: &mut dyn Sink,
     ) -> Result<Vec<Reading>> {
-        let mut tracker = Tracker::new(bookmark, sink);
-        for InputFile { path, format } in &self.plan(table).files[tracker.bookmark.files..] {
-            let mut out =
-                Emitter::new(path, (table, &self.inputs), context, self.opener(table), tracker);
-            out.reading.file = self.copies.renamed(&path.to_string_lossy());
-            format.read(&mut out, works).or_else(|error| out.defer(error))?;
+        let opener = self.opener(table);
+        let read = |file: &InputFile, opener, tracker: &mut Tracker| -> Result<Reading> {
+            let lent = Tracker::new(std::mem::take(&mut tracker.bookmark), tracker.sink);
+            let mut out = Emitter::new(&file.path, (table, &self.inputs), context, opener, lent);
+            out.reading.file = self.copies.renamed(&file.path.to_string_lossy());
+            file.format.read(&mut out, works).or_else(|error| out.defer(error))?;
             if let Some(fault) = &mut out.reading.fault {
                 fault.place = self.copies.renamed(&fault.place);
             }
-            tracker = out.tracker;
-            tracker.end_file(out.reading)?;
-        }
-        Ok(tracker.bookmark.readings)
+            (tracker.bookmark, tracker.seen) = (out.tracker.bookmark, out.tracker.seen);
+            Ok(out.reading)
+        };
+        let work = |(file, attempt): &mut (&InputFile, Attempt)| {
+            let mut tracker = attempt.tracker();
+            let reading =
+                read(file, Opener { working: SMALL_FILE_MEMORY, parts: 1, ..opener }, &mut tracker);
+            attempt.outcome = reading.ok().map(|reading| (tracker.seen, reading));
+        };
+        let mut tracker = Tracker::new(bookmark, sink);
+        let settle = |file: &InputFile, attempt: Option<Attempt>, tracker: &mut Tracker| {
+            let joined = attempt.map_or(Ok(None), |attempt| attempt.join(tracker))?;
+            let reading = joined.map_or_else(|| read(file, opener, tracker), Ok)?;
+            tracker.end_file(reading)
+        };
+        let files = &self.plan(table).files[tracker.bookmark.files..];
+        // Small files are read side by side, and a large one is cut into pieces.
+        JobQueue::run(tracker.sink.threads(), work, |queue| {
+            for file in files.iter().map(Some).chain([None]) {
+                let is_shared = files.len() > 1 && file.is_some_and(InputFile::is_small_text);
+                let fork = is_shared.then(|| tracker.sink.fork()).flatten();
+                while let Some((file, attempt)) =
+                    if fork.is_some() { queue.pop_if_full() } else { queue.pop() }
+                {
+                    settle(file, Some(attempt), &mut tracker)?;
+                }
+                match (file, fork) {
+                    (Some(file), Some(fork)) => queue.push((file, Attempt::new(fork))),
+                    (Some(file), None) => settle(file, None, &mut tracker)?,
+                    (None, _) => {}
+                }
+            }
+            Ok(tracker.bookmark.readings)
+        })
     }
 
     fn opener(&self, table: Table) -> Opener<'_> {

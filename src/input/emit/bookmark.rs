@@ -8,8 +8,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::sink::{Fork, Sink};
 use crate::error::Result;
-use crate::input::record::{Reading, Record};
+use crate::input::record::Reading;
 
 /// The sink is asked about a bookmark after so many records.
 const ASKING_STEP: u64 = 1 << 12;
@@ -18,29 +19,6 @@ const ASKING_STEP: u64 = 1 << 12;
 const LISTED_FILES: usize = 3;
 /// After so many lines, every file does.
 const MOST_READINGS: usize = 32;
-
-/// Receives the records of a table. Its errors stop the reading. One that says only what is
-/// invalid is given the record's file and line.
-pub trait Sink {
-    /// Takes the next record.
-    fn take(&mut self, record: Record) -> Result<()>;
-
-    /// Fails if the reading should stop. It is asked while no record comes.
-    fn check(&self) -> Result<()> {
-        Ok(())
-    }
-
-    /// Hears of a place between two records, from which a later reading could go on.
-    fn pass(&mut self, _: &Bookmark) -> Result<()> {
-        Ok(())
-    }
-}
-
-impl<F: FnMut(Record) -> Result<()>> Sink for F {
-    fn take(&mut self, record: Record) -> Result<()> {
-        self(record)
-    }
-}
 
 /// A place in the reading of a table; by default its beginning.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -62,9 +40,17 @@ pub struct RowPosition {
     pub pass: usize,
     pub pass_memory: usize,
     pub line: u64,
-    pub rows_before: u64,
-    pub vector_lengths: BTreeMap<usize, usize>,
+    pub earlier_rows: EarlierRows,
     pub reading: Reading,
+}
+
+/// What the reading of a row needs to know of the rows before it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EarlierRows {
+    /// How far a row's line is ahead of its number, where that number is used.
+    pub line_lead: Option<u64>,
+    /// The length of the vectors in each column of them.
+    pub vector_lengths: BTreeMap<usize, usize>,
 }
 
 /// Moves a [`Bookmark`] along as records are passed to a [`Sink`].
@@ -72,7 +58,7 @@ pub struct Tracker<'a> {
     pub sink: &'a mut dyn Sink,
     pub bookmark: Bookmark,
     /// The records of the current file so far.
-    seen: u64,
+    pub seen: u64,
 }
 
 impl<'a> Tracker<'a> {
@@ -80,19 +66,35 @@ impl<'a> Tracker<'a> {
         Self { sink, bookmark, seen: 0 }
     }
 
-    /// Passes on the next record, unless an earlier reading did.
+    /// Lets `give` pass on the next record, unless an earlier reading did.
     #[inline(always)]
-    pub fn take(&mut self, record: Record) -> Result<()> {
+    pub fn take(&mut self, give: impl FnOnce(&mut dyn Sink) -> Result<()>) -> Result<()> {
         self.seen += 1;
         if self.seen <= self.bookmark.passed {
             return self.sink.check();
         }
-        self.sink.take(record)?;
-        if self.seen.is_multiple_of(ASKING_STEP) {
-            self.bookmark.passed = self.seen;
-            self.sink.pass(&self.bookmark)?;
+        give(self.sink)?;
+        if self.seen.is_multiple_of(ASKING_STEP) { self.offer_bookmark() } else { Ok(()) }
+    }
+
+    fn offer_bookmark(&mut self) -> Result<()> {
+        self.bookmark.passed = self.seen;
+        self.sink.pass(&self.bookmark)
+    }
+
+    /// Whether the next `records` can be taken at once: an earlier reading passed on all or none.
+    pub fn can_join(&self, records: u64) -> bool {
+        self.bookmark.passed <= self.seen || self.seen + records <= self.bookmark.passed
+    }
+
+    /// Passes on the next `records`, which `fork` took, unless an earlier reading did.
+    pub fn join(&mut self, fork: Box<dyn Fork>, records: u64) -> Result<()> {
+        self.seen += records;
+        if self.seen <= self.bookmark.passed {
+            return self.sink.check();
         }
-        Ok(())
+        self.sink.join(fork)?;
+        self.offer_bookmark()
     }
 
     /// The row that the reader of the current file should skip to.

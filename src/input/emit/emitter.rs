@@ -1,18 +1,22 @@
 //! The reading of one file. Every format's values are checked and tidied here.
 
 use std::fmt::Display;
-use std::hash::{BuildHasher, Hash};
+use std::hash::BuildHasher;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::bookmark::Tracker;
 use super::context::TableContext;
+use super::sink::Sink;
 use crate::error::{Error, Result};
 use crate::input::files::opener::Opener;
 use crate::input::files::text::{Blocks, excerpt};
 use crate::input::limits::NAME_BYTES;
 use crate::input::names::expected::Names;
 use crate::input::options::Inputs;
-use crate::input::record::{Fault, Reading, Record, RowNote, Table};
+use crate::input::record::{
+    Fault, FeatureNames, Reading, Record, RowDigest, RowNote, Table, name_hash,
+};
 use crate::input::values::printed;
 use crate::input::values::words::{is_missing, part_named, plain_number, tidied, whole_number};
 use crate::input::values::years::year_of;
@@ -33,12 +37,10 @@ pub struct Emitter<'a> {
     pub tracker: Tracker<'a>,
     /// Whether the current [row](Self::row) gave a record.
     has_emitted: bool,
-    /// The sum of the hashes of the current [whole row](Self::whole_row)'s features.
-    digest: Option<u64>,
-}
-
-fn hash(value: impl Hash) -> u64 {
-    foldhash::fast::FixedState::default().hash_one(value)
+    /// The digest of the current [whole row](Self::whole_row) so far.
+    digest: Option<RowDigest>,
+    /// The names of the last [vector](Self::vector)'s values.
+    numbered_names: Option<Arc<FeatureNames>>,
 }
 
 /// An id without the no-break spaces that a spreadsheet may leave around it.
@@ -70,6 +72,7 @@ impl<'a> Emitter<'a> {
             tracker,
             has_emitted: false,
             digest: None,
+            numbered_names: None,
         }
     }
 
@@ -133,8 +136,9 @@ impl<'a> Emitter<'a> {
         })
     }
 
+    /// The id as it is passed on, unless it or the `key` is not valid.
     #[inline(always)]
-    fn emit(&mut self, node: &str, key: &str, value: f32) -> Result<()> {
+    fn checked<'n>(&self, node: &'n str, key: &str) -> Result<&'n str> {
         let node = unpadded(node);
         if node.is_empty() {
             return Err(self.fault("a node id is empty or null"));
@@ -144,19 +148,34 @@ impl<'a> Emitter<'a> {
                 self.fault(format!("an id or a name is over the limit of {NAME_BYTES} bytes"))
             );
         }
+        Ok(node)
+    }
+
+    /// Lets `give` pass on what counts as so many `records`.
+    #[inline(always)]
+    fn pass_on(
+        &mut self,
+        records: u64,
+        give: impl FnOnce(&mut dyn Sink) -> Result<()>,
+    ) -> Result<()> {
         self.has_emitted = true;
-        self.reading.records += u64::from(!key.is_empty());
-        if let Some(digest) = &mut self.digest {
-            *digest = digest.wrapping_add(hash((key, value.to_bits())));
+        self.reading.records += records;
+        self.tracker.take(give).map_err(|error| self.placed(error))
+    }
+
+    #[inline(always)]
+    fn emit(&mut self, node: &str, key: &str, value: f32) -> Result<()> {
+        let node = self.checked(node, key)?;
+        if let Some(digest) = self.digest.as_mut().filter(|_| !key.is_empty()) {
+            *digest = digest.with(name_hash(key), value);
         }
-        self.tracker
-            .take(Record { node, key, value, note: None })
-            .map_err(|error| self.placed(error))
+        let record = Record { node, key, value, note: None };
+        self.pass_on(u64::from(!key.is_empty()), |sink| sink.take(record))
     }
 
     fn note(&mut self, node: &str, note: RowNote) -> Result<()> {
         let record = Record { node: unpadded(node), key: "", value: 1.0, note: Some(note) };
-        self.tracker.take(record).map_err(|error| self.placed(error))
+        self.pass_on(0, |sink| sink.take(record))
     }
 
     /// Says that the node exists, and nothing more.
@@ -170,12 +189,25 @@ impl<'a> Emitter<'a> {
         if self.table == Table::Features { self.note(node, RowNote::Zeros) } else { Ok(()) }
     }
 
+    #[inline(always)]
+    fn check_weight(&self, weight: f32) -> Result<()> {
+        if (0.0..=f32::MAX).contains(&weight) {
+            return Ok(());
+        }
+        Err(self.fault(format!("the weight {weight} must be finite and not negative")))
+    }
+
+    /// Passes on an edge between two nodes whose ids are these numbers.
+    #[inline]
+    pub fn numbered_edge(&mut self, ends: [u32; 2], weight: f32) -> Result<()> {
+        self.check_weight(weight)?;
+        self.pass_on(1, |sink| sink.take_edge(ends, weight))
+    }
+
     /// Passes on an edge. Without a target, it only says that the source exists.
     #[inline]
     pub fn edge(&mut self, source: &str, target: &str, weight: f32) -> Result<()> {
-        if !(0.0..=f32::MAX).contains(&weight) {
-            return Err(self.fault(format!("the weight {weight} must be finite and not negative")));
-        }
+        self.check_weight(weight)?;
         let target = unpadded(target);
         self.reading.left_out.empty_targets += u64::from(target.is_empty());
         self.emit(source, target, weight)
@@ -230,11 +262,42 @@ impl<'a> Emitter<'a> {
         node: &str,
         cells: impl Iterator<Item = &'c str>,
     ) -> Result<()> {
-        self.whole_row(node, 0, |out| {
-            (0..).zip(cells).try_for_each(|(column, cell)| {
-                out.nth_feature(node, column, out.number("feature value", cell)?)
-            })
-        })
+        let values = cells.map(|cell| self.number("feature value", cell));
+        self.vector(node, 0, &values.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Passes on a [whole row](Self::whole_row) of the features 0, 1 and so on.
+    pub fn vector(&mut self, node: &str, columns: u32, values: &[f32]) -> Result<()> {
+        let earlier = self.numbered_names.take().filter(|it| it.names().len() == values.len());
+        let numbers = (0..values.len()).map(|column| column.to_string());
+        let Some(names) = earlier.or_else(|| FeatureNames::new(numbers).map(Arc::new)) else {
+            return self.whole_row(node, columns, |out| {
+                (0..).zip(values).try_for_each(|(at, &value)| out.nth_feature(node, at, value))
+            });
+        };
+        self.named_vector(node, columns, &names, values)?;
+        self.numbered_names = Some(names);
+        Ok(())
+    }
+
+    /// Passes on a [whole row](Self::whole_row) with a value for each of the `names`.
+    pub fn named_vector(
+        &mut self,
+        node: &str,
+        columns: u32,
+        names: &Arc<FeatureNames>,
+        values: &[f32],
+    ) -> Result<()> {
+        let count = |test: fn(f32) -> bool| values.iter().map(|&it| u32::from(test(it))).sum();
+        let filled: u32 = count(|value| value != 0.0);
+        if filled == 0 || count(|value| !value.is_finite()) > 0 {
+            return self.whole_row(node, columns, |out| {
+                names.records(node, values).try_for_each(|it| out.feature(node, it.key, it.value))
+            });
+        }
+        let node = self.checked(node, "")?;
+        self.pass_on(filled.into(), |sink| sink.take_row(node, names, values))?;
+        self.note(node, names.digest(values).note(columns))
     }
 
     /// Passes on what `fill` says of the node, and declares the node if that is nothing.
@@ -257,14 +320,14 @@ impl<'a> Emitter<'a> {
         if self.table != Table::Features {
             return self.row(node, fill);
         }
-        self.digest = Some(0);
+        self.digest = Some(RowDigest::default());
         self.has_emitted = false;
         fill(self)?;
-        let digest = self.digest.take().unwrap_or(0) as u32;
+        let digest = self.digest.take().unwrap_or_default();
         if !self.has_emitted {
             self.mention(node)?;
         }
-        self.note(node, RowNote::Features { columns, digest })
+        self.note(node, digest.note(columns))
     }
 
     /// Passes on a word about a node: a neighbour, feature name, text, label, part or year.
@@ -275,7 +338,8 @@ impl<'a> Emitter<'a> {
             Table::Features => self.named_feature(node, value, 1.0),
             Table::Text => {
                 self.emit(node, value, 1.0)?;
-                self.note(node, RowNote::Text { digest: hash(value) as u32 })
+                let digest = foldhash::fast::FixedState::default().hash_one(value) as u32;
+                self.note(node, RowNote::Text { digest })
             }
             Table::Labels => self.label(node, whole_number(&tidied(value))),
             _ if is_missing(value) => self.mention(node),

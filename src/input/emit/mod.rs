@@ -3,3 +3,5 @@
 pub mod bookmark;
 pub mod context;
 pub mod emitter;
+pub mod pieces;
+pub mod sink;

@@ -1,6 +1,7 @@
 //! Text files as blocks of whole lines.
 
 use std::io::{BufRead, BufReader, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use super::json_items::Framing;
@@ -9,13 +10,42 @@ use crate::budget::MIB;
 use crate::error::{Error, Result};
 use crate::input::limits::{COLUMNS, LINE_BYTES};
 
-const BLOCK_BYTES: usize = 128 << 10;
+pub const BLOCK_BYTES: usize = 128 << 10;
 /// The first block has a header and some rows to tell it by, even where lines are long.
 const FIRST_LINES: u64 = 3;
 /// How many times over a line may be held, with what is parsed from it.
 const LINE_COPIES: usize = 4;
 /// What a column takes in a table's header, sample and mapping.
 pub const COLUMN_BYTES: usize = 400;
+
+/// Whole lines of a file.
+pub struct Block {
+    pub text: String,
+    /// Their one-based numbers.
+    pub numbers: Range<u64>,
+}
+
+impl Block {
+    /// Its lines with their numbers, without line ends.
+    pub fn lines(&self) -> impl Iterator<Item = (&str, u64)> {
+        lines(&self.text).zip(self.numbers.start..)
+    }
+
+    /// Its lines that aren't blank, trimmed, with their numbers.
+    pub fn filled_lines(&self) -> impl Iterator<Item = (&str, u64)> {
+        let trimmed = self.lines().map(|(line, number)| (line.trim_ascii(), number));
+        trimmed.filter(|(line, _)| !line.is_empty())
+    }
+}
+
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    let mut start = 0;
+    memchr::memchr_iter(b'\n', text.as_bytes()).map(move |end| {
+        let line = &text[start..end];
+        start = end + 1;
+        line.strip_suffix('\r').unwrap_or(line)
+    })
+}
 
 /// A text file, one block of whole lines at a time.
 pub struct Blocks<'a> {
@@ -59,13 +89,18 @@ impl<'a> Blocks<'a> {
 
     /// The block's lines with their one-based numbers, without line ends.
     pub fn lines(&self) -> impl Iterator<Item = (&str, u64)> {
-        let mut start = 0;
-        let lines = memchr::memchr_iter(b'\n', self.block.as_bytes()).map(move |end| {
-            let line = &self.block[start..end];
-            start = end + 1;
-            line.strip_suffix('\r').unwrap_or(line)
-        });
-        lines.zip(self.lines_before + 1..)
+        lines(&self.block).zip(self.lines_before + 1..)
+    }
+
+    /// Takes the current block, or the next if that is taken. None at the end of the file.
+    pub fn take(&mut self) -> Result<Option<Block>> {
+        if self.block.is_empty() {
+            self.advance()?;
+        }
+        let text = std::mem::take(&mut self.block);
+        let first = self.lines_before + 1;
+        self.lines_before += line_ends(text.as_bytes());
+        Ok((!text.is_empty()).then(|| Block { text, numbers: first..self.lines_before + 1 }))
     }
 
     /// Moves to the next block.
@@ -161,12 +196,8 @@ impl<'a> Blocks<'a> {
 
     /// Visits each line that isn't blank, trimmed, with its number.
     pub fn for_each_line(&mut self, mut visit: impl FnMut(&str, u64) -> Result<()>) -> Result<()> {
-        while !self.block.is_empty() {
-            let trimmed = self.lines().map(|(line, number)| (line.trim_ascii(), number));
-            for (line, number) in trimmed.filter(|(line, _)| !line.is_empty()) {
-                visit(line, number)?;
-            }
-            self.advance()?;
+        while let Some(block) = self.take()? {
+            block.filled_lines().try_for_each(|(line, number)| visit(line, number))?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::RecordBatchReader;
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchReader};
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_schema::{ArrowError, SchemaRef};
 use parquet::arrow::arrow_reader::{
@@ -28,7 +28,7 @@ use crate::input::files::opener::{InFile, Opener};
 use crate::input::names::withheld::Withheld;
 
 const BATCH_BYTES: usize = 256 << 10;
-const MOST_BATCH_ROWS: usize = 2048;
+const MOST_BATCH_ROWS: usize = 8192;
 /// Past these first columns, only a few that hold text are sampled.
 const SAMPLED_COLUMNS: usize = 4;
 const MOST_SAMPLED: usize = 48;
@@ -59,6 +59,13 @@ pub struct Columnar<'a> {
     held: usize,
     /// The rows that the next reading leaves out.
     pub skipped: usize,
+}
+
+/// Some rows of the needed columns.
+pub struct Slice {
+    pub batch: RecordBatch,
+    /// Their one-based numbers.
+    pub numbers: Range<u64>,
 }
 
 /// Runs a decoder, which may panic on a damaged file.
@@ -155,7 +162,7 @@ impl<'a> Columnar<'a> {
                 row.push(sampled(if is_nested { "[]" } else { cells[column].text() }));
                 Ok(())
             };
-            self.for_each(&needs, 0..SAMPLE_ROWS, &mut add).ok();
+            self.sample(&needs, &mut add).ok();
         }
         // A range is not stored. One that counts from zero under no name may only number the rows.
         if let [index] = &levels[..]
@@ -223,14 +230,10 @@ impl<'a> Columnar<'a> {
     }
 
     /// Batches that hold the `wanted` rows, and how many rows come before the first.
-    fn batches(
-        &self,
-        needs: &[Need],
-        needed: &[usize],
-        wanted: &Range<usize>,
-    ) -> Result<(Batches, usize)> {
+    fn batches(&self, needs: &[Need], wanted: &Range<usize>) -> Result<(Batches, usize)> {
+        let needed = needed(needs);
         let Some(footer) = &self.footer else {
-            return Ok((arrow_batches(self.path, self.container, Some(needed.to_vec()))?, 0));
+            return Ok((arrow_batches(self.path, self.container, Some(needed))?, 0));
         };
         let (columns, row_bytes) = self.sizes(needs)?;
         let passing = columns.iter().map(|pages| pages.passing).max().unwrap_or(0);
@@ -256,41 +259,75 @@ impl<'a> Columnar<'a> {
         })
     }
 
-    /// Visits the `wanted` rows with their one-based numbers. Columns that aren't needed are empty.
-    pub fn for_each(
+    /// A function that gives the `wanted` rows, a few at a time.
+    pub fn slices(
         &self,
         needs: &[Need],
         wanted: Range<usize>,
-        visit: &mut dyn FnMut(&[Cell], u64) -> Result<()>,
-    ) -> Result<()> {
-        let needed: Vec<_> = (0..needs.len()).filter(|&at| needs[at] != Need::Nothing).collect();
-        let (mut batches, mut rows_before) = self.batches(needs, &needed, &wanted)?;
-        while rows_before < wanted.end
-            && let Some(batch) = guarded(self.path, || batches.next().transpose())?
-        {
-            let step = batch_rows(batch.get_array_memory_size() / batch.num_rows().max(1));
-            let end = batch.num_rows().min(wanted.end - rows_before);
-            let skipped = wanted.start.saturating_sub(rows_before).min(end);
-            rows_before += skipped;
-            for start in (skipped..end).step_by(step) {
-                let rows = step.min(end - start);
-                let convert = |(&column, array): (&usize, &arrow_array::ArrayRef)| {
-                    Column::new(&array.slice(start, rows), self.schema.field(column), needs[column])
+    ) -> Result<impl FnMut() -> Result<Option<Slice>> + use<'a>> {
+        let (mut batches, mut first) = self.batches(needs, &wanted)?;
+        let path = self.path;
+        let mut next = wanted.start;
+        let mut batch = RecordBatch::new_empty(batches.schema());
+        Ok(move || {
+            while next < wanted.end && next >= first + batch.num_rows() {
+                first += batch.num_rows();
+                // Two large batches may not fit.
+                batch = RecordBatch::new_empty(batch.schema());
+                let Some(more) = guarded(path, || batches.next().transpose())? else {
+                    return Ok(None);
                 };
-                let columns: Vec<_> = guarded(self.path, || {
-                    needed.iter().zip(batch.columns()).map(convert).collect()
-                })?;
-                let words: Vec<_> = columns.iter().map(Column::words).collect();
-                let mut cells = vec![Cell::Text(""); needs.len()];
-                for row in 0..rows {
-                    for ((&at, column), words) in needed.iter().zip(&columns).zip(&words) {
-                        cells[at] = column.cell(row, words);
-                    }
-                    rows_before += 1;
-                    visit(&cells, rows_before as u64)?;
-                }
+                batch = more;
             }
+            let step = batch_rows(batch.get_array_memory_size() / batch.num_rows().max(1));
+            let rows = next..wanted.end.min(first + batch.num_rows()).min(next + step);
+            next = next.max(rows.end);
+            Ok((!rows.is_empty()).then(|| Slice {
+                batch: batch.slice(rows.start - first, rows.len()),
+                numbers: rows.start as u64 + 1..rows.end as u64 + 1,
+            }))
+        })
+    }
+
+    /// Visits the rows with their numbers. Columns that aren't needed are empty.
+    #[inline]
+    pub fn parse(
+        &self,
+        slice: &Slice,
+        needs: &[Need],
+        mut visit: impl FnMut(&[Cell], u64) -> Result<()>,
+    ) -> Result<()> {
+        let needed = needed(needs);
+        let convert = |(&column, array): (&usize, &ArrayRef)| {
+            Column::new(array, self.schema.field(column), needs[column])
+        };
+        let columns: Vec<_> =
+            guarded(self.path, || needed.iter().zip(slice.batch.columns()).map(convert).collect())?;
+        let words: Vec<_> = columns.iter().map(Column::words).collect();
+        let mut cells = vec![Cell::Text(""); needs.len()];
+        for (row, number) in slice.numbers.clone().enumerate() {
+            for ((&at, column), words) in needed.iter().zip(&columns).zip(&words) {
+                cells[at] = column.cell(row, words);
+            }
+            visit(&cells, number)?;
         }
         Ok(())
     }
+
+    /// Visits the first few rows.
+    fn sample(
+        &self,
+        needs: &[Need],
+        visit: &mut dyn FnMut(&[Cell], u64) -> Result<()>,
+    ) -> Result<()> {
+        let mut next = self.slices(needs, 0..SAMPLE_ROWS)?;
+        while let Some(slice) = next()? {
+            self.parse(&slice, needs, &mut *visit)?;
+        }
+        Ok(())
+    }
+}
+
+fn needed(needs: &[Need]) -> Vec<usize> {
+    (0..needs.len()).filter(|&at| needs[at] != Need::Nothing).collect()
 }

@@ -1,7 +1,6 @@
 //! Streams JSON Lines as rows.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::path::Path;
 
 use serde_json::value::RawValue;
@@ -11,7 +10,7 @@ use super::row::{Cell, Need, Row};
 use crate::error::{Error, Result};
 use crate::input::files::json_items::Framing;
 use crate::input::files::opener::Opener;
-use crate::input::files::text::{Blocks, excerpt};
+use crate::input::files::text::{Block, Blocks, excerpt};
 use crate::input::names::databases::Database;
 use crate::input::names::expected::Names;
 use crate::input::names::usual::{NEIGHBOURS, VECTORS, is_among};
@@ -37,9 +36,14 @@ fn visit_fields<'a>(
 
 /// A file of one JSON object a line.
 pub struct JsonLines<'a> {
-    path: &'a Path,
     pub blocks: Blocks<'a>,
-    names: Vec<String>,
+    pub parser: JsonParser<'a>,
+}
+
+/// Turns its blocks into rows.
+pub struct JsonParser<'a> {
+    path: &'a Path,
+    columns: foldhash::HashMap<String, usize>,
 }
 
 impl<'a> JsonLines<'a> {
@@ -54,7 +58,7 @@ impl<'a> JsonLines<'a> {
     ) -> Result<Self> {
         let mut blocks = Blocks::framed(path, framing, opener)?;
         head.how = if framing == Framing::default() { "JSON Lines" } else { "JSON" }.into();
-        let mut columns = HashMap::new();
+        let mut columns = foldhash::HashMap::default();
         let is_needed = |name: &String| {
             names.is_value(name) || is_among(name, NEIGHBOURS) || is_among(name, VECTORS)
         };
@@ -90,19 +94,22 @@ impl<'a> JsonLines<'a> {
         }
         head.width = head.names.len();
         drop(blocks);
-        Ok(Self { path, blocks: Blocks::framed(path, framing, opener)?, names: head.names.clone() })
+        let blocks = Blocks::framed(path, framing, opener)?;
+        Ok(Self { blocks, parser: JsonParser { path, columns } })
     }
+}
 
+impl JsonParser<'_> {
     /// Visits the needed fields of each line. If `needs_all`, a field that the head lacks is an error.
-    pub fn for_each(
-        &mut self,
+    pub fn parse(
+        &self,
+        block: &Block,
         needs: &[Need],
         needs_all: bool,
         mut visit: impl FnMut(Row, u64) -> Result<()>,
     ) -> Result<()> {
-        let columns: foldhash::HashMap<&str, usize> =
-            self.names.iter().map(String::as_str).zip(0..).collect();
-        self.blocks.for_each_line(|line, number| {
+        let columns = &self.columns;
+        block.filled_lines().try_for_each(|(line, number)| {
             let mut values = vec![(Cow::Borrowed(""), false); columns.len()];
             visit_fields(line, (self.path, number), |name, value| {
                 match columns.get(name) {

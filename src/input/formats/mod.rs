@@ -1,11 +1,11 @@
 //! The ways in which a table's rows or a matrix's entries are stored.
 //!
-//! A new way to store rows is a file here, a case of each `match` below, and a line in
-//! `layouts::Format::detect`.
+//! A new way to store rows is a file here, a case of each `match` below and in [`rows`], and a line
+//! in `layouts::Format::detect`.
 
 mod arrays;
 pub mod columnar;
-mod delimited;
+pub mod delimited;
 mod dialect;
 mod graphml;
 pub mod head;
@@ -15,6 +15,7 @@ mod json_lines;
 pub mod matrix;
 mod pages;
 pub mod row;
+pub mod rows;
 mod scalars;
 mod splitter;
 
@@ -25,7 +26,6 @@ use self::delimited::Delimited;
 use self::graphml::GraphMl;
 use self::head::{Added, Head};
 use self::json_lines::JsonLines;
-use self::row::{Need, Row};
 use crate::error::Result;
 use crate::input::files::json_items::Framing;
 use crate::input::files::opener::Opener;
@@ -93,25 +93,6 @@ impl OpenTable<'_> {
             Self::Columnar(table) => table.skipped = line.saturating_sub(1) as usize,
         }
         Ok(true)
-    }
-
-    /// Visits each row with its line. If `needs_all`, a column that the head lacks is an error.
-    #[inline]
-    pub fn for_each(
-        &mut self,
-        needs: &[Need],
-        needs_all: bool,
-        mut visit: impl FnMut(Row, u64) -> Result<()>,
-    ) -> Result<()> {
-        match self {
-            Self::Delimited(table) => table.for_each(visit),
-            Self::Json(table) => table.for_each(needs, needs_all, visit),
-            Self::GraphMl(table) => table.for_each(usize::MAX, &mut visit),
-            Self::Columnar(table) => {
-                let rows = std::mem::take(&mut table.skipped)..usize::MAX;
-                table.for_each(needs, rows, &mut |cells, row| visit(Row::Cells(cells), row))
-            }
-        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::input::emit::emitter::Emitter;
+use crate::input::emit::pieces::read_lines;
 use crate::input::files::paths::children;
 use crate::input::files::text::excerpt;
 use crate::input::formats::matrix::entries::{declare_rows, row_edge, with_id};
@@ -15,8 +16,8 @@ fn index(out: &Emitter, cell: &str) -> Result<u64> {
 /// Reads the edges, or a file with a line for each node.
 pub fn read_rows(out: &mut Emitter) -> Result<()> {
     out.reading.how = "OGB rows".into();
-    let mut first_width = (out.table == Table::Edges).then_some(2);
-    out.for_each_line(|out, line| {
+    let first_width = (out.table == Table::Edges).then_some(2);
+    read_lines(out, first_width, |out, first_width, line| {
         let mut cells = line.split(',').map(str::trim_ascii);
         let width = line.bytes().filter(|&byte| byte == b',').count() + 1;
         let expected = *first_width.get_or_insert(width);

@@ -3,11 +3,16 @@
 use std::collections::HashSet;
 
 use super::numbers::Numbers;
+use crate::data::dense::MOST_COLUMNS;
 use crate::error::Result;
 use crate::input::emit::context::RowIds;
 use crate::input::emit::emitter::Emitter;
+use crate::input::emit::pieces::read_pieces;
 use crate::input::limits;
 use crate::input::record::Table;
+
+/// About so many values of a dense matrix make a piece of work.
+const PIECE_VALUES: u64 = 1 << 15;
 
 /// Calls `emit` with the id of a row.
 #[inline]
@@ -28,7 +33,13 @@ pub fn with_id(
 }
 
 /// Passes on the edge between two rows.
+#[inline]
 pub fn row_edge(out: &mut Emitter, source: u64, target: u64, weight: f32) -> Result<()> {
+    if let RowIds::Numbered { first } = out.context.row_ids
+        && let [Ok(source), Ok(target)] = [source, target].map(|row| u32::try_from(row + first))
+    {
+        return out.numbered_edge([source, target], weight);
+    }
     with_id(out, source, |out, source| {
         with_id(out, target, |out, target| out.edge(source, target, weight))
     })
@@ -126,6 +137,10 @@ impl Matrix {
         values: &mut Numbers,
         by_column: bool,
     ) -> Result<()> {
+        let has_vectors = out.table == Table::Features && values.kind.is_number() && !by_column;
+        if has_vectors && (1..=MOST_COLUMNS as u64).contains(&self.columns) {
+            return self.read_vectors(out, values);
+        }
         let entries = self.rows * self.columns;
         let (mut outer, mut inner) = (0, 0);
         for _ in 0..entries {
@@ -137,6 +152,24 @@ impl Matrix {
             }
         }
         self.finish(out, entries)
+    }
+
+    /// Reads features that are stored row after row.
+    fn read_vectors(&self, out: &mut Emitter, values: &mut Numbers) -> Result<()> {
+        let kind = values.kind;
+        let step = PIECE_VALUES / self.columns;
+        let mut starts = (0..self.rows).step_by(step as usize);
+        let next = || {
+            let count = |first: u64| (step.min(self.rows - first) * self.columns) as usize;
+            starts.next().map(|first| Ok((first, values.bytes(count(first))?))).transpose()
+        };
+        let parse = |out: &mut Emitter, (): &mut (), (first, bytes): &(u64, Vec<u8>)| {
+            let floats = kind.floats(bytes);
+            (*first..).zip(floats.chunks(self.columns as usize)).try_for_each(|(row, vector)| {
+                with_id(out, row, |out, node| out.vector(node, 0, vector))
+            })
+        };
+        read_pieces(out, &mut (), next, |_, (), _| {}, parse)
     }
 
     /// Reads compressed sparse rows, or columns. Without `values`, every entry is 1.
@@ -181,5 +214,9 @@ pub fn matrix_weight(out: &mut Emitter, value: f64) -> f32 {
 
 /// Passes on a label or a year that is stored as a number.
 fn scalar(out: &mut Emitter, node: &str, value: f64) -> Result<()> {
-    if value.is_nan() { out.declare(node) } else { out.property(node, &value.to_string()) }
+    match value as i32 {
+        _ if value.is_nan() => out.declare(node),
+        whole if f64::from(whole) == value => out.property(node, itoa::Buffer::new().format(whole)),
+        _ => out.property(node, &value.to_string()),
+    }
 }

@@ -3,12 +3,11 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use arrow_array::types::{ArrowPrimitiveType, Float16Type};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
 
 use crate::error::{Error, Result};
 use crate::input::files::opener::InFile;
-
-type Half = <Float16Type as ArrowPrimitiveType>::Native;
 
 /// How a value is stored, in NumPy's terms.
 #[derive(Clone, Copy)]
@@ -22,6 +21,44 @@ pub struct Dtype {
 impl Dtype {
     pub fn is_number(self) -> bool {
         matches!((self.letter, self.bytes), (b'i' | b'u' | b'b', 1 | 2 | 4 | 8) | (b'f', 2 | 4 | 8))
+    }
+
+    /// The bits of the number that `raw` begins with.
+    #[inline]
+    fn bits(self, raw: [u8; 8]) -> u64 {
+        let unused = 64 - 8 * self.bytes;
+        (if self.big_endian { u64::from_be_bytes(raw) } else { u64::from_le_bytes(raw) << unused })
+            >> unused
+    }
+
+    #[inline]
+    fn number(self, bits: u64) -> f64 {
+        let unused = 64 - 8 * self.bytes;
+        match (self.letter, self.bytes) {
+            (b'f', 2) => f16::from_bits(bits as u16).to_f64(),
+            (b'f', 4) => f64::from(f32::from_bits(bits as u32)),
+            (b'f', _) => f64::from_bits(bits),
+            (b'i', _) => ((bits << unused) as i64 >> unused) as f64,
+            _ => bits as f64,
+        }
+    }
+
+    /// The numbers that `bytes` hold.
+    pub fn floats(self, bytes: &[u8]) -> Vec<f32> {
+        match (self.letter, self.bytes, self.big_endian) {
+            (b'f', 2, false) => bytemuck::pod_collect_to_vec::<_, f16>(bytes).to_f32_vec(),
+            (b'f', 4, false) => bytemuck::pod_collect_to_vec(bytes),
+            (b'f', 8, false) => {
+                bytes.as_chunks().0.iter().map(|&raw| f64::from_le_bytes(raw) as f32).collect()
+            }
+            _ => {
+                let padded =
+                    |raw: &[u8]| std::array::from_fn(|at| raw.get(at).copied().unwrap_or(0));
+                let numbers =
+                    bytes.chunks(self.bytes).map(|raw| self.number(self.bits(padded(raw))));
+                numbers.map(|number| number as f32).collect()
+            }
+        }
     }
 }
 
@@ -42,7 +79,6 @@ impl<'a> Numbers<'a> {
         if !self.kind.is_number() {
             return Err(Error::in_file(self.path, "expected an array of numbers"));
         }
-        let unused = 64 - 8 * self.kind.bytes;
         let mut raw = [0; 8];
         // A copy of a fixed length is much the faster.
         match self.reader.buffer().first_chunk() {
@@ -52,30 +88,29 @@ impl<'a> Numbers<'a> {
             }
             None => self.reader.read_exact(&mut raw[..self.kind.bytes]).in_file(self.path)?,
         }
-        Ok(if self.kind.big_endian {
-            u64::from_be_bytes(raw)
-        } else {
-            u64::from_le_bytes(raw) << unused
-        } >> unused)
+        Ok(self.kind.bits(raw))
     }
 
     #[inline]
     pub fn number(&mut self) -> Result<f64> {
-        let Dtype { letter, bytes, .. } = self.kind;
-        let (bits, unused) = (self.bits()?, 64 - 8 * bytes);
-        Ok(match (letter, bytes) {
-            (b'f', 2) => Half::from_bits(bits as u16).to_f64(),
-            (b'f', 4) => f64::from(f32::from_bits(bits as u32)),
-            (b'f', _) => f64::from_bits(bits),
-            (b'i', _) => ((bits << unused) as i64 >> unused) as f64,
-            _ => bits as f64,
-        })
+        self.bits().map(|bits| self.kind.number(bits))
+    }
+
+    /// The bytes of the next `count` values.
+    pub fn bytes(&mut self, count: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; count * self.kind.bytes];
+        self.reader.read_exact(&mut bytes).in_file(self.path)?;
+        Ok(bytes)
     }
 
     /// The next value, which must be a whole number that a float holds exactly.
     #[inline]
     pub fn index(&mut self) -> Result<u64> {
-        let number = self.number()?;
+        let bits = self.bits()?;
+        if self.kind.letter != b'f' && self.kind.bytes >= 4 && bits < 1 << 31 {
+            return Ok(bits);
+        }
+        let number = self.kind.number(bits);
         let index = number as u64;
         if index as f64 == number && index < 1 << f64::MANTISSA_DIGITS {
             return Ok(index);

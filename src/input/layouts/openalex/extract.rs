@@ -278,7 +278,7 @@ impl Extraction<'_> {
                 |name: &String| if self.wanted.reads(name) { Need::Json } else { Need::Nothing };
             let needs: Vec<_> = head.names[..head.stored()].iter().map(need).collect();
             table.skip_to(first, &|| self.progress.check())?;
-            table.for_each(&needs, false, |row, number| match row {
+            table.rows(&needs, false)?.for_each(&mut |row, number| match row {
                 Row::Cells(cells) => add(&as_json(&head.names, cells), number),
                 _ => Ok(()),
             })?;
