@@ -69,13 +69,22 @@ class Imported:
                 found[node, self.ids[target]] = weight
         return found
 
+    def dense_rows(self, width: int) -> list[Any]:
+        """The rows of a table of one stripe: origins and scales, then 16 bits a value."""
+        stripe = self.file("content", "features.f16").read_bytes()
+        origins, scales = np.frombuffer(stripe[: 8 * width], np.float32).reshape(2, width)
+        stored = np.frombuffer(stripe[8 * width :], np.float16).reshape(-1, width)
+        rows = origins + scales * stored
+        return [{"columns": range(width), "values": np.nan_to_num(row)} for row in rows]
+
     def features(self) -> dict[tuple[str, str], float]:
-        rows = pa.ipc.open_stream(self.file("content", "features.arrow")).read_all().to_pylist()
         names = self.keys("content")
+        rows = pa.ipc.open_stream(self.file("content", "features.arrow")).read_all().to_pylist()
         return {
             (node, names[column].strip()): value
-            for node, row in zip(self.ids, rows, strict=False)
+            for node, row in zip(self.ids, rows or self.dense_rows(len(names)), strict=False)
             for column, value in zip(row["columns"], row["values"], strict=True)
+            if value != 0
         }
 
     def table(self, table: str) -> set[tuple[str, str]]:
@@ -308,7 +317,19 @@ def test_networkx_weights_and_adjacency_lists() -> None:
         assert Imported("--edges", *flags, "--directed").edges() == edges(NAMES)
 
 
-@cases({w.__name__: w for w in [nx.write_graphml, nx.write_gexf, nx.write_gml, nx.write_pajek]})
+def test_graphml_from_networkx() -> None:
+    graph = nx.DiGraph()
+    graph.add_nodes_from((name, {"label": int(it)}) for name, it in zip(NAMES, CLASSES, strict=True))
+    graph.add_weighted_edges_from(
+        (NAMES[a], NAMES[b], weight) for (a, b), weight in zip(PAIRS, WEIGHTS, strict=True)
+    )
+    nx.write_graphml(graph, "g.graphml")
+    imported = Imported("g.graphml", "--directed")
+    assert imported.edges() == {(a, b): weight for a, b, weight in graph.edges(data="weight")}
+    assert (imported.summary["labelled_nodes"], imported.summary["classes"]) == (NODES, 3)
+
+
+@cases({w.__name__: w for w in [nx.write_gexf, nx.write_gml, nx.write_pajek]})
 def test_other_graph_formats_are_refused_by_name(writer: Any) -> None:
     writer(nx.path_graph(5), "t")
     assert "is not read" in run("--edges", "t").stderr

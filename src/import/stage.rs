@@ -22,7 +22,7 @@ use crate::data::features::Profile;
 use crate::data::ids::Ids;
 use crate::data::strings::Strings;
 use crate::engine::journal::Journal;
-use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
+use crate::engine::stage::{Cost, Files, Limits, Parallelism, Retention, Stage, Task, TaskContext};
 use crate::error::{Error, Result};
 use crate::input::{Fault, LeftOut, RowNote};
 use crate::math::pages;
@@ -313,6 +313,11 @@ impl Stage for Import<'_> {
                 + listed as f64 * 2.5e-7
                 + features_in_rows as f64 * 4e-9,
         }
+    }
+
+    fn parallelism(&self, _: &Limits) -> Parallelism {
+        // Numbering, distributing the cells and writing the result each take one thread.
+        Parallelism::serial_share(0.4)
     }
 
     fn tasks(&self, limits: &Limits) -> Vec<Task> {

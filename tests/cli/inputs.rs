@@ -54,7 +54,7 @@ fn each_case_gives_its_expected_result() {
     let fault =
         |case: &PathBuf| check_case(case).err().map(|fault| format!("{}: {fault}", case.display()));
     let faults: Vec<_> = cases.par_iter().filter_map(fault).collect();
-    assert!(cases.len() > 60 && faults.is_empty(), "{}", faults.join("\n"));
+    assert!(cases.len() > 100 && faults.is_empty(), "{}", faults.join("\n"));
 }
 
 #[test]

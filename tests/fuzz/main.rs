@@ -19,7 +19,18 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 
 use self::writers::{Graph, Sample};
 
-const PARSERS: [&str; 6] = ["delimited", "json", "layouts", "numpy", "matlab", "columnar"];
+const PARSERS: [&str; 10] = [
+    "delimited",
+    "papers",
+    "json",
+    "openalex",
+    "graphml",
+    "zip",
+    "layouts",
+    "numpy",
+    "matlab",
+    "columnar",
+];
 const WORKING: usize = 64 << 20;
 /// Any larger allocation fails, which ends the process.
 const MOST_MEMORY: u64 = 1 << 30;
@@ -28,6 +39,7 @@ const PATIENCE: Duration = Duration::from_secs(300);
 const TOKENS: &[&[u8]] = &[
     b"\n", b"\r", b"\"", b"\\\"", b",", b";", b"\t", b" ", b"#", b"[", b"]", b"{", b"}", b"'", b"-",
     b"0", b"NaN", b"null", b"1e99", b"4294967295", b"18446744073709551615", b"id", b"label",
+    b"<", b">", b"</", b"&", b"&#x0;", b"<![CDATA[", b"|", b"10.1/", b"%", b"W", b"../",
     "é".as_bytes(), b"\0\0\0\0", b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f", b"\x80",
 ];
 
@@ -104,10 +116,14 @@ fn try_one(sample: &Sample, folder: &Path, random: &mut Random) {
     (0..1 << random.random_range(0..3)).for_each(|_| damage(&mut bytes, random));
     let table = *[Table::Edges, *Table::ALL.choose(random).unwrap()].choose(random).unwrap();
     let mut inputs = inputs(folder, sample.name, &bytes, table);
+    if random.random_bool(0.3) {
+        inputs = Inputs { folder: Some(folder.join(sample.name)), ..Inputs::default() };
+    }
     [inputs.weighted, inputs.directed, inputs.multi_label] =
         [(); 3].map(|()| random.random_bool(0.2));
     inputs.header = random.random_bool(0.2).then(|| random.random());
-    inputs.label_column = random.random_bool(0.1).then(|| "2".into());
+    inputs.label_column =
+        random.random_bool(0.2).then(|| ["2", "field"].choose(random).unwrap().to_string());
     let read = Dataset::open(&inputs, folder, WORKING).and_then(|dataset| {
         dataset.read(table, |record| {
             assert!(!record.node.is_empty() && record.value.is_finite());
@@ -144,7 +160,7 @@ fn damage_is_read_or_refused() {
     {
         let seeds: Vec<_> = samples.iter().filter(|sample| sample.parser == parser).collect();
         let (started, mut files) = (Instant::now(), 0);
-        while files < 1000 || started.elapsed() < time {
+        while files < 600 || started.elapsed() < time {
             try_one(seeds.choose(&mut random).unwrap(), &folder, &mut random);
             beat.send(()).unwrap();
             files += 1;

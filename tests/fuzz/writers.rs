@@ -10,6 +10,7 @@ use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use flate2::Compression;
 use flate2::write::{GzEncoder, ZlibEncoder};
 use parquet::arrow::ArrowWriter;
+use zip::CompressionMethod;
 use zip::write::SimpleFileOptions;
 
 /// A file, and the parser that it is meant for.
@@ -31,14 +32,20 @@ fn npy(shape: &str, values: &[i32]) -> Vec<u8> {
     [b"\x93NUMPY\x01\0", &[header.len() as u8, 0][..], header.as_bytes(), &words(values)].concat()
 }
 
-fn npz(arrays: &[(&str, &[i32])]) -> Vec<u8> {
+fn archive(files: impl Iterator<Item = (String, Vec<u8>)>, method: CompressionMethod) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(Cursor::new(Vec::new()));
-    let stored = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
-    for (key, values) in arrays {
-        zip.start_file(format!("{key}.npy"), stored).unwrap();
-        zip.write_all(&npy(&format!("{},", values.len()), values)).unwrap();
+    for (name, bytes) in files {
+        zip.start_file(name, SimpleFileOptions::default().compression_method(method)).unwrap();
+        zip.write_all(&bytes).unwrap();
     }
     zip.finish().unwrap().into_inner()
+}
+
+fn npz(arrays: &[(&str, &[i32])]) -> Vec<u8> {
+    let file = |(key, values): &(&str, &[i32])| {
+        (format!("{key}.npy"), npy(&format!("{},", values.len()), values))
+    };
+    archive(arrays.iter().map(file), CompressionMethod::Stored)
 }
 
 /// An element of a MATLAB file.
@@ -110,6 +117,29 @@ impl Graph {
         let utf16 = self.edge_lines("\u{feff}src\tdst\r\n", "@\t$\r\n", 0);
         let work = "{\"id\":\"W@\",\"title\":\"T\",\"publication_year\":1,\"referenced_works\":[$],\
                     \"abstract_inverted_index\":{\"a\":[0]},\"updated_date\":\"2020-01-01\"}\n";
+        let works = self.node_lines(work, "\"https://openalex.org/W$\"", ",");
+        let graphml = format!(
+            "<?xml version=\"1.0\"?>\n<graphml><key id=\"w\" for=\"edge\" attr.name=\"weight\"><default>1</default></key>\
+             <key id=\"l\" for=\"node\" attr.name=\"label\"/><graph edgedefault=\"directed\">\n{}{}</graph></graphml>",
+            self.node_lines(
+                "<node id=\"@\"><data key=\"l\">a &amp; <![CDATA[b]]></data></node>\n",
+                "",
+                ""
+            )
+            .concat(),
+            self.edge_lines(
+                "",
+                "<edge source=\"@\" target=\"$\"><data key=\"w\">2</data></edge>\n",
+                0
+            ),
+        );
+        let zipped =
+            |name: &str, bytes, method| archive([(name.into(), bytes)].into_iter(), method);
+        let deflated =
+            zipped("d/edges.csv", edges("src,dst\n", "@,$\n"), CompressionMethod::Deflated);
+        let papers = |header: &str, line, between| {
+            (header.to_owned() + &self.node_lines(line, "$", between).concat()).into_bytes()
+        };
         let ends = |end: usize| {
             Vec::from_iter(
                 (0..=nodes).map(|n| pairs.iter().filter(|pair| pair[end] < n).count() as i32),
@@ -161,9 +191,31 @@ impl Graph {
             ),
             (
                 "json",
-                "works",
-                self.node_lines(work, "\"https://openalex.org/W$\"", ",").concat().into(),
+                "e.json",
+                format!("[{}{{}}]", self.edge_lines("", "{\n\"src\": @, \"dst\": $},", 0))
+                    .replace(",{}", "")
+                    .into(),
             ),
+            ("openalex", "works", works.concat().into()),
+            ("openalex", "works.json", format!("[{}]", works.join(",")).into()),
+            (
+                "openalex",
+                "page.json",
+                format!("{{\"meta\":{{}},\"results\":[{}]}}", works.join(",")).into(),
+            ),
+            (
+                "papers",
+                "lens.csv",
+                papers("Lens ID,Title,Publication Year,References\n", "@,\"A, b\",2020,$\n", "; "),
+            ),
+            (
+                "papers",
+                "icite.csv",
+                papers("pmid,title,year,cited_by,references\n", "@,A b,20200102,,$\n", " "),
+            ),
+            ("graphml", "g.graphml", graphml.into()),
+            ("zip", "e.zip", zipped("e.zip", deflated.clone(), CompressionMethod::Stored)),
+            ("zip", "e.zip", deflated),
             ("layouts", "e.adjlist", self.node_lines("@ $\n", "$", " ").concat().into()),
             ("layouts", "e.cites", edges("", "$\t@\n")),
             (
@@ -207,6 +259,29 @@ pub fn node_samples() -> Vec<Sample> {
             "id\ttitle\tfeatures\n1\t\"Zoë \\\"q\\\"\t[1 2]\n2\t图 b\t0.1;0.2\n",
         ),
         ("delimited", "f.csv", ";a;b;c\na;0;1;0\nb;1;0;1\nc;0;1;0\n"),
+        ("delimited", "f.csv", "id,a,b,c,d,label\np,0.5,1,-2,1e3,x\nq,0,0,0,0,y\n"),
+        (
+            "papers",
+            "works.csv",
+            "id,title,abstract_inverted_index,primary_topic,referenced_works\n\
+             W1,A,\"{'a': [0], 'b\\x01': [1]}\",\"{'id': 'T1', 'field': {'display_name': 'F'}}\",W1|W2\n",
+        ),
+        (
+            "papers",
+            "savedrecs.txt",
+            "PT\tTI\tPY\tDI\tUT\nJ\t\"A b\t1999\thttps://doi.org/10.1/A%3C\tWOS:1\t\n",
+        ),
+        (
+            "papers",
+            "p.csv",
+            "doi,title,references\n10.1/A,x,\"10.1/b;c; doi:10.1/a\"\n10.1/b;c,y,\n",
+        ),
+        (
+            "openalex",
+            "works.jsonl",
+            "{\"id\":\"W1\",\"primary_topic\":{\"field\":{\"id\":\"f/1\",\"display_name\":\"F\"}},\
+             \"abstract_inverted_index\":{\"a\":[0,2],\"b\":[1]},\"updated_date\":1600000000000}\n",
+        ),
         ("layouts", "f.content", "a\t0\t1\tml\nb\t1\t1\tdb\n"),
         ("layouts", "f.tab", "NODE\tpaper\nx\n7\tlabel=2\tw-a=0.5\tsummary=w-a\n"),
         ("layouts", "f_na.adjlist", "1 10 11\n2 11\n10 1\n11 1 2\n"),
@@ -215,6 +290,7 @@ pub fn node_samples() -> Vec<Sample> {
     ];
     let texts =
         texts.into_iter().map(|(parser, name, text)| Sample { parser, name, bytes: text.into() });
-    let matrix = Sample { parser: "numpy", name: "f.npy", bytes: npy("4, 1", &[1, 0, 3, 4]) };
-    texts.chain([matrix]).collect()
+    let matrix =
+        |shape| Sample { parser: "numpy", name: "f.npy", bytes: npy(shape, &[1, 0, 3, 4]) };
+    texts.chain(["4, 1", "1, 4"].map(matrix)).collect()
 }
