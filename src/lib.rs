@@ -9,6 +9,7 @@ pub mod cli;
 mod commands;
 mod content;
 mod data;
+mod encoder;
 mod engine;
 pub mod error;
 mod export;

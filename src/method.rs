@@ -5,22 +5,25 @@
 //! | import | `Tables::import`, [`Steps::split`] | one for each table, then the split |
 //! | walks | [`Steps::walks`] | the walks over edges, and gat2vec's over attributes |
 //! | structure | [`Steps::embed`] | Skip-gram |
-//! | content | [`Steps::embed`] | those of [`content::embed`] |
+//! | content | [`Steps::embed`] | those of [`content::fit`], a sentence encoder's, then the encoding |
 //! | classifier | [`Steps::fit`] | those of [`classify::fit`] |
 //! | report | [`Steps::assess`] | the scores, then the public files |
 
 use crate::classify::{self, Embeddings};
-use crate::content::{self, Embedded};
+use crate::content::{self, Embedded, TextInput};
 use crate::data::csr::Graph;
 use crate::data::labels::Labels;
 use crate::data::matrix::Matrix;
+use crate::encoder::{EncodeTexts, ModelFiles};
 use crate::engine::cluster::WorkerStage;
 use crate::engine::group::Group;
 use crate::engine::stage::{Driver, Within};
 use crate::error::{Error, Result};
+use crate::import::Kind;
 use crate::import::roles::{Roles, Rule, SplitLabels};
 use crate::import::tables::{NEEDS_ATTRIBUTES, NEEDS_LABELS, Tables};
 use crate::outcome::Model;
+use crate::progress::Progress;
 use crate::report::metrics::{Metrics, Scores};
 use crate::report::score::Score;
 use crate::settings::method::Walk;
@@ -40,6 +43,7 @@ pub const WALK_STAGES: [&str; 2] = [EDGE_WALKS, ATTRIBUTE_WALKS];
 pub const WORKER_STAGES: &[WorkerStage] = &[
     WorkerStage::of::<Walks>(),
     WorkerStage::of::<Skipgram>(),
+    WorkerStage::of::<EncodeTexts>(),
     WorkerStage::of::<content::Encode>(),
     WorkerStage::of::<crate::propagate::smooth::Smooth>(),
     WorkerStage::of::<crate::propagate::labels::CountLabels>(),
@@ -203,8 +207,15 @@ impl<'a> Steps<'a> {
         driver.step("content");
         let features = table.features();
         let width = self.method.content_dimensions(features.profile.rows);
-        content::embed(driver, &features, table.counts.keys.words, kind, width, self.method.seed)
-            .map(Some)
+        let words = table.counts.keys.words;
+        let mut fitted = content::fit(driver, &features, words, kind, width, self.method.seed)?;
+        let model = self.settings.method.encoder.as_ref();
+        if let Some((model, texts)) = model.zip(self.tables.get(Kind::Texts)) {
+            let model = ModelFiles::find(model, &Progress::default())?;
+            let input = TextInput { model, mode: self.method.encoder_mode, texts: texts.titles() };
+            fitted.add_sentences(driver, input, width)?;
+        }
+        fitted.encode_rows(driver, &features).map(Some)
     }
 
     /// The vectors of both kinds.

@@ -6,6 +6,7 @@ use super::command::Command;
 use super::recorded::RecordedCommand;
 use super::session::Session;
 use crate::budget::Budget;
+use crate::encoder::ModelFiles;
 use crate::engine::cluster::Workers;
 use crate::engine::folder::RunFolder;
 use crate::engine::manifest::Unfinished;
@@ -17,8 +18,8 @@ use crate::import::Kind;
 use crate::import::source::Source;
 use crate::import::tables::{InputTable, Tables};
 use crate::progress::Progress;
-use crate::settings::Settings;
 use crate::settings::method::MOST_PARTITIONS;
+use crate::settings::{Settings, Until};
 use crate::storage::file::Check;
 
 /// From this many records on, an import is long work, and the files are counted first so that a
@@ -95,6 +96,12 @@ impl Job<'_> {
         Ok(Planner { now, earlier: earlier.map(|&(_, limits)| limits) })
     }
 
+    /// Downloads or refuses the encoder before the long work, if the steps `until` then need one.
+    pub(crate) fn fetch_encoder(&self, until: Until) -> Result<()> {
+        let model = self.settings.method.encoder.as_ref().filter(|_| until >= Until::Embed);
+        model.map_or(Ok(()), |model| ModelFiles::find(model, &self.progress).map(drop))
+    }
+
     /// Takes the folder for `command`, imports, and runs `work`.
     pub(crate) fn session<T: Send>(
         &self,
@@ -108,6 +115,7 @@ impl Job<'_> {
             let source = Source::open(&self.settings.inputs, &folder.scratch, budget.working())?;
             InputTable::check(&source, &self.settings, command.until())?;
             self.check_unused_settings(&source, command.until())?;
+            self.fetch_encoder(command.until())?;
             let caller = (&self.progress, self.workers);
             Session::run(command, folder, (budget, limits), caller, |session| {
                 session.refuse_to_discard_updates()?;

@@ -113,6 +113,11 @@ impl Job<'_> {
             let mut manifest = RunManifest::read(&folder)?.load_input_files(&folder)?;
             let inputs = &self.settings.inputs;
             if let Some(sizes) = sizes {
+                if self.settings.method.encoder.is_some() {
+                    return Err(Error::invalid(
+                        "to plan for an `encoder`, give the files of `text`",
+                    ));
+                }
                 let wanted = sizes.tables(inputs.directed, inputs.weighted)?;
                 return self.forecast(&wanted, until, (budget, self.planner(budget, None, "")?));
             }
@@ -120,6 +125,7 @@ impl Job<'_> {
             let source = Source::open(inputs, &scratch, budget.working())?;
             InputTable::check(&source, &self.settings, until)?;
             self.check_unused_settings(&source, until)?;
+            self.fetch_encoder(until)?;
             let mut wanted =
                 InputTable::all(&source, &self.settings, &mut manifest, &self.progress)?;
             let planner = self.planner(

@@ -142,11 +142,8 @@ impl Finished {
         references.dedup();
         let mut content = Vec::new();
         if let Some(text) = &request.queries.query {
-            let (embedded, words) = self.known_words(text)?;
-            self.verify(embedded)?;
-            require("encoding the text", embedded.encoder_bytes(), working)?;
-            content = embedded.encode(&words)?.into_raw_vec_and_offset().0;
-            if words.columns.is_empty() {
+            content = self.encode_query(text, working)?;
+            if self.known_words(text)?.1.counts.columns.is_empty() {
                 searched.warnings.push("the run knows no word of the `query`".into());
             }
         }

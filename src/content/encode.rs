@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::encoder::Encoder;
+use super::sentences::Sentences;
 use super::weigh::Weighted;
 use crate::budget::{self, THREAD_SCRATCH};
 use crate::data::element::Element;
@@ -25,6 +26,7 @@ const TILE_CELLS: usize = THREAD_SCRATCH / 2 / CELL_BYTES;
 pub struct Encode {
     pub(super) input: Weighted,
     pub(super) encoder: FileRef,
+    pub(super) sentences: Option<Sentences>,
     pub(super) width: usize,
 }
 
@@ -72,10 +74,14 @@ impl Stage for Encode {
     fn cost(&self, _: &usize) -> Cost {
         let (input, profile) = (&self.input, &self.input.features.profile);
         let batch = if self.is_serial() { CELL_BYTES * input.batch_cells() } else { 0 };
+        let projection = self.sentences.as_ref().map_or(0, |it| it.projection_bytes(self.width));
         let row_seconds = input.reading_seconds() + input.product_seconds(self.width);
         let writing_seconds = Element::F16.bytes(profile.rows * self.width) as f64 / 0.8e9;
         Cost {
-            memory: input.open_bytes() + Encoder::bytes(input.columns, self.width) + batch,
+            memory: input.open_bytes()
+                + Encoder::bytes(input.columns, self.width)
+                + projection
+                + batch,
             seconds: profile.filled_rows as f64 * row_seconds + writing_seconds,
             ..Cost::default()
         }
@@ -96,10 +102,13 @@ impl Stage for Encode {
     fn run(&self, &stripes: &usize, index: usize, ctx: &TaskContext) -> Result<()> {
         let weighting = self.input.weighting()?;
         let (reader, encoder) = (self.input.features.open()?, Encoder::load(&self.encoder)?);
+        let sentences = self.sentences.as_ref().map_or(Ok(None), Sentences::open)?;
         let encode = |rows: Range<usize>| {
             let weighted = weighting.apply(&reader.rows(rows.clone())?);
             ctx.progress.advance(rows.len() as u64)?;
-            Ok(encoder.encode(weighted))
+            let mut vectors = encoder.encode(weighted);
+            sentences.as_ref().map_or(Ok(()), |it| it.add_to(&mut vectors, rows))?;
+            Ok(vectors)
         };
         let rows = self.stripe(stripes, index);
         ctx.write(&name(index), |file| {

@@ -1,7 +1,9 @@
 //! Turns each node's features into a short dense vector, in four stages: find the channels,
-//! weigh each, fit an encoder on a stream of batches, and encode every row.
+//! weigh each, fit an encoder on a stream of batches, and encode every row. A pretrained sentence
+//! encoder can add a channel before the last.
 
 mod autoencoder;
+mod blend;
 mod channels;
 mod encode;
 mod encoder;
@@ -9,8 +11,10 @@ mod hashing;
 mod minibatch;
 mod pca;
 mod products;
+mod ridge;
 mod sample;
 mod segments;
+mod sentences;
 mod subspace;
 #[cfg(test)]
 mod tests;
@@ -18,7 +22,6 @@ mod tied;
 mod weigh;
 mod weighting;
 
-use ndarray::Array2;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -28,12 +31,14 @@ use self::encode::CELL_BYTES;
 pub use self::encode::Encode;
 use self::encoder::Encoder;
 use self::pca::Pca;
+pub use self::sentences::{EncoderMode, Sentences, TextInput};
 use self::weigh::{Scaled, Weigh, Weighted};
 pub use self::weighting::Weighting;
 use crate::data::features::Features;
 use crate::data::matrix::Matrix;
 use crate::engine::stage::Driver;
 use crate::error::{Error, Result};
+use crate::math::dense::flat;
 use crate::math::sparse::SparseRows;
 use crate::storage::file::FileRef;
 
@@ -60,6 +65,9 @@ pub struct Embedded {
     pub columns: usize,
     /// The map from weighted rows to vectors.
     pub encoder: FileRef,
+    /// A sentence encoder's part of the vectors.
+    #[serde(default)]
+    pub sentences: Option<Sentences>,
     /// What to tell the user.
     pub summary: Summary,
 }
@@ -98,11 +106,16 @@ impl Embedded {
         }
     }
 
-    /// Encodes other `features`, whose columns are numbered as its own, with nothing refitted.
+    /// Encodes other `features`, whose columns are numbered as its own, with nothing refitted. Its
+    /// sentences must have their rows.
     pub fn encode_rows(&self, driver: &mut impl Driver, features: &Features) -> Result<Self> {
         let other = Self { features: features.clone(), ..self.clone() };
+        if let Some(raw) = self.sentences.as_ref().filter(|sentences| sentences.is_raw()) {
+            return Ok(Self { vectors: raw.vectors.clone(), ..other });
+        }
         let stage = Encode {
             input: other.weighted(),
+            sentences: self.sentences.clone(),
             encoder: self.encoder.clone(),
             width: self.vectors.width,
         };
@@ -126,19 +139,26 @@ impl Embedded {
 
     /// The memory that [`Self::encode`] takes besides its input and output.
     pub fn encoder_bytes(&self) -> usize {
-        self.weighted().weighting_bytes() + Encoder::bytes(self.columns, self.vectors.width)
+        let width = self.vectors.width;
+        let sentences = self.sentences.iter();
+        let sentences = sentences.map(|it| it.encoder.bytes() + it.projection_bytes(width));
+        let words = self.weighted().weighting_bytes() + Encoder::bytes(self.columns, width);
+        sentences.fold(words, usize::max)
     }
 
-    /// The vectors of rows that arrive later, whose columns are numbered as in the features. Each
-    /// call loads the encoder.
-    pub fn encode(&self, raw: &SparseRows) -> Result<Array2<f32>> {
-        Ok(Encoder::load(&self.encoder)?.encode(self.weighting()?.apply(raw)))
+    /// The vector of a `text`, whose words are the one row of `raw`. Each call loads the encoders.
+    pub fn encode(&self, text: &str, raw: &SparseRows) -> Result<Vec<f32>> {
+        let mut vector = Encoder::load(&self.encoder)?.encode(self.weighting()?.apply(raw));
+        if let Some(sentences) = &self.sentences {
+            vector = sentences.complete(vector, text)?;
+        }
+        Ok(flat(&vector).into())
     }
 }
 
-/// Makes a vector of `width` columns for each row of `features`, whose first columns are so many
-/// `words`. PCA gives no more columns than it is given.
-pub fn embed(
+/// Fits the map to vectors of `width` columns from `features`, whose first columns are so many
+/// `words`. PCA gives no more columns than it is given. [`Embedded::encode_rows`] then makes them.
+pub fn fit(
     driver: &mut impl Driver,
     features: &Features,
     words: usize,
@@ -166,18 +186,31 @@ pub fn embed(
         Method::Autoencoder => driver.stage(name, Autoencoder { input, width, seed })?,
         Method::Pca => driver.stage(name, Pca { input, width, seed })?,
     };
-    let encode = Encode { input: weighted.clone(), encoder: fitted.encoder.clone(), width };
     let summary = Summary {
         method: format!("{}, then {name} to {width} columns", weighted.describe()),
         hashed_columns: weighted.hashed_columns(),
         losses: fitted.losses,
     };
     Ok(Embedded {
-        vectors: driver.stage("encode content", encode)?,
+        vectors: Matrix { blocks: Vec::new(), width },
+        sentences: None,
         features: weighted.features,
         weighting: weighted.channels,
         columns: weighted.columns,
         encoder: fitted.encoder,
         summary,
     })
+}
+
+/// [Fits](fit), and encodes every row.
+#[cfg(test)]
+pub fn embed(
+    driver: &mut impl Driver,
+    features: &Features,
+    words: usize,
+    method: Method,
+    width: usize,
+    seed: u64,
+) -> Result<Embedded> {
+    fit(driver, features, words, method, width, seed)?.encode_rows(driver, features)
 }

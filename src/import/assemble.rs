@@ -101,7 +101,7 @@ impl<'a> Assembly<'a> {
                 (counts.repeats, counts.conflict) = (merging.repeats, merging.conflict);
                 counts.cells = counts.profile.cells;
             }
-            Kind::Titles => {
+            Kind::Titles | Kind::Texts => {
                 (counts.cells, counts.title_bytes) = self.parsed.titles;
                 journal.step(|saved| self.titles(saved))?;
             }

@@ -15,6 +15,8 @@ const BATCH_CELLS: usize = 1 << 13;
 const BATCH_BYTES: usize = 256 << 10;
 /// The beginning of a text is enough to recognise it by.
 const TITLE_BYTES: usize = 160;
+/// Many times what the longest input of a BERT takes.
+const TEXT_BYTES: usize = 16 << 10;
 
 /// Records on their way from the reader to the dictionaries. Cells point into the texts.
 #[derive(Default)]
@@ -146,15 +148,16 @@ impl<O: Outlet> Gatherer<O> {
     #[inline]
     pub fn take(&mut self, Record { node, key, value, note }: Record) -> Result<()> {
         match note {
-            Some(_) if self.rules.kind == Kind::Titles => {}
+            Some(_) if self.rules.kind.keeps_text() => {}
             Some(note) => {
                 let row = self.row(node);
                 self.batch.cells.push(content_rows::noted(row, note));
             }
             None if self.rules.has_words => self.take_words(node, key, value)?,
-            None if self.rules.kind == Kind::Titles => {
+            None if self.rules.kind.keeps_text() => {
                 // Titles stay in the file's order. The cell says which is this node's.
-                let title = &key[..key.floor_char_boundary(TITLE_BYTES)];
+                let most = if self.rules.kind == Kind::Texts { TEXT_BYTES } else { TITLE_BYTES };
+let title = &key[..key.floor_char_boundary(most)];
                 let payload = self.batch.titles.push(title.as_bytes());
                 let row = self.row(node);
                 self.batch.cells.push(Cell { row, column: NO_KEY, payload });

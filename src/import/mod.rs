@@ -79,6 +79,8 @@ pub enum Kind {
     Content,
     /// The beginnings of texts.
     Titles,
+    /// As much of texts as a sentence encoder reads.
+    Texts,
     /// Classes.
     Labels,
     /// Which nodes train, validate and test.
@@ -96,11 +98,17 @@ impl Kind {
             Self::Edges { .. } => "edges",
             Self::Content => "content",
             Self::Titles => "titles",
+            Self::Texts => "texts",
             Self::Labels => "labels",
             Self::Split => "split",
             Self::Years => "years",
             Self::Orders => "orders",
         }
+    }
+
+    /// Whether it keeps each node's text, which the content has read already.
+    pub fn keeps_text(self) -> bool {
+        matches!(self, Self::Titles | Self::Texts)
     }
 
     fn is_edges(self) -> bool {

@@ -296,7 +296,7 @@ pub fn read(
         cells: ctx.create(CELLS)?,
         dictionaries: ctx.create(DICTIONARIES)?,
         whole_rows: ctx.create(ROWS)?,
-        titles: (kind == Kind::Titles).then(|| StringsWriter::create(ctx, TITLES)).transpose()?,
+        titles: kind.keeps_text().then(|| StringsWriter::create(ctx, TITLES)).transpose()?,
         runs,
         column_sets,
         used_columns,

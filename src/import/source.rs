@@ -20,7 +20,7 @@ impl Kind {
         match self {
             Self::Edges { .. } => &[Table::Edges],
             Self::Content => &[Table::Features, Table::Text],
-            Self::Titles => &[Table::Text],
+            Self::Titles | Self::Texts => &[Table::Text],
             Self::Labels => &[Table::Labels],
             Self::Split => &[Table::Split],
             Self::Years => &[Table::Years],

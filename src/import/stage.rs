@@ -260,7 +260,7 @@ impl Import<'_> {
                     .writes(DENSE, Retention::Kept, dense::bytes(rows, dense_columns))
                     .writes(FREQUENCIES, Retention::Kept, 4 * self.census.keys)
             }
-            Kind::Titles => {
+            Kind::Titles | Kind::Texts => {
                 let Census { records, title_bytes, nodes, .. } = self.census;
                 Strings::declare(task, TITLES, records, title_bytes).writes(
                     PLACES,

@@ -35,7 +35,9 @@ pub fn kinds(settings: &Settings) -> impl Iterator<Item = Kind> {
         settings.split.train_ratio.is_some() || settings.split.test_from_year.is_some();
     let split = (!is_replaced).then_some(Kind::Split);
     let edges = Kind::Edges { directed: settings.inputs.directed };
-    [edges, Kind::Content, Kind::Titles, Kind::Labels].into_iter().chain(split).chain([Kind::Years])
+    let texts = settings.method.encoder.as_ref().map(|_| Kind::Texts);
+    let first = [edges, Kind::Content, Kind::Titles, Kind::Labels];
+    first.into_iter().chain(split).chain([Kind::Years]).chain(texts)
 }
 
 impl InputTable {
@@ -80,6 +82,9 @@ impl InputTable {
         }
         if settings.split.train_ratio.is_some() && !source.has(Kind::Labels) {
             return Err(Error::invalid("`train-ratio` needs `labels`"));
+        }
+        if settings.method.encoder.is_some() && !source.has(Kind::Texts) {
+            return Err(Error::invalid("`encoder` needs `text`"));
         }
         let walk = settings.method.walk();
         if until > Until::Import && walk.reads_labels() && !source.has(Kind::Labels) {
@@ -318,7 +323,7 @@ impl Tables {
             giveaways: Vec::new(),
             notes: self.notices.clone(),
             classes: self.labels().map_or(0, |labels| labels.counts.keys.fresh),
-            tables: self.all.iter().filter(|(kind, _)| *kind != Kind::Titles).map(table).collect(),
+            tables: self.all.iter().filter(|(kind, _)| !kind.keeps_text()).map(table).collect(),
         }
     }
 }

@@ -1,9 +1,12 @@
 //! The settings that decide the vectors and the predictions, as the user gives them.
 
+use std::path::PathBuf;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::classify::Classifier;
+use crate::content::EncoderMode;
 use crate::error::{Error, Result};
 use crate::structure::skipgram::MOST_WINDOW;
 use crate::structure::walk::Guidance;
@@ -97,6 +100,12 @@ pub struct Method {
     /// Columns of the content vectors (256; fewer past 500,000 nodes)
     #[arg(long, value_name = "N")]
     pub content_dimensions: Option<usize>,
+    /// A pretrained sentence encoder for the text: a folder, or a Hugging Face name such as sentence-transformers/all-MiniLM-L6-v2
+    #[arg(long, value_name = "NAME|FOLDER")]
+    pub encoder: Option<PathBuf>,
+    /// How the encoder is used (full)
+    #[arg(long, value_name = "MODE")]
+    pub encoder_mode: Option<EncoderMode>,
     /// The classifier (auto)
     #[arg(long, value_name = "KIND")]
     pub classifier: Option<Classifier>,
@@ -123,6 +132,13 @@ impl Method {
         }
         if flags.content == Some(Content::None) {
             self.content_dimensions = None;
+        }
+        if flags.content.is_some_and(|content| content != Content::Pca) {
+            self.encoder = None;
+            self.encoder_mode = None;
+        }
+        if flags.encoder.is_some() {
+            self.content = None;
         }
     }
 
@@ -151,6 +167,12 @@ impl Method {
             "guidance is used only by `walk` guided"
         } else if self.content == Some(Content::None) && self.content_dimensions.is_some() {
             "`content-dimensions` is not used with `content` none"
+        } else if self.encoder.is_none() && self.encoder_mode.is_some() {
+            "`encoder-mode` is used only with an `encoder`"
+        } else if self.encoder.is_some() && self.content.is_some_and(|it| it != Content::Pca) {
+            "an `encoder` is used only with `content` pca"
+        } else if self.encoder_mode == Some(EncoderMode::Raw) && self.content_dimensions.is_some() {
+            "`content-dimensions` is not used with `encoder-mode` raw"
         } else {
             return self.guidance.unwrap_or_default().check();
         };

@@ -99,6 +99,7 @@ impl Settings {
         })?;
         let mut settings = Self::parse(path, &text)?;
         settings.paths().for_each(|file| *file = folder_of(path).join(&file));
+        settings.find_encoder_in(folder_of(path));
         Ok(settings)
     }
 
@@ -116,6 +117,13 @@ impl Settings {
         [edges, features, text, labels, split, years].into_iter().flatten().chain(single)
     }
 
+    /// Takes the encoder for a path from `folder`, if one leads to a folder. Else it is a name.
+    fn find_encoder_in(&mut self, folder: &Path) {
+        if let Some(encoder) = self.method.encoder.as_mut().filter(|it| folder.join(it).is_dir()) {
+            *encoder = folder.join(&encoder);
+        }
+    }
+
     /// Whether they name any file to read.
     pub fn has_inputs(&self) -> bool {
         Self { inputs: self.inputs.clone(), ..Self::default() }.paths().next().is_some()
@@ -126,6 +134,7 @@ impl Settings {
         for path in self.paths().filter(|path| *path != Path::new("-")) {
             *path = std::path::absolute(&path).map_err(|error| Error::in_file(path, error))?;
         }
+        self.find_encoder_in(&std::env::current_dir().unwrap_or_default());
         Ok(self)
     }
 

@@ -2,7 +2,7 @@
 
 use super::method::{Content, Method, Walk};
 use crate::classify::Classifier;
-use crate::content;
+use crate::content::{self, EncoderMode};
 use crate::data::csr::Shape;
 use crate::structure::walk::Guidance;
 
@@ -22,6 +22,7 @@ pub struct Resolved {
     pub partitions: Option<usize>,
     pub content: Option<content::Method>,
     content_dimensions: Option<usize>,
+    pub encoder_mode: EncoderMode,
     pub classifier: Classifier,
     pub seed: u64,
 }
@@ -49,6 +50,7 @@ impl Method {
                 Content::None => None,
             },
             content_dimensions: self.content_dimensions,
+            encoder_mode: self.encoder_mode.unwrap_or(EncoderMode::Full),
             classifier: self.classifier.unwrap_or(Classifier::Auto),
             seed: self.seed.unwrap_or(0),
         }
@@ -58,7 +60,10 @@ impl Method {
     pub(crate) fn spelled_out(&self, graph: Option<Shape>, content_rows: Option<usize>) -> Self {
         let resolved = self.resolve();
         let is_node2vec = resolved.walk == Walk::Node2vec;
-        let content_rows = resolved.content.and(content_rows);
+        let content_rows = resolved
+            .content
+            .and(content_rows)
+            .filter(|_| resolved.encoder_mode != EncoderMode::Raw);
         Self {
             walk: Some(resolved.walk),
             num_walks: graph.map(|graph| resolved.num_walks(graph)).or(self.num_walks),
@@ -75,6 +80,8 @@ impl Method {
             content_dimensions: content_rows
                 .map(|rows| resolved.content_dimensions(rows))
                 .or(self.content_dimensions),
+            encoder: self.encoder.clone(),
+            encoder_mode: self.encoder.as_ref().map(|_| resolved.encoder_mode),
             classifier: Some(resolved.classifier),
             seed: Some(resolved.seed),
         }

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub use self::best::{Best, Match};
 pub use self::finder::Finder;
 pub use self::space::Space;
-pub use self::words::{count_words, search_words};
+pub use self::words::{QueryWords, search_words};
 use crate::classify::Embeddings;
 use crate::data::matrix::Matrix;
 use crate::error::{Error, Result};

@@ -20,6 +20,7 @@ fn embeddings(driver: &mut TestDriver) -> (Embeddings, [Array2<f32>; 2]) {
     });
     parts[0].slice_mut(s![800.., ..]).fill(0.0);
     let content = Embedded {
+        sentences: None,
         vectors: driver.matrix(&parts[1]),
         features: <_>::default(),
         weighting: <_>::default(),

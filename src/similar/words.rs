@@ -1,14 +1,17 @@
-//! Finds nodes by the words of their text, with Okapi BM25.
+//! Finds nodes by the words of their text, with Okapi BM25, and by an encoder's vectors besides.
 
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
 use super::best::{Best, Match};
+use super::space::Space;
 use crate::data::features::Features;
 use crate::data::strings::Strings;
 use crate::error::Result;
+use crate::math::dense::flat;
 use crate::math::sparse::SparseRows;
+use crate::math::vector::dot;
 use crate::progress::Progress;
 
 /// How slowly the repeats of a word stop counting, and how much a long text is marked down. These
@@ -16,36 +19,52 @@ use crate::progress::Progress;
 const K1: f32 = 1.2;
 const B: f32 = 0.75;
 
-/// One row with the count of each word of `text` that the `vocabulary` has.
-pub fn count_words(text: &str, vocabulary: &Strings) -> Result<SparseRows> {
-    let vocabulary = vocabulary.open()?;
-    let mut counts = BTreeMap::new();
-    for word in text.to_lowercase().split(|letter: char| !letter.is_alphanumeric()) {
-        if let Some(column) = vocabulary.find(&format!(" {word}"))? {
-            *counts.entry(column as u32).or_insert(0.0) += 1.0;
-        }
-    }
-    let mut row = SparseRows::default();
-    counts.into_iter().for_each(|(column, count)| row.push(column, count));
-    row.end_row();
-    Ok(row)
+/// The words of a text.
+pub struct QueryWords {
+    /// One row with the count of each that the run knows.
+    pub counts: SparseRows,
+    /// How many others there are.
+    unknown: usize,
 }
 
-/// The `k` nodes whose text best matches the ascending columns `words`, by one scan of `features`.
-/// A text's length is its number of distinct words.
+impl QueryWords {
+    /// Looks up `words`, which are named as in the `vocabulary`.
+    pub fn find(words: &[String], vocabulary: &Strings) -> Result<Self> {
+        let vocabulary = vocabulary.open()?;
+        let mut known = BTreeMap::new();
+        let mut unknown = 0;
+        for word in words {
+            match vocabulary.find(word)? {
+                Some(column) => *known.entry(column as u32).or_insert(0.0) += 1.0,
+                None => unknown += 1,
+            }
+        }
+        let mut counts = SparseRows::default();
+        known.into_iter().for_each(|(column, count)| counts.push(column, count));
+        counts.end_row();
+        Ok(Self { counts, unknown })
+    }
+}
+
+/// The `k` nodes whose text best matches the `query`, by one scan of `features`. A text's length is
+/// its number of distinct words.
+///
+/// With the query's `meaning`, a vector of unit length in some space, the score is the cosine plus
+/// BM25 as a share of what a text of average length gets for having every word once.
 pub fn search_words(
     features: &Features,
-    words: &[u32],
+    query: &QueryWords,
+    meaning: Option<(&Space, &[f32])>,
     k: usize,
     progress: &Progress,
 ) -> Result<Vec<Match>> {
     let profile = features.profile;
+    let words = &query.counts.columns;
     let frequencies = features.frequencies.open()?;
-    let idf = |&word: &u32| -> Result<f32> {
-        let frequency = frequencies.item::<u32>(word as usize)? as f32;
-        Ok(((profile.filled_rows as f32 - frequency + 0.5) / (frequency + 0.5)).ln_1p())
-    };
-    let idfs = words.iter().map(idf).collect::<Result<Vec<_>>>()?;
+    let idf = |rows: u32| ((profile.filled_rows as f32 + 1.0) / (rows as f32 + 0.5)).ln();
+    let idfs = words.iter().map(|&word| frequencies.item(word as usize).map(idf));
+    let idfs = idfs.collect::<Result<Vec<_>>>()?;
+    let whole_match = (idfs.iter().sum::<f32>() + query.unknown as f32 * idf(0)) / (1.0 + K1);
     let mean_length = profile.cells as f32 / profile.filled_rows.max(1) as f32;
     // Nearly all cells are told from the query's words by one look at this table.
     let mut may_match = vec![false; 1 << 16];
@@ -62,10 +81,17 @@ pub fn search_words(
     let reader = features.open()?;
     let best = Best::new(k.min(profile.rows), Vec::new());
     (0..profile.rows).into_par_iter().step_by(profile.batch_rows.max(1)).try_for_each(|first| {
-        let nodes =
-            Vec::from_iter(first as u32..profile.rows.min(first + profile.batch_rows) as u32);
-        let rows = reader.select(nodes.iter().copied())?;
-        best.offer(&nodes, &Vec::from_iter((0..nodes.len()).map(|at| score(rows.row(at)))));
+        let range = first..profile.rows.min(first + profile.batch_rows);
+        let nodes = Vec::from_iter(range.start as u32..range.end as u32);
+        let rows = reader.rows(range.clone())?;
+        let mut scores = Vec::from_iter((0..nodes.len()).map(|at| score(rows.row(at))));
+        if let Some((space, vector)) = meaning {
+            let vectors = space.rows(range)?.into_owned();
+            for (score, row) in scores.iter_mut().zip(flat(&vectors).chunks(vector.len())) {
+                *score = *score / whole_match.max(f32::MIN_POSITIVE) + dot(row, vector);
+            }
+        }
+        best.offer(&nodes, &scores);
         progress.check()
     })?;
     Ok(best.into_matches())

@@ -30,6 +30,7 @@ const FEWEST_NODES: usize = 32;
 
 const GRAPH: &str = "graph";
 const STRUCTURE: &str = "structure.f32";
+const SENTENCES: &str = "sentences.f32";
 
 /// What the node keeps in one copy. A training node keeps its label, so that the models of its own
 /// fold answer, which never saw it.
@@ -115,8 +116,11 @@ impl CopyNeighbourhood {
         content.map(|content| content.features.profile).unwrap_or_default()
     }
 
-    fn width(&self) -> usize {
-        self.embeddings.structure.as_ref().map_or(0, |structure| structure.width)
+    /// The vectors that can't be made from the features, each with the name of its copies.
+    fn matrices(&self) -> impl Iterator<Item = (&'static str, &Matrix)> {
+        let sentences = self.embeddings.content.iter().flat_map(|content| &content.sentences);
+        let structure = self.embeddings.structure.iter().map(|vectors| (STRUCTURE, vectors));
+        structure.chain(sentences.map(|sentences| (SENTENCES, &sentences.vectors)))
     }
 
     fn layers(&self) -> Layers {
@@ -136,13 +140,13 @@ impl CopyNeighbourhood {
         graph.finish(self.rows(), ctx)
     }
 
-    fn write_structure(&self, ctx: &TaskContext) -> Result<()> {
-        let structure = self.embeddings.structure.clone().unwrap_or_default();
-        let vectors = structure.open()?.rows(0..self.embeddings.nodes)?;
-        let zeros = vec![0.0; self.width()];
-        ctx.write(STRUCTURE, |file| {
+    fn write_vectors(&self, name: &str, matrix: &Matrix, ctx: &TaskContext) -> Result<()> {
+        let vectors = matrix.open()?.rows(0..self.embeddings.nodes)?;
+        let zeros = vec![0.0; matrix.width];
+        ctx.write(name, |file| {
             self.each_row().try_for_each(|(node, _, variant)| {
-                let is_kept = variant.structure || node != self.position;
+                let keeps = if name == STRUCTURE { variant.structure } else { variant.content };
+                let is_kept = keeps || node != self.position;
                 file.put(if is_kept { row(&vectors, node as usize) } else { &zeros })
             })
         })
@@ -174,19 +178,21 @@ impl SingleTask for CopyNeighbourhood {
 
     fn memory(&self) -> usize {
         let content = 16 * self.profile().cells + 4 * self.profile().columns;
-        let structure = 4 * self.embeddings.nodes * self.width();
-        self.layers().memory().max(content).max(structure)
+        let width: usize = self.matrices().map(|(_, matrix)| matrix.width).sum();
+        self.layers().memory().max(content).max(4 * self.embeddings.nodes * width)
     }
 
     fn task(&self) -> Task {
         let Profile { columns, cells, .. } = self.profile();
         let task = Graph::declare(Task::new(1), GRAPH, self.shape());
         let task = declare_features(task, self.rows(), columns, cells * self.variants.len());
-        task.writes(STRUCTURE, Retention::Kept, 4 * self.rows() * self.width())
+        self.matrices().fold(task, |task, (name, matrix)| {
+            task.writes(name, Retention::Kept, 4 * self.rows() * matrix.width)
+        })
     }
 
     fn write(&self, ctx: &TaskContext) -> Result<Self::Sizes> {
-        self.write_structure(ctx)?;
+        self.matrices().try_for_each(|(name, matrix)| self.write_vectors(name, matrix, ctx))?;
         Ok((self.write_graph(ctx)?, self.write_content(ctx)?))
     }
 
@@ -195,11 +201,13 @@ impl SingleTask for CopyNeighbourhood {
         if let Some(graph) = &mut copies.graph {
             *graph = Graph::new(files, GRAPH, shape);
         }
-        if let Some(structure) = &mut copies.structure {
-            let stripe = (files.get(STRUCTURE), 0..self.rows());
-            *structure = Matrix::of_stripes(self.width(), [stripe].into_iter());
-        }
+        let copy = |name, matrix: &mut Matrix| {
+            let stripe = (files.get(name), 0..self.rows());
+            *matrix = Matrix::of_stripes(matrix.width, [stripe].into_iter());
+        };
+        copies.structure.iter_mut().for_each(|vectors| copy(STRUCTURE, vectors));
         if let Some(content) = &mut copies.content {
+            content.sentences.iter_mut().for_each(|it| copy(SENTENCES, &mut it.vectors));
             content.features = written_features(profile, files);
         }
         copies

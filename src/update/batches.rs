@@ -25,6 +25,8 @@ pub struct Batches {
     pub ids: Ids,
     pub content: Vec<NamedFeatures>,
     pub titles: Vec<Titles>,
+    /// The texts, if the run has a sentence encoder to pass them through.
+    pub texts: Vec<Titles>,
     /// Every edge both ways.
     pub edges: Vec<Graph>,
     /// The edges as the files gave them.
@@ -131,6 +133,8 @@ impl Request<'_> {
         approve: impl Fn(&[PathBuf]) -> Result<()>,
     ) -> Result<Batches> {
         let mut batches = Batches { ids: self.run.ids.clone(), ..Batches::default() };
+        let content = self.run.embeddings.content.as_ref();
+        let texts = content.and_then(|content| content.sentences.as_ref()).map(|_| Kind::Texts);
         for (number, mut inputs) in (1..).zip(self.batches()?) {
             inputs.known_nodes = batches.ids.clone();
             let source = Source::open(&inputs, &runner.folder.scratch, runner.budget.working())?;
@@ -143,7 +147,7 @@ impl Request<'_> {
                 return Err(Error::in_file(&source.dataset.files(table)[0], message));
             }
             let name = format!("{}, batch {number}", self.name);
-            for &kind in kinds.iter().filter(|&&kind| source.has(kind)) {
+            for &kind in kinds.iter().chain(&texts).filter(|&&kind| source.has(kind)) {
                 if let Some(note) = self.unused(kind) {
                     runner.progress.note(note);
                     if kind != Kind::Content {
@@ -211,8 +215,9 @@ impl Batches {
             Kind::Split => self.splits.push(imported.table()),
             Kind::Years if has_values => self.years.push(imported.table()),
             // The content's readings tell of the same files.
-            Kind::Titles => {
-                self.titles.push(imported.titles());
+            Kind::Titles | Kind::Texts => {
+                let lists = if kind == Kind::Titles { &mut self.titles } else { &mut self.texts };
+                lists.push(imported.titles());
                 return Ok(());
             }
             _ => {}

@@ -69,6 +69,8 @@ pub fn written_features(profile: Profile, files: &Files) -> Features {
 pub struct AddContent {
     pub base: NamedFeatures,
     pub batches: Vec<NamedFeatures>,
+    /// The nodes whose text is new to a sentence encoder, even if their words are not.
+    pub reworded: Option<NodeSet>,
     pub universe: usize,
 }
 
@@ -163,7 +165,7 @@ impl SingleTask for AddContent {
         let tables = self.profiles().chain([base]);
         let maps = tables.clone().map(|profile| 8 * profile.columns + profile.index_bytes());
         let rows = tables.map(|profile| reading_bytes(profile, self.tile())).max().unwrap_or(0);
-        maps.sum::<usize>() + rows + 2 * NodeSet::bytes(self.universe)
+        maps.sum::<usize>() + rows + 3 * NodeSet::bytes(self.universe)
     }
 
     fn task(&self) -> Task {
@@ -180,6 +182,8 @@ impl SingleTask for AddContent {
         let base = self.base.features.open()?;
         let words = self.base.words()? as u32;
         let columns = self.base.names.len;
+        let reworded = self.reworded.as_ref().map(NodeSet::mask).transpose()?;
+        let is_reworded = |node| reworded.as_ref().is_some_and(|nodes| nodes.contains(node));
         let mut given = NodeMask::new(self.universe);
         let mut changed = NodeMask::new(self.universe);
         let mut sizes = AddedSizes::default();
@@ -199,13 +203,15 @@ impl SingleTask for AddContent {
                     }
                 }
                 let numbered = (tile.start as u32..).zip(rows);
-                let rows = Vec::from_iter(numbered.filter(|(_, row)| !row.is_empty()));
+                let rows = Vec::from_iter(
+                    numbered.filter(|(node, row)| !row.is_empty() || is_reworded(*node)),
+                );
                 let held = base.select(rows.iter().map(|(node, _)| *node))?;
                 for (at, (node, row)) in rows.into_iter().enumerate() {
                     given.insert(node);
                     let old = Vec::from_iter(cells_of(&held, at));
                     let new = row.laid_over(&old, words, columns);
-                    if new != old {
+                    if new != old || is_reworded(node) {
                         changed.insert(node);
                         new.into_iter()
                             .try_for_each(|cell| writer.push(written, cell.0, cell.1))?;

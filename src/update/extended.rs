@@ -7,13 +7,14 @@ use super::graph::{AddEdges, AddedEdges, Layers, SelectGraph};
 use super::labels::SelectLabels;
 use super::neighbourhood::{FindNeighbourhood, Neighbourhood};
 use super::node_set::NodeSet;
+use super::sentences::encode_new_texts;
 use super::structure::InferStructure;
 use super::vectors::{Patch, select_rows};
 use crate::classify::{self, Embeddings};
-use crate::content::Embedded;
+use crate::content::{Embedded, Sentences};
 use crate::data::csr::Graph;
 use crate::data::labels::Labels;
-use crate::engine::stage::Driver;
+use crate::engine::stage::{Driver, Within};
 use crate::error::Result;
 use crate::outcome::{Model, Outcome};
 
@@ -31,6 +32,7 @@ pub struct Extended<'a> {
     pub content: Option<AddedContent>,
     structure_vectors: Option<Patch>,
     content_vectors: Option<Patch>,
+    sentences: Option<Patch>,
 }
 
 /// The graph of `base` and the arcs that were `added` to it.
@@ -62,6 +64,7 @@ impl<'a> Extended<'a> {
             content: None,
             structure_vectors: None,
             content_vectors: None,
+            sentences: None,
         }
     }
 
@@ -80,12 +83,23 @@ impl<'a> Extended<'a> {
             && !batches.content.is_empty()
         {
             let base = NamedFeatures { features: embedded.features.clone(), names };
-            let stage = AddContent { base, batches: batches.content.clone(), universe };
-            let added = extended.content.insert(driver.stage("new content", stage)?);
+            if let Some(known) = embedded.sentences.as_ref().filter(|_| !batches.texts.is_empty()) {
+                extended.sentences =
+                    Some(encode_new_texts(driver, known, &batches.texts, universe)?);
+            }
+            let reworded = extended.sentences.as_ref().map(|patch| patch.replaced.clone());
+            let stage = AddContent { base, batches: batches.content.clone(), reworded, universe };
+            let added = driver.stage("new content", stage)?;
             if added.changed.count > 0 && !run.is_packed {
-                let vectors = embedded.encode_rows(driver, &added.features)?.vectors;
+                let changed = extended.with_sentences_of(
+                    &mut Within("changed", driver),
+                    embedded,
+                    &added.changed,
+                )?;
+                let vectors = changed.encode_rows(driver, &added.features)?.vectors;
                 extended.content_vectors = Some(Patch::of(added.changed.clone(), vectors));
             }
+            extended.content = Some(added);
         }
         Ok(extended)
     }
@@ -142,6 +156,21 @@ impl<'a> Extended<'a> {
         driver.stage("neighbourhood", stage)
     }
 
+    /// `embedded`, with just the rows of `nodes` in any sentence vectors.
+    fn with_sentences_of(
+        &self,
+        driver: &mut impl Driver,
+        embedded: &Embedded,
+        nodes: &NodeSet,
+    ) -> Result<Embedded> {
+        let mut selected = embedded.clone();
+        if let Some(Sentences { vectors, .. }) = &mut selected.sentences {
+            *vectors =
+                select_rows(driver, "sentence vectors", vectors, self.sentences.as_ref(), nodes)?;
+        }
+        Ok(selected)
+    }
+
     fn select_content(
         &self,
         driver: &mut impl Driver,
@@ -150,7 +179,7 @@ impl<'a> Extended<'a> {
     ) -> Result<Embedded> {
         let added = self.content.as_ref().filter(|added| added.changed.count > 0);
         let changed = added.map(|added| (added.changed.clone(), added.features.clone()));
-        let mut selected = embedded.clone();
+        let mut selected = self.with_sentences_of(driver, embedded, nodes)?;
         if changed.is_some() || !nodes.is_all() {
             let base = embedded.features.clone();
             selected.features =

@@ -15,6 +15,7 @@ mod graph;
 pub(crate) mod labels;
 pub(crate) mod neighbourhood;
 pub(crate) mod node_set;
+mod sentences;
 mod single_task;
 mod structure;
 pub(crate) mod vectors;

@@ -2,6 +2,7 @@
 
 mod classify;
 mod cluster;
+mod encoder;
 mod evaluate;
 mod explain;
 mod export;

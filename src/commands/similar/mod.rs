@@ -13,10 +13,11 @@ use self::answers::{Answer, Asked, Destination};
 pub use self::nodes::{Node, Queries, Searched};
 use super::finished::Finished;
 use crate::budget::{MIB, require};
-use crate::content::Embedded;
+use crate::content::{Embedded, Sentences};
 use crate::error::{Error, Result};
-use crate::math::sparse::SparseRows;
-use crate::similar::{By, Finder, Search, Space, count_words, search_words};
+use crate::import::words;
+use crate::math::vector::set_length;
+use crate::similar::{By, Finder, QueryWords, Search, Space, search_words};
 
 /// The share of the true nearest nodes that an index should find. It is set from a sample, so it
 /// has a margin over the 0.95 that is promised.
@@ -32,7 +33,7 @@ pub struct Near {
     /// The node.
     #[serde(flatten)]
     pub node: Node,
-    /// The cosine of the two vectors; for a text, the BM25 score.
+    /// The cosine of the two vectors; for a text, the BM25 score, or its blend with an encoder's cosine.
     pub similarity: f32,
 }
 
@@ -119,8 +120,8 @@ impl Finished {
         self.search(queries, search, None, Destination::File(output, "similarity"))
     }
 
-    /// The run's content, and the count of each word of `text` that it knows.
-    pub(super) fn known_words(&self, text: &str) -> Result<(&Embedded, SparseRows)> {
+    /// The run's content, and the words of `text` in it.
+    pub(super) fn known_words(&self, text: &str) -> Result<(&Embedded, QueryWords)> {
         let run = &self.outcome;
         let content = run.embeddings.content.as_ref().zip(run.vocabulary.as_ref());
         let no_text = || Error::invalid("`query` needs a run that was given `text`");
@@ -130,7 +131,21 @@ impl Finished {
         if vocabulary.len == 0 || !vocabulary.open()?.get(0)?.starts_with(' ') {
             return Err(no_text());
         }
-        Ok((content, count_words(text, vocabulary)?))
+        let mut all = Vec::new();
+        words::visit(text, &mut String::new(), |word| {
+            all.push(word.to_owned());
+            Ok(())
+        })?;
+        Ok((content, QueryWords::find(&all, vocabulary)?))
+    }
+
+    /// The content vector that a node with this `text` would have.
+    pub(super) fn encode_query(&self, text: &str, working: usize) -> Result<Vec<f32>> {
+        let (content, words) = self.known_words(text)?;
+        let model = content.sentences.as_ref().map(Sentences::model_files);
+        self.verify(&(&content.weighting, &content.encoder, model))?;
+        require("encoding the text", content.encoder_bytes(), working)?;
+        content.encode(text, &words.counts)
     }
 
     fn search(
@@ -142,7 +157,8 @@ impl Finished {
     ) -> Result<Searched> {
         self.require_vectors()?;
         check_k(search.k)?;
-        if self.outcome.is_packed {
+        let reads_vectors = queries.query.is_none() || self.outcome.method.encoder.is_some();
+        if self.outcome.is_packed && reads_vectors {
             return self.unpacked()?.search(queries, search, cache, destination);
         }
         self.work(|budget| {
@@ -170,18 +186,24 @@ impl Finished {
     ) -> Result<Searched> {
         if search.by == By::Structure || search.unlinked {
             return Err(Error::invalid(
-                "a `query` has no edges, so it is searched by its words alone",
+                "a `query` has no edges, so it is searched by its text alone",
             ));
         }
         let (Embedded { features, .. }, words) = self.known_words(text)?;
         self.verify(features)?;
         let held = destination.least_memory(self, search.k) + features.profile.index_bytes();
         require("the search", held + MIB, working)?;
+        // Without an encoder, the few leading components of the words would only add noise.
+        let mut meaning = None;
+        if self.outcome.method.encoder.is_some() {
+            let mut vector = self.encode_query(text, working)?;
+            set_length(&mut vector, 1.0);
+            meaning = Some((self.space(By::Content)?, vector));
+        }
+        let meaning = meaning.as_ref().map(|(space, vector)| (space, &vector[..]));
         let (mut answers, _) = destination.open(self, &[], 1, 0)?;
-        answers.add(
-            Asked::Text(text),
-            &search_words(features, &words.columns, search.k, &self.progress)?,
-        )?;
+        let matches = search_words(features, &words, meaning, search.k, &self.progress)?;
+        answers.add(Asked::Text(text), &matches)?;
         answers.finish().map(|()| Searched { queries: 1, ..Searched::default() })
     }
 

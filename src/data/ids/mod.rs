@@ -100,15 +100,29 @@ pub struct Titles {
 }
 
 impl Titles {
-    /// The titles of `nodes`; empty for a node that has none.
-    pub fn range(&self, nodes: Range<usize>) -> Result<Vec<String>> {
-        let (texts, places) = (self.texts.open()?, self.places.open()?);
+    /// Which of the texts each of `nodes` has.
+    pub fn places(&self, nodes: Range<usize>) -> Result<Vec<Option<usize>>> {
+        let places = self.places.open()?;
         let end = nodes.end.min(places.len::<u32>()?);
         let mut places: Vec<u32> = places.values(nodes.start.min(end)..end)?;
         places.resize(nodes.len(), u32::MAX);
-        let title =
-            |place| if place < self.texts.len { texts.get(place) } else { Ok(String::new()) };
-        places.into_iter().map(|place| title(place as usize)).collect()
+        let known = |place: u32| Some(place as usize).filter(|&place| place < self.texts.len);
+        Ok(places.into_iter().map(known).collect())
+    }
+
+    /// The titles of some `nodes`, which ascend and lie near each other.
+    pub fn select(&self, nodes: &[u32]) -> Result<Vec<Option<String>>> {
+        let (Some(&first), Some(&last)) = (nodes.first(), nodes.last()) else { return Ok(vec![]) };
+        let texts = self.texts.open()?;
+        let places = self.places(first as usize..last as usize + 1)?;
+        let title = |node: &u32| places[(node - first) as usize].map(|place| texts.get(place));
+        nodes.iter().map(|node| title(node).transpose()).collect()
+    }
+
+    /// The titles of `nodes`; empty for a node that has none.
+    pub fn range(&self, nodes: Range<usize>) -> Result<Vec<String>> {
+        let titles = self.select(&Vec::from_iter(nodes.start as u32..nodes.end as u32))?;
+        Ok(titles.into_iter().map(Option::unwrap_or_default).collect())
     }
 
     /// The title of `node`; empty if it has none.

@@ -270,8 +270,7 @@ impl Plan {
             TaskKind::Sweep(sweep) => {
                 let buckets = Buckets::open(grid, sweep.cycle, self.spills, ctx)?;
                 let done = (sweep.cycle as f64 + 0.5) / self.cycles as f64;
-                let rate = stage.rate(done) / spill::PAIR_SHARE as f32
-                    * std::env::var("DJ_RATE").map_or(1.0, |it| it.parse().unwrap());
+                let rate = stage.rate(done) / spill::PAIR_SHARE as f32;
                 let work_per_node =
                     (self.sweep_work(stage) * grid.stripes) as f64 / grid.nodes as f64;
                 Sweeper { sweep, stage, grid, buckets, rate, work_per_node, ctx }.run()
