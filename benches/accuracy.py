@@ -86,34 +86,16 @@ def headline(scorer: Scorer) -> None:
 
 
 def ratios(scorer: Scorer) -> None:
-    import matplotlib.pyplot as plt
-
-    figure, panels = plt.subplots(1, 3, figsize=(11, 3.2), layout="constrained")
     harness.header(["Micro-F1 / macro-F1", *(f"{ratio:.0%}" for ratio in RATIOS)])
-    for graph, panel in zip(CITATION_GRAPHS, panels, strict=True):
-        rows = {"published": PUBLISHED[graph]}
-        for pipeline in ("paper", "default"):
-            results = []
-            for ratio in RATIOS:
-                repeats = 2 if graph == "pubmed" and ratio not in (0.1, 0.8) else 10
-                results.append(
-                    scorer.trials(graph, ratio, f"--pipeline={pipeline}", repeats=repeats)
-                )
-            rows[pipeline] = tuple(
-                [100 * each[f1]["mean"] for each in results] for f1 in ("micro_f1", "macro_f1")
-            )
-        for name, (micro, macro) in rows.items():
-            harness.row(
-                f"{graph}, {name}",
-                *(f"{a:.1f} / {b:.1f}" for a, b in zip(micro, macro, strict=True)),
-            )
-            panel.plot(
-                range(10, 100, 10), micro, "o--" if name == "published" else "o-", label=name
-            )
-        panel.set(title=graph, xlabel="training labels, %")
-    panels[0].set_ylabel("micro-F1")
-    panels[0].legend()
-    figure.savefig(harness.ROOT / "docs" / "accuracy.png", dpi=90)
+    for graph in CITATION_GRAPHS:
+        published = (f"{a:.1f} / {b:.1f}" for a, b in zip(*PUBLISHED[graph], strict=True))
+        harness.row(f"{graph}, published", *published)
+        cells = []
+        for ratio in RATIOS:
+            repeats = 2 if graph == "pubmed" and ratio not in (0.1, 0.8) else 10
+            trials = scorer.trials(graph, ratio, "--pipeline=paper", repeats=repeats)
+            cells.append(f"{percent(trials['micro_f1'])} / {percent(trials['macro_f1'])}")
+        harness.row(f"{graph}, ours", *cells)
 
 
 def variants(scorer: Scorer) -> None:

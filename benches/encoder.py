@@ -135,7 +135,9 @@ def write_split(folder: Path, order: int, size: float, path: Path) -> Path:
         trains = np.arange(len(table)) < int(size * len(table))
     else:
         trains = table.groupby("label").cumcount() < size
-    table.assign(split=np.where(trains, "train", "test"))[["node", "split"]].to_csv(path, index=False)
+    table.assign(split=np.where(trains, "train", "test"))[["node", "split"]].to_csv(
+        path, index=False
+    )
     return path
 
 
@@ -150,7 +152,9 @@ def accuracy(arguments: argparse.Namespace) -> None:
                 for order in range(arguments.orders):
                     split = write_split(folder, order, size, work / "split.csv")
                     for at, (mode, flags) in enumerate(MODES.items()):
-                        done = djcane("run", *tables, "--split", split, *flags, "--out", work / mode)
+                        done = djcane(
+                            "run", *tables, "--split", split, *flags, "--out", work / mode
+                        )
                         scores[order, at] = done.result["metrics"]["scores"]["test"]["micro_f1"]
                 row(graph, name, *(f"{100 * score:.1f}" for score in scores.mean(axis=0)))
 

@@ -78,7 +78,9 @@ def stored(run: Path) -> tuple[object, ...]:
     """A run's ids, graph, labels and feature columns, whatever the features are called."""
 
     def file(table: str, name: str) -> Path:
-        stages = dict(json.loads((run / "djcane-state/run.json").read_text())["attempt"]["stages"])
+        stages = dict(
+            json.loads((run / "djcane-state/run.json").read_text())["value"]["attempt"]["stages"]
+        )
         return Path(run, "djcane-state/stages", stages[f"import {table}"], name)
 
     rows = pa.ipc.open_stream(file("content", "features.arrow")).read_pandas()
@@ -137,7 +139,10 @@ def write_works(folder: Path, count: int, parts: int = 16) -> None:
             index.setdefault(word, []).append(place)
         field = {"id": f"{url}fields/{number % 26}", "display_name": f"Field {number % 26}"}
         authors = [
-            {"author_position": "middle", "author": {"id": f"{url}A{number}{at}", "display_name": name}}
+            {
+                "author_position": "middle",
+                "author": {"id": f"{url}A{number}{at}", "display_name": name},
+            }
             for at, name in enumerate(drawn[:4])
         ]
         fields = {
@@ -160,13 +165,17 @@ def write_works(folder: Path, count: int, parts: int = 16) -> None:
             for work, targets in zip(works.tolist(), cited, strict=True):
                 references = ",".join(f'"{url}W{target}"' for target in targets)
                 rest = descriptions[work % len(descriptions)]
-                file.write(f'{{"id":"{url}W{first + work}","referenced_works":[{references}],{rest}\n')
+                file.write(
+                    f'{{"id":"{url}W{first + work}","referenced_works":[{references}],{rest}\n'
+                )
 
 
 def openalex(work: Path, works: int) -> None:
     write_works(work / "works", works)
     ours = imported(work, work / "works", "--label-column", "field", "--memory", "256MiB")
-    peer = measure(sys.executable, "-c", DUCKDB_WORKS, work / "works/*/*.gz", work / "duck", THREADS)
+    peer = measure(
+        sys.executable, "-c", DUCKDB_WORKS, work / "works/*/*.gz", work / "duck", THREADS
+    )
     count = duckdb.sql(f"select count(*) from '{work}/duck.edges.parquet'").fetchall()[0][0]
     summary = ours.result["import"]
     assert count == summary["edges"] + summary["duplicate_edges"] + summary["self_loops"]
@@ -180,7 +189,9 @@ def dense(work: Path, nodes: int) -> None:
     np.save(work / "float16.npy", values.astype(np.float16))
     vectors = pa.FixedSizeListArray.from_arrays(values.ravel(), 128)
     columns = {f"x{column}": values[:, column] for column in range(128)}
-    lists, wide = (pa.table({"id": np.arange(nodes)} | it) for it in ({"features": vectors}, columns))
+    lists, wide = (
+        pa.table({"id": np.arange(nodes)} | it) for it in ({"features": vectors}, columns)
+    )
     pyarrow.parquet.write_table(lists, work / "lists.parquet")
     pyarrow.parquet.write_table(wide, work / "wide.parquet")
     pyarrow.csv.write_csv(wide, work / "wide.csv")
@@ -231,11 +242,21 @@ def in_a_small_budget(work: Path, nodes: int) -> None:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--scale", type=float, default=1, help="of the synthetic inputs")
+    arguments.add_argument("--only", nargs="+", help="some sections, by their functions' names")
     given = arguments.parse_args()
-    with workspace() as work:
-        published(given.data, work)
-    sizes = {against_duckdb: 50e6, openalex: 1e6, dense: 1e6, against_sklearn: 1e6, in_a_small_budget: 5e6}
+    if not given.only or "published" in given.only:
+        with workspace() as work:
+            published(given.data, work)
+    sizes = {
+        against_duckdb: 50e6,
+        openalex: 1e6,
+        dense: 1e6,
+        against_sklearn: 1e6,
+        in_a_small_budget: 5e6,
+    }
     for compare, size in sizes.items():
+        if given.only and compare.__name__ not in given.only:
+            continue
         with workspace() as work:
             compare(work, int(size * given.scale))
 

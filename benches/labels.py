@@ -86,7 +86,7 @@ def unconnected(data: Path, work: Path) -> None:
 
 
 def few(data: Path, work: Path) -> None:
-    """The means of three orders. The intervals of ten are checked."""
+    """The means of three orders. The intervals of all are checked."""
     harness.header(["Graph", "Labels a class", "Micro-F1", "Calibration error", "In the interval"])
     for graph in ("citeseer-m10", "citeseer-text"):
         inputs = [*files(data / graph, "edges", "labels", "text"), "--out", work / graph]

@@ -181,26 +181,8 @@ def large(arguments: argparse.Namespace) -> None:
             )
 
 
-def words(arguments: argparse.Namespace) -> None:
-    header(["Graph", "Found among the first ten by its three rarest words"])
-    for graph in ("arxiv-1996", "citeseer-text"):
-        path = arguments.data / graph / "text.csv.gz"
-        texts = read(path).set_index("node").text.str.lower().str.findall(r"[a-z0-9]{2,}").map(set)
-        counts = texts.explode().value_counts()
-        papers = texts[texts.map(len) >= 3].sample(300, random_state=0)
-        with workspace() as out:
-            djcane("embed", "--text", path, "--out", out)
-            found = 0
-            for paper, own in papers.items():
-                query = " ".join(sorted(own, key=lambda word: (counts[word], word))[:3])
-                found += paper in [
-                    it["node"] for it in djcane("similar", out, "--query", query).result
-                ]
-        row(graph, f"{100 * found / len(papers):.1f}")
-
-
 def main() -> None:
-    tables = {table.__name__: table for table in (recommend, topics, similar, large, words)}
+    tables = {table.__name__: table for table in (recommend, topics, similar, large)}
     options = parser(__doc__)
     options.add_argument("tables", nargs="*", help=f"some of {', '.join(tables)} (all)")
     options.add_argument("--nodes", type=int, help="the size of the synthetic graph")

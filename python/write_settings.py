@@ -1,6 +1,6 @@
 """Writes djcane/_settings.py from the flags of the installed package.
 
-After a change to a flag: `pip install . && python python/write_settings.py`
+After a change to a flag: `pip install . && python -I python/write_settings.py`
 """
 
 from __future__ import annotations

@@ -16,8 +16,8 @@ use crate::data::labels::Labels;
 use crate::data::matrix::Matrix;
 use crate::encoder::{EncodeTexts, ModelFiles};
 use crate::engine::cluster::WorkerStage;
-use crate::engine::group::Group;
-use crate::engine::stage::{Driver, Within};
+use crate::engine::driver::Group;
+use crate::engine::driver::{Driver, Within};
 use crate::error::{Error, Result};
 use crate::import::Kind;
 use crate::import::roles::{Roles, Rule, SplitLabels};
@@ -85,11 +85,6 @@ impl<'a> Steps<'a> {
         driver
             .stage("split", SplitLabels { labels: labels.table(), split, multi_label, ids })
             .map(Some)
-    }
-
-    /// See [`Self::split`].
-    pub fn deal(&self, driver: &mut impl Driver, split: Rule) -> Result<Option<Roles>> {
-        self.split(driver, split)
     }
 
     /// Uniform walks from every node of `graph`, for a stage of that `name`.
@@ -279,9 +274,8 @@ impl<'a> Steps<'a> {
         let is_label_free = !self.method.walk.reads_labels();
         let is_out_of_fold = model.classified.is_out_of_fold && is_label_free;
         if is_out_of_fold {
-            metrics
-                .scores
-                .insert("out_of_fold".into(), model.score(driver, "out of fold", &roles.train)?);
+            let stage = Score { population: Some(embeddings.nodes), ..model.scoring(&roles.train) };
+            metrics.scores.insert("out_of_fold".into(), driver.stage("score out of fold", stage)?);
         }
         let rule = self.tables.rule(self.settings);
         metrics.protocol = match rule {
@@ -356,11 +350,15 @@ impl Group for Fit<'_> {
 impl Model {
     /// Its scores on `truth`, which is called `name`.
     pub fn score(&self, driver: &mut impl Driver, name: &str, truth: &Labels) -> Result<Scores> {
-        let stage = Score {
+        driver.stage(&format!("score {name}"), self.scoring(truth))
+    }
+
+    fn scoring(&self, truth: &Labels) -> Score {
+        Score {
             predictions: self.classified.predictions.clone(),
             train: self.train.clone(),
             truth: truth.clone(),
-        };
-        driver.stage(&format!("score {name}"), stage)
+            population: None,
+        }
     }
 }

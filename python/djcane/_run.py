@@ -147,7 +147,7 @@ class Run:
 
     @property
     def predictions(self) -> pa.Table:
-        """`node`, `label`, `probability` and `given_label`."""
+        """`node`, `label`, `probability` and, unless the run is packed, `given_label`."""
         import pyarrow.parquet as pq
 
         def read(results: Results) -> pa.Table:

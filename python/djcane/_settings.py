@@ -43,7 +43,11 @@ class Inputs(TypedDict, total=False):
     multi_label: bool | None
     """Let a node have several labels, also as 'a,b' in one cell."""
     keep_cited: bool | None
-    """Keep citations of works outside an OpenAlex subset."""
+    """Keep citations of papers that have no record of their own."""
+    keep_label: str | Sequence[str] | None
+    """A label that is a class though it looks like none, such as None or -1; may be a list."""
+    missing_label: str | Sequence[str] | None
+    """A label that marks an unlabelled node, such as unknown; may be a list."""
     encoding: str | None
     """The encoding of text files, such as windows-1252 (UTF-8 unless given)."""
     header: bool | None
@@ -98,6 +102,11 @@ class Method(TypedDict, total=False):
     """How content becomes vectors (pca)."""
     content_dimensions: int | None
     """Columns of the content vectors (256; fewer past 500,000 nodes)."""
+    encoder: PathLike | None
+    """A pretrained sentence encoder for the text: a folder, or a Hugging Face name such as
+    sentence-transformers/all-MiniLM-L6-v2."""
+    encoder_mode: Literal["full", "fast", "raw"] | None
+    """How the encoder is used (full)."""
     classifier: Literal["auto", "svm", "mlp", "logistic"] | None
     """The classifier (auto)."""
     seed: int | None
@@ -297,7 +306,11 @@ class EstimatorSettings(Method, Resources, total=False):
     multi_label: bool | None
     """Let a node have several labels, also as 'a,b' in one cell."""
     keep_cited: bool | None
-    """Keep citations of works outside an OpenAlex subset."""
+    """Keep citations of papers that have no record of their own."""
+    keep_label: str | Sequence[str] | None
+    """A label that is a class though it looks like none, such as None or -1; may be a list."""
+    missing_label: str | Sequence[str] | None
+    """A label that marks an unlabelled node, such as unknown; may be a list."""
     encoding: str | None
     """The encoding of text files, such as windows-1252 (UTF-8 unless given)."""
     header: bool | None

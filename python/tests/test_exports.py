@@ -104,6 +104,6 @@ def test_similar_is_exact(run: Path, tmp_path: Path, by: str, columns: slice) ->
     index = pd.Index(ids)
     pairs = index.get_indexer(found["query"]), index.get_indexer(found["node"])
     assert np.array_equal(pairs[0], np.repeat(np.arange(NODES), 10))
-    # Two nodes may swap places only where float32 can't tell them apart.
-    assert np.allclose(cosines[pairs], best, rtol=0, atol=1e-6)
-    assert np.allclose(found["similarity"], best, rtol=0, atol=1e-5)
+    # Two nodes may swap places only where the published 16 bits can't tell them apart.
+    assert np.allclose(cosines[pairs], best, rtol=0, atol=1e-3)
+    assert np.allclose(found["similarity"], best, rtol=0, atol=1e-3)

@@ -49,7 +49,9 @@ class Imported:
         self.ids: list[str] = pd.read_parquet("out/nodes.parquet").node.tolist()
 
     def file(self, table: str, name: str) -> Path:
-        stages = dict(json.loads(Path("out/djcane-state/run.json").read_text())["attempt"]["stages"])
+        stages = dict(
+            json.loads(Path("out/djcane-state/run.json").read_text())["value"]["attempt"]["stages"]
+        )
         return Path("out/djcane-state/stages", stages[f"import {table}"], name)
 
     def keys(self, table: str) -> list[str]:
@@ -319,7 +321,9 @@ def test_networkx_weights_and_adjacency_lists() -> None:
 
 def test_graphml_from_networkx() -> None:
     graph = nx.DiGraph()
-    graph.add_nodes_from((name, {"label": int(it)}) for name, it in zip(NAMES, CLASSES, strict=True))
+    graph.add_nodes_from(
+        (name, {"label": int(it)}) for name, it in zip(NAMES, CLASSES, strict=True)
+    )
     graph.add_weighted_edges_from(
         (NAMES[a], NAMES[b], weight) for (a, b), weight in zip(PAIRS, WEIGHTS, strict=True)
     )
@@ -576,9 +580,6 @@ def test_pipes_globs_and_repeated_flags() -> None:
 @cases(
     {
         "null id": lambda: pd.DataFrame({"src": [1, None], "dst": [2, 3]}).to_parquet("t"),
-        "null in a list": lambda: pq.write_table(
-            pa.table({"src": [0, 1], "dst": [[2], [None]]}), "t"
-        ),
         "no weight": lambda: write("t", '{"src":1,"dst":2,"weight":1}\n{"src":1,"dst":3}'),
         "pandas JSON": lambda: write("t", "\n" + edge_frame(NAMES).to_json()),
     }

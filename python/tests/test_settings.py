@@ -18,7 +18,7 @@ TRIANGLE = [(0, 1), (1, 2), (2, 0), (1, 0)]
 
 def test_the_generated_settings_are_current():
     writer = runpy.run_path(str(WRITER))
-    advice = "stale: pip install . && python python/write_settings.py"
+    advice = "stale: pip install . && python -I python/write_settings.py"
     assert writer["TARGET"].read_text() == writer["source"](), advice
 
 

@@ -68,7 +68,7 @@ def test_a_packed_run_answers_alike(run, tmp_path):
     packed = run.pack(tmp_path / "packed")
     assert packed.ids.tolist() == ORDER
     assert np.allclose(packed.vectors, run.vectors, atol=1e-3)
-    assert packed.predictions == run.predictions
+    assert packed.predictions == run.predictions.drop_columns("given_label")
     assert packed.similar(3, by="structure") == run.similar(3, by="structure")
     assert packed.predict(text=["blue sky"])["label"].to_pylist() == ["blue"]
 

@@ -26,9 +26,23 @@ use crate::data::labels::Labels;
 use crate::data::matrix::Matrix;
 use crate::data::parts::{Part, Parts};
 use crate::data::predictions::{Predictions, kept_classes};
-use crate::engine::stage::Driver;
+use crate::engine::driver::Driver;
+use crate::engine::stage::Stage;
 use crate::error::{Error, Result};
+use crate::propagate::degrees::Degrees;
+use crate::propagate::labels::CountLabels;
+use crate::propagate::predictions::PropagatePredictions;
+use crate::propagate::smooth::Smooth;
 use crate::storage::file::FileRef;
+
+/// The versions of the stages that apply a model. Under any others, it is fitted again.
+const MODEL_VERSIONS: [u32; 5] = [
+    Degrees::VERSION,
+    Smooth::VERSION,
+    CountLabels::VERSION,
+    PropagatePredictions::VERSION,
+    Predict::VERSION,
+];
 
 /// How much of the working `memory` a stage may choose to fill. These stages come late in a run,
 /// when more of the program's own code is resident than the budget sets aside for it.
@@ -96,6 +110,9 @@ pub struct Classified {
     pub summary: Summary,
     /// The model that gave the probabilities.
     model: Option<Model>,
+    /// The [`MODEL_VERSIONS`] that it was fitted under.
+    #[serde(default)]
+    versions: Vec<u32>,
 }
 
 /// What [`fit`] made.
@@ -108,12 +125,12 @@ enum Model {
 impl Classified {
     /// The results of an earlier release, whose model can't be applied.
     pub fn without_model(predictions: Predictions, is_out_of_fold: bool, summary: Summary) -> Self {
-        Self { predictions, is_out_of_fold, summary, model: None }
+        Self { predictions, is_out_of_fold, summary, model: None, versions: Vec::new() }
     }
 
     /// Whether it can be [applied](apply) to other nodes.
     pub fn has_model(&self) -> bool {
-        self.model.is_some()
+        self.model.is_some() && self.versions == MODEL_VERSIONS
     }
 }
 
@@ -148,6 +165,7 @@ pub fn fit(
         is_out_of_fold: classifier == Classifier::Auto,
         summary,
         model: Some(model),
+        versions: MODEL_VERSIONS.into(),
     })
 }
 
@@ -161,7 +179,7 @@ pub fn apply(
     train: &Labels,
     run_nodes: Option<&FileRef>,
 ) -> Result<Classified> {
-    let model = match &fitted.model {
+    let model = match fitted.model.as_ref().filter(|_| fitted.has_model()) {
         Some(Model::Single(model)) => {
             Predictor::Single(embeddings.concatenated(), model.clone(), fitted.predictions.kept())
         }

@@ -26,7 +26,8 @@ pub fn call(
         .map_err(without_usage)?
         .command;
     let mut output = Vec::new();
-    Context { json: true, progress, connect, output: Mutex::new(&mut output) }.execute(command)?;
+    Context { json: true, is_embedded: true, progress, connect, output: Mutex::new(&mut output) }
+        .execute(command)?;
     String::from_utf8(output).map_err(Error::failed)
 }
 

@@ -35,6 +35,8 @@ pub type Connect<'a> = &'a (dyn Fn(&str) -> Result<Box<dyn Workers>> + Sync);
 /// What every command needs besides its flags.
 struct Context<'a> {
     json: bool,
+    /// Whether another program called, which takes warnings as notes of the progress.
+    is_embedded: bool,
     progress: Progress,
     connect: Option<Connect<'a>>,
     output: Mutex<&'a mut (dyn Write + Send)>,
@@ -153,7 +155,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, connect: Option<Conne
     let progress = terminal.as_ref().map(Terminal::progress).unwrap_or_default();
     let signals = Signals::watch(&progress);
     let mut output = io::stdout();
-    let context = Context { json, progress, connect, output: Mutex::new(&mut output) };
+    let context =
+        Context { json, is_embedded: false, progress, connect, output: Mutex::new(&mut output) };
     let result = catch_unwind(AssertUnwindSafe(|| context.execute(command)));
     drop(terminal);
     let result = result.unwrap_or_else(|_| {

@@ -77,8 +77,9 @@ impl Text for RunSummary {
         said.extend((!metrics.protocol.is_empty()).then(|| metrics.protocol.clone()));
         for (name, scores) in &metrics.scores {
             let [micro, macro_] = [scores.micro_f1, scores.macro_f1].map(|score| 100.0 * score);
+            let [low, high] = scores.interval.map(|end| 100.0 * end);
             said.push(format!(
-                "{}: micro-F1 {micro:.1}, macro-F1 {macro_:.1} on {} nodes",
+                "{}: micro-F1 {micro:.1} ({low:.1} to {high:.1}), macro-F1 {macro_:.1} on {} nodes",
                 name.replace('_', "-"),
                 scores.nodes
             ));

@@ -10,7 +10,7 @@ use crate::budget::require;
 use crate::classify::Classifier;
 use crate::data::labels::Labelled;
 use crate::data::predictions::{Candidate, Rankings};
-use crate::engine::stage::{Driver, Within};
+use crate::engine::driver::{Driver, Within};
 use crate::error::{Error, Result};
 use crate::export::NO_PREDICTIONS;
 use crate::outcome::{Model, Outcome};

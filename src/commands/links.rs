@@ -4,7 +4,7 @@ use super::command::Command;
 use super::job::Job;
 use crate::engine::publish::LINKS;
 
-use crate::engine::stage::{Driver, Within};
+use crate::engine::driver::{Driver, Within};
 use crate::error::{Error, Result};
 use crate::import::{Imported, Kind};
 use crate::link::{self, Citations, LinkProtocol, LinkScores};
@@ -18,7 +18,7 @@ fn score<D: Driver>(driver: &mut D, steps: &Steps, protocol: LinkProtocol) -> Re
     let years = steps.tables.get(Kind::Years).map(Imported::table);
 
     let rule = steps.method.walk.reads_labels().then(|| steps.tables.rule(steps.settings));
-    let roles = rule.map_or(Ok(None), |rule| steps.deal(driver, rule))?;
+    let roles = rule.map_or(Ok(None), |rule| steps.split(driver, rule))?;
     link::evaluate(driver, &graph, years, protocol, steps.method.seed, |driver, step, rest| {
         let walked = if steps.settings.inputs.directed { &rest.arcs } else { &rest.both_ways };
         let steps = Steps { graphs: Some((walked.clone(), rest.both_ways.clone())), ..*steps };

@@ -12,7 +12,7 @@ use super::finished::Finished;
 use crate::budget::require;
 use crate::classify::Embeddings;
 use crate::data::matrix::tile_rows;
-use crate::engine::stage::{Driver, Within};
+use crate::engine::driver::{Driver, Within};
 use crate::error::{Error, Result};
 use crate::export::node_table::{self, LabelColumns, NodeTable, Selection};
 use crate::export::{NO_PREDICTIONS, TableFormat};

@@ -17,18 +17,24 @@ use crate::error::Result;
 use crate::outcome::Outcome;
 use crate::upgrade;
 
+impl Outcome {
+    fn needs_refit(&self) -> bool {
+        self.model.as_ref().is_some_and(|model| !model.classified.has_model())
+    }
+}
+
 impl Finished {
     /// This run with a model that can be applied to new nodes. It is fitted once, or each time if
     /// the run's folder can't be written.
     pub(crate) fn refitted(&self, budget: Budget) -> Result<Self> {
-        if self.outcome.model.as_ref().is_none_or(|model| model.classified.has_model()) {
+        if !self.outcome.needs_refit() {
             return Ok(self.clone());
         }
         let manifest = RunManifest::read(&self.folder)?;
         self.require_current(&manifest)?;
         if let Some(stored) = manifest.refitted {
-            let outcome = upgrade::located(stored, &self.folder)?;
-            if self.verify(&outcome.model).is_ok() {
+            let outcome: Outcome = upgrade::located(stored, &self.folder)?;
+            if !outcome.needs_refit() && self.verify(&outcome.model).is_ok() {
                 return Ok(Self { outcome, ..self.clone() });
             }
         }

@@ -70,12 +70,14 @@ impl Finished {
         Ok(ids)
     }
 
-    /// The vectors of `nodes`, as in embeddings.parquet.
+    /// The vectors of `nodes`, as in embeddings.parquet. In a packed run, each call encodes all
+    /// content again.
     pub fn vectors(&self, nodes: Range<usize>) -> Result<Vec<Vec<f32>>> {
         self.require_vectors()?;
         self.check_range(&nodes)?;
-        let vectors = self.outcome.embeddings.concatenated();
-        self.verify(&vectors)?;
+        let run = self.unpacked()?;
+        let vectors = run.outcome.embeddings.concatenated();
+        run.verify(&vectors)?;
         let rows = vectors.open()?.select(&Vec::from_iter(nodes.start as u32..nodes.end as u32))?;
         Ok(rows.outer_iter().map(|row| row.to_vec()).collect())
     }

@@ -9,11 +9,11 @@ use super::command::Command;
 use super::job::Job;
 use super::session::Session;
 use crate::engine::document::Document;
+use crate::engine::driver::Driver;
 use crate::engine::publish::{
     EMBEDDINGS, IMPORT, METRICS, NODES, PREDICTIONS, Public, REPORT, WALKS,
 };
 use crate::engine::record::fingerprint;
-use crate::engine::stage::Driver;
 use crate::error::{Error, Result};
 use crate::export::tables::{Columns, OutputTable};
 use crate::import::Kind;

@@ -44,7 +44,7 @@ const LABELS: SettingGroup = SettingGroup {
     from: Until::Import,
     needs: &[Table::Labels],
     choosing: &[],
-    tuning: &["multi-label", "split", "test-from-year"],
+    tuning: &["multi-label", "keep-label", "missing-label", "split", "test-from-year"],
 };
 const STRUCTURE: SettingGroup = SettingGroup {
     from: Until::Walk,

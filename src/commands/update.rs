@@ -9,8 +9,8 @@ use super::command::Command;
 use super::finished::Finished;
 use crate::classify;
 use crate::data::labels::Labels;
+use crate::engine::driver::{Driver, Within};
 use crate::engine::publish::Public;
-use crate::engine::stage::{Driver, Within};
 use crate::error::{Error, Result};
 use crate::export::tables::{Columns, OutputTable};
 use crate::import::Kind;
@@ -206,7 +206,7 @@ fn fold_in(
     let mut sets = Vec::from_iter(extended.content.iter().map(|added| added.changed.clone()));
     sets.extend(extended.edges.iter().map(|added| added.relinked.clone()));
     sets.extend(labels.iter().map(|added| added.changed.clone()));
-    let ranges = Vec::from([old.ids.count()..universe]);
+    let ranges = Vec::from_iter(std::iter::once(old.ids.count()..universe));
     let changed = driver.stage("changed nodes", Union { universe, sets, ranges })?;
     let new_citations = citations.as_ref().map_or(0, |added| added.graph.shape.arcs);
     let mut updated = Updated {

@@ -36,7 +36,7 @@ use self::weigh::{Scaled, Weigh, Weighted};
 pub use self::weighting::Weighting;
 use crate::data::features::Features;
 use crate::data::matrix::Matrix;
-use crate::engine::stage::Driver;
+use crate::engine::driver::Driver;
 use crate::error::{Error, Result};
 use crate::math::dense::flat;
 use crate::math::sparse::SparseRows;

@@ -11,7 +11,7 @@ use super::blend::FitBlend;
 use crate::data::ids::Titles;
 use crate::data::matrix::{Matrix, MatrixReader};
 use crate::encoder::{ConvertModel, EncodeTexts, ModelFiles, TextEncoder};
-use crate::engine::stage::Driver;
+use crate::engine::driver::Driver;
 use crate::error::Result;
 use crate::math::dense::{ViewMut, add_product};
 use crate::parallel::pieces;

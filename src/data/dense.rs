@@ -196,7 +196,8 @@ mod tests {
     #[test]
     fn each_kind_of_column_keeps_its_differences() {
         // A column's value for a share between 0 and 1, and the error that it may have.
-        let kinds: [(fn(f32) -> f32, f32); 8] = [
+        type Column = fn(f32) -> f32;
+        let kinds: [(Column, f32); 8] = [
             (|share| share - 0.5, 3e-4),
             (|share| share * 1e-30, 5e-34),
             (|share| (share - 0.5) * 2.0 * f32::MAX, f32::MAX / 1e3),

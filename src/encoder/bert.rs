@@ -52,12 +52,12 @@ impl LayerNorm {
         let width = self.gains.len();
         vectorised!(simd => for row in rows.chunks_mut(width) {
             let mut sums = f32x16::splat(simd, 0.0);
-            for values in row.chunks_exact(LANES) {
+            for values in row.as_chunks::<LANES>().0 {
                 sums += f32x16::from_slice(simd, values);
             }
             let mean = sums.reduce_sum() / width as f32;
             let mut squares = f32x16::splat(simd, 0.0);
-            for values in row.chunks_exact(LANES) {
+            for values in row.as_chunks::<LANES>().0 {
                 let centred = f32x16::from_slice(simd, values) - mean;
                 squares = centred.mul_add(centred, squares);
             }

@@ -5,6 +5,7 @@
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::prelude::*;
+use fearless_simd::u32x16;
 
 use crate::math::vector::vectorised;
 
@@ -71,35 +72,40 @@ fn multiply_portably(inputs: &[u32], panel: &[Quads], sums: &mut Sums) {
     #[inline(always)]
     fn add<S: Simd>(simd: S, pairs: &[[[u32; CHUNK]; 2]; ROWS], panel: &[Quads], sums: &mut Sums) {
         let lanes = S::i32s::LEN;
-        for first in (0..PANEL).step_by(lanes) {
-            let mut held = [S::i32s::splat(simd, 0); ROWS];
-            for (step, quads) in panel.iter().enumerate().take(CHUNK) {
-                let words = &bytemuck::cast_ref::<_, [u32; PANEL]>(quads)[first..][..lanes];
-                let weights: S::i16s = S::u32s::from_slice(simd, words).bitcast();
-                let halves = [(weights << 8) >> 8, weights >> 8];
-                for row in 0..ROWS {
-                    for half in 0..2 {
+        // Two vectors of sums for each row, and their weights, fill AVX2's 16 registers.
+        for first in (0..PANEL).step_by(2 * lanes) {
+            let mut held = [[S::i32s::splat(simd, 0); 2]; ROWS];
+            for half in 0..2 {
+                let shift = if half == 0 { 8 } else { 0 };
+                for (step, quads) in panel.iter().enumerate().take(CHUNK) {
+                    let words = &bytemuck::cast_ref::<_, [u32; PANEL]>(quads)[first..][..2 * lanes];
+                    let left: S::i16s = S::u32s::from_slice(simd, &words[..lanes]).bitcast();
+                    let right: S::i16s = S::u32s::from_slice(simd, &words[lanes..]).bitcast();
+                    let weights = [(left << shift) >> 8, (right << shift) >> 8];
+                    for row in 0..ROWS {
                         let input: S::i16s = S::u32s::splat(simd, pairs[row][half][step]).bitcast();
-                        held[row] += halves[half].pairwise_dot_product(input);
+                        held[row][0] += weights[0].pairwise_dot_product(input);
+                        held[row][1] += weights[1].pairwise_dot_product(input);
                     }
                 }
             }
             for row in 0..ROWS {
-                let sums = &mut sums[row][first..][..lanes];
-                (held[row] + S::i32s::from_slice(simd, sums)).store_slice(sums);
+                for part in 0..2 {
+                    let sums = &mut sums[row][first + part * lanes..][..lanes];
+                    (held[row][part] + S::i32s::from_slice(simd, sums)).store_slice(sums);
+                }
             }
         }
     }
 
     *sums = [[0; PANEL]; ROWS];
-    vectorised!(simd => for (chunk, quads) in panel.chunks_exact(CHUNK).enumerate() {
+    vectorised!(simd => for (chunk, quads) in panel.as_chunks::<CHUNK>().0.iter().enumerate() {
         let mut pairs = [[[0; CHUNK]; 2]; ROWS];
         for row in 0..ROWS {
             let words = &inputs[row * panel.len() + chunk * CHUNK..][..CHUNK];
-            for step in 0..CHUNK {
-                pairs[row][0][step] = words[step] & 0x00ff_00ff;
-                pairs[row][1][step] = (words[step] >> 8) & 0x00ff_00ff;
-            }
+            let words = u32x16::from_slice(simd, words);
+            (words & 0x00ff_00ff).store_slice(&mut pairs[row][0]);
+            ((words >> 8) & 0x00ff_00ff).store_slice(&mut pairs[row][1]);
         }
         add(simd, &pairs, quads, sums);
     })

@@ -35,7 +35,7 @@ impl Quantised {
         vectorised!(simd => for (row, bytes) in rows.chunks(width).zip(bytes.chunks_mut(width)) {
             let mut least = f32x16::splat(simd, f32::MAX);
             let mut greatest = f32x16::splat(simd, f32::MIN);
-            for values in row.chunks_exact(LANES) {
+            for values in row.as_chunks::<LANES>().0 {
                 let values = f32x16::from_slice(simd, values);
                 least = least.min(values);
                 greatest = greatest.max(values);

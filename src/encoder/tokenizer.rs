@@ -17,19 +17,18 @@ pub struct Tokenizer {
 impl Tokenizer {
     /// The memory of loading one from a file of that size.
     pub fn bytes(file_bytes: usize) -> usize {
-        24 * file_bytes + 4 * MIB
+        40 * file_bytes + 4 * MIB
     }
 
     pub fn load(path: &Path, config: &Config) -> Result<Self> {
         let pipeline = tokenizers::from_file(path).map_err(|fault| {
             Error::in_file(path, format!("djcane can't use this tokenizer: {fault}"))
         })?;
-        let truncation = TruncationParams { max_length: config.most_tokens, ..Default::default() };
-        let options = EncodeOptions {
-            padding: Override::Off,
-            truncation: truncation.into(),
-            ..Default::default()
-        };
+        let mut truncation = TruncationParams::default();
+        truncation.max_length = config.most_tokens;
+        let mut options = EncodeOptions::default();
+        options.truncation = truncation.into();
+        options.padding = Override::Off;
         Ok(Self { pipeline, options, config: *config })
     }
 
@@ -38,7 +37,9 @@ impl Tokenizer {
         let Config { lowers_case, most_tokens, vocabulary, .. } = self.config;
         let text = if lowers_case { &text.to_lowercase() } else { text };
         let mut tokens = Vec::new();
-        self.pipeline.encode_into(text.trim(), &self.options, &mut tokens).map_err(Error::failed)?;
+        self.pipeline
+            .encode_into(text.trim(), &self.options, &mut tokens)
+            .map_err(Error::failed)?;
         let tokens = Vec::from_iter(tokens.into_iter().map(|token| token.id()));
         let are_known = tokens.iter().all(|&token| (token as usize) < vocabulary);
         if !(are_known && (1..=most_tokens).contains(&tokens.len())) {

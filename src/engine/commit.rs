@@ -25,11 +25,11 @@ impl StageDir {
         progress: &Progress,
     ) -> Result<Receipt> {
         let work = |ctx: &TaskContext| stage.run(plan, index, ctx);
-        self.run_under(CommitRules::default(), &work, (tasks, index), memory, progress)
+        self.run_and_commit(CommitRules::default(), &work, (tasks, index), memory, progress)
     }
 
     /// [`Self::run`], under other rules than the usual.
-    pub(super) fn run_under(
+    pub(super) fn run_and_commit(
         &self,
         rules: CommitRules,
         work: &dyn Fn(&TaskContext) -> Result<()>,

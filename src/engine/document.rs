@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use super::stage::{Cost, Driver, Files, Limits, Retention, Stage, Task, TaskContext};
+use super::driver::Driver;
+use super::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::{Error, Result};
 use crate::storage::file::{FileRef, digest_of};
 

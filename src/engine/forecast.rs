@@ -8,14 +8,16 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::any_stage::AnyStage;
+use super::driver::Driver;
+use super::driver::Group;
 use super::folder::RunFolder;
-use super::group::{Group, Replay};
+use super::group::Replay;
 use super::manifest::PlannedStage;
 use super::planner::{Found, Planner};
 use super::record;
 use super::saved::SavedStage;
 use super::schedule::disk_use;
-use super::stage::{Driver, Files, Limits, Task};
+use super::stage::{Files, Limits, Task};
 use crate::budget::Budget;
 use crate::error::{AtPath, Error, Result};
 use crate::progress::Progress;

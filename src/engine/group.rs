@@ -11,23 +11,15 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::any_stage::AnyStage;
+use super::driver::{Driver, Group};
 use super::folder::RunFolder;
 use super::planner::{Found, Planner};
 use super::record;
-use super::stage::{Driver, Files};
+use super::stage::Files;
 use super::stage_dir::StageDir;
 use crate::error::{Error, Result};
 use crate::progress::Progress;
 use crate::storage::file::Check;
-
-/// Stages with one result.
-pub trait Group {
-    /// What later stages need of them. Of the intermediate stages, it refers to the last at most.
-    type Output: Serialize;
-
-    /// Runs the stages.
-    fn run(&self, driver: &mut impl Driver) -> Result<Self::Output>;
-}
 
 /// A stage that an earlier command finished.
 pub(super) struct FinishedStage {

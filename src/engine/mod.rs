@@ -8,6 +8,7 @@ pub mod cluster;
 mod commit;
 mod context;
 pub mod document;
+pub mod driver;
 pub mod folder;
 pub mod forecast;
 pub mod group;

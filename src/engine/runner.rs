@@ -9,15 +9,17 @@ use serde_json::Value;
 use super::any_stage::AnyStage;
 use super::cluster::{self, TaskSpec, Workers};
 use super::context::CommitRules;
+use super::driver::Driver;
+use super::driver::Group;
 use super::folder::{self, RunFolder};
-use super::group::{self, Group, Replay};
+use super::group::{self, Replay};
 use super::lock::Lock;
 use super::manifest::{PlannedStage, RunManifest};
 use super::planner::{Found, Planner};
 use super::publish::{Public, Publisher, WALKS};
 use super::record;
 use super::saved::{self, SavedStage};
-use super::stage::{Driver, Files, Limits, Retention, TaskContext};
+use super::stage::{Files, Limits, Retention, TaskContext};
 use super::stage_dir::{StageDir, StageManifest};
 use super::usage::{self, StageUsage};
 use crate::budget::Budget;
@@ -229,7 +231,13 @@ impl<'a> Runner<'a> {
             let progress = self.progress;
             let run = |&task: &usize| {
                 let work = |ctx: &TaskContext| stage.run_task(&saved.planned.plan, task, ctx);
-                stage_dir.run_under(rules, &work, (&saved.planned.tasks, task), memory, progress)
+                stage_dir.run_and_commit(
+                    rules,
+                    &work,
+                    (&saved.planned.tasks, task),
+                    memory,
+                    progress,
+                )
             };
             let receipts = round.par_iter().with_max_len(1).map(run).collect::<Result<Vec<_>>>()?;
             receipts.into_iter().for_each(|receipt| saved.accept(receipt));

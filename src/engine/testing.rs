@@ -7,7 +7,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::any_stage::{AnyStage, Planned};
-use super::stage::{Driver, Files, Limits, Retention, TaskContext};
+use super::driver::Driver;
+use super::stage::{Files, Limits, Retention, TaskContext};
 use super::stage_dir::StageDir;
 use crate::data::matrix::Matrix;
 use crate::data::strings::Strings;
@@ -71,8 +72,13 @@ impl Driver for TestDriver {
             let memory = self.limits.memory;
             let progress = Progress::default();
             let work = |ctx: &TaskContext| stage.run_task(&plan, index, ctx);
-            let receipt =
-                stage_dir.run_under(<_>::default(), &work, (&tasks, index), memory, &progress)?;
+            let receipt = stage_dir.run_and_commit(
+                <_>::default(),
+                &work,
+                (&tasks, index),
+                memory,
+                &progress,
+            )?;
             for output in task.outputs.iter().filter(|output| output.retention != Retention::Draft)
             {
                 let checksum = &receipt.files[&output.name];

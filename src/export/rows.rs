@@ -67,7 +67,7 @@ impl NodeRecords<'_> {
     pub fn word2vec(&self, binary: bool, put: Put) -> Result<()> {
         let header = format!("{} {}\n", self.run.ids.count(), self.run.vectors.width());
         self.vectors(header.as_bytes(), put, |id, vector, text| {
-            text.extend(word(id)?.bytes().chain([b' ']));
+            text.extend(word(id)?.bytes().chain(*b" "));
             if binary {
                 text.extend_from_slice(bytemuck::cast_slice(vector));
                 text.push(b'\n');
@@ -92,7 +92,7 @@ impl NodeRecords<'_> {
     pub fn id_lines(&self, put: Put) -> Result<()> {
         self.stream(b"", 0, put, |_, ids, text| {
             ids.iter()
-                .try_for_each(|id| unbroken(id).map(|id| text.extend(id.bytes().chain([b'\n']))))
+                .try_for_each(|id| unbroken(id).map(|id| text.extend(id.bytes().chain(*b"\n"))))
         })
     }
 
@@ -101,7 +101,7 @@ impl NodeRecords<'_> {
             vectors_header(self.run.vectors.width()).as_bytes(),
             put,
             |id, vector, text| {
-                text.extend(csv_cell(id).bytes().chain([b',']));
+                text.extend(csv_cell(id).bytes().chain(*b","));
                 push_numbers(text, vector, b',');
                 Ok(())
             },

@@ -11,7 +11,7 @@ use super::cells::csv_cell;
 use super::*;
 use crate::budget::MIB;
 use crate::data::parts::Part;
-use crate::engine::stage::Driver;
+use crate::engine::driver::Driver;
 use crate::engine::testing::TestDriver;
 use crate::structure::walk::{Bias, Walks};
 

@@ -157,7 +157,7 @@ impl<O: Outlet> Gatherer<O> {
             None if self.rules.kind.keeps_text() => {
                 // Titles stay in the file's order. The cell says which is this node's.
                 let most = if self.rules.kind == Kind::Texts { TEXT_BYTES } else { TITLE_BYTES };
-let title = &key[..key.floor_char_boundary(most)];
+                let title = &key[..key.floor_char_boundary(most)];
                 let payload = self.batch.titles.push(title.as_bytes());
                 let row = self.row(node);
                 self.batch.cells.push(Cell { row, column: NO_KEY, payload });

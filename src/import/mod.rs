@@ -23,6 +23,7 @@ mod numbers;
 mod packed;
 pub mod roles;
 mod runs;
+mod similar_classes;
 pub mod source;
 mod spill;
 mod stage;

@@ -13,7 +13,7 @@ use super::source::Source;
 use super::whole_rows::ROWS;
 use super::{
     BOTH_WAYS, COUNTS, Counts, DENSE, FEATURES, FREQUENCIES, IDS, Imported, KEYS, Kind, ONE_WAY,
-    PLACES, TABLE, TITLES, batches, buckets, minus_one, numbers, packed,
+    PLACES, TABLE, TITLES, batches, buckets, minus_one, numbers, packed, similar_classes,
 };
 use crate::budget::MIB;
 use crate::data::csr::Graph;
@@ -173,6 +173,7 @@ impl Import<'_> {
             self.check_join(&nodes.found, parsed)?;
         }
         let unlabelled = if self.kind == Kind::Labels {
+            similar_classes::note(parsed, ctx)?;
             minus_one::unlabelled(parsed, inputs, ctx)?
         } else {
             None

@@ -36,7 +36,7 @@ pub use self::reader::{Citations, LinkInputs};
 pub use self::recommend::{Manuscript, Recommender};
 use self::scorer::FEWEST_EXAMPLES;
 use crate::classify::Embeddings;
-use crate::engine::stage::Driver;
+use crate::engine::driver::Driver;
 use crate::error::{Error, Result};
 use crate::import::CellTable;
 use crate::math::random::mix;

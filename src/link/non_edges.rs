@@ -77,7 +77,7 @@ fn oriented_edges(graph: &Citations, held: &Reader, ctx: &TaskContext) -> Result
             let is_forward = match &sides {
                 Some(sides) => sides[row as usize],
                 None => match (has_arc(row, column)?, has_arc(column, row)?) {
-                    (true, true) => mix(u64::from(row) << 32 | u64::from(column)) % 2 == 0,
+                    (true, true) => mix(u64::from(row) << 32 | u64::from(column)).is_multiple_of(2),
                     (is_forward, _) => is_forward,
                 },
             };

@@ -55,6 +55,13 @@ pub fn rows_mut(matrix: ViewMut<'_>) -> impl Iterator<Item = &mut [f32]> {
     matrix.into_outer_iter_mut().map(|row| row.into_slice().expect("rows are contiguous"))
 }
 
+/// Copies a matrix into some columns of another. Each has contiguous rows.
+pub fn copy_into(target: ViewMut, source: View) {
+    for (target, source) in rows_mut(target).zip(source.outer_iter()) {
+        target.copy_from_slice(source.as_slice().expect("rows are contiguous"));
+    }
+}
+
 fn tiles(sum: ViewMut<'_>) -> Vec<(usize, usize, ViewMut<'_>)> {
     let even = |len: usize| len.div_ceil(len.div_ceil(TILE).max(1)).next_multiple_of(16).max(1);
     let (height, width) = (even(sum.nrows()), even(sum.ncols()));

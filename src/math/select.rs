@@ -1,5 +1,8 @@
 //! The few largest of many keys, without the mispredicted branches of a partial sort.
 
+use fearless_simd::prelude::*;
+use fearless_simd::u32x16;
+
 use super::vector::vectorised;
 
 /// Keys come in whole groups of so many; zeros fill the last.
@@ -8,17 +11,16 @@ pub const LANES: usize = 16;
 /// Fills `largest` with the largest `keys`, descending, and then with zeros. Keys other than zero
 /// must be distinct, and less than `u32::MAX`.
 pub fn fill_largest(keys: &[[u32; LANES]], largest: &mut [u32]) {
-    vectorised!(_ => {
+    vectorised!(simd => {
         let mut limit = u32::MAX - 1;
         for place in largest {
             // A key over the limit wraps around to a gap that is wider than the limit.
-            let mut gaps = [limit; LANES];
+            let limits = u32x16::splat(simd, limit);
+            let mut gaps = limits;
             for keys in keys {
-                for lane in 0..LANES {
-                    gaps[lane] = gaps[lane].min(limit.wrapping_sub(keys[lane]));
-                }
+                gaps = gaps.min(limits - u32x16::from_slice(simd, keys));
             }
-            *place = limit - gaps.into_iter().fold(limit, u32::min);
+            *place = limit - gaps.reduce_min();
             limit = place.saturating_sub(1);
         }
     })

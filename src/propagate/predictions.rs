@@ -11,7 +11,6 @@ use super::hop::{Hops, Over, Values};
 use super::labels::put_labels;
 use super::shares::{Layout, Sum};
 use super::slabs::{Job, Slabs};
-use super::smooth::RESTART;
 use super::spool::Spool;
 use crate::data::labels::{FOLDS, FoldedLabels};
 use crate::data::matrix::Matrix;
@@ -20,6 +19,8 @@ use crate::error::Result;
 use crate::math::dense::{row, rows_mut};
 
 const FILES: [&str; 2] = ["neighbours", "smoothed"];
+/// The share of a node's first row in each of its later ones.
+const RESTART: f32 = 0.1;
 
 /// The stage. Each task takes one fold through all the steps.
 #[derive(Serialize, Deserialize)]

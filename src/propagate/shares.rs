@@ -4,6 +4,8 @@
 //! An entry is an `f32`: the share, rounded to 16 bits, with the class in the other 16. A row is
 //! filled from the front, and ends at its first zero.
 
+use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::math::select::{LANES, fill_largest};
@@ -21,12 +23,19 @@ pub struct Layout {
     pub classes: usize,
     /// The entries in a row.
     pub width: usize,
+    /// A share under this part of its row's largest is dropped.
+    pub least: f32,
 }
 
 impl Layout {
     /// Rows for so many classes. Eight entries are half a cache line.
     pub fn new(classes: usize, multi_label: bool) -> Self {
-        Self { classes, width: classes.min(if multi_label { 24 } else { 8 }) }
+        Self { classes, width: classes.min(if multi_label { 24 } else { 8 }), least: 0.0 }
+    }
+
+    /// Rows that lose some classes anyway also lose their faint ones, which makes a hop quicker.
+    pub fn pruned(self) -> Self {
+        Self { least: if self.classes > self.width { 1.0 / 128.0 } else { 0.0 }, ..self }
     }
 }
 
@@ -54,12 +63,12 @@ pub fn scale(row: &mut [f32], factor: f32) {
 /// A weighted sum of rows.
 pub struct Sum {
     shares: Vec<f32>,
-    /// The entries of the classes in use, or of all. Until they are taken, the list has only the
-    /// classes, and room for one more.
+    /// The classes in use, and room for one more.
     words: Vec<[u32; LANES]>,
     /// The length of that list; none if all classes are scanned.
     listed: Option<usize>,
     is_empty: bool,
+    least: f32,
 }
 
 impl Sum {
@@ -72,6 +81,7 @@ impl Sum {
             words: vec![[0; LANES]; groups],
             listed,
             is_empty: true,
+            least: layout.least,
         }
     }
 
@@ -104,22 +114,56 @@ impl Sum {
         if std::mem::replace(&mut self.is_empty, true) {
             return row.fill(0.0);
         }
-        let words = self.words.as_flattened_mut();
-        let shares = &mut self.shares[..];
-        let used = if let Some(len) = self.listed.as_mut().map(std::mem::take) {
-            for word in &mut words[..len] {
-                *word = entry(*word, std::mem::take(&mut shares[*word as usize])).to_bits();
-            }
-            words[len..len.next_multiple_of(LANES)].fill(0);
-            len
-        } else {
-            vectorised!(_ => for (class, (word, share)) in words.iter_mut().zip(shares).enumerate() {
-                *word = if *share == 0.0 { 0 } else { entry(class as u32, *share).to_bits() };
-                *share = 0.0;
-            });
-            self.shares.len()
+        let len = match self.listed.as_mut().map(std::mem::take) {
+            Some(len) => self.take_listed(len),
+            None => self.take_scanned(),
         };
-        // Positive floats sort as their bits do.
-        fill_largest(&self.words[..used.div_ceil(LANES)], bytemuck::cast_slice_mut(row));
+        let words = self.words.as_flattened_mut();
+        let row: &mut [u32] = bytemuck::cast_slice_mut(row);
+        if len <= row.len() {
+            (0..).zip(row).for_each(|(at, held)| *held = if at < len { words[at] } else { 0 });
+        } else {
+            words[len..len.next_multiple_of(LANES)].fill(0);
+            // Positive floats sort as their bits do.
+            fill_largest(&self.words[..len.div_ceil(LANES)], row);
+        }
+    }
+
+    /// Turns a list of `len` classes into the entries that are kept, and counts those.
+    fn take_listed(&mut self, len: usize) -> usize {
+        let words = &mut self.words.as_flattened_mut()[..len];
+        let largest = words.iter().map(|&class| self.shares[class as usize]).fold(0.0, f32::max);
+        let mut kept = 0;
+        for at in 0..len {
+            let share = std::mem::take(&mut self.shares[words[at] as usize]);
+            words[kept] = entry(words[at], share).to_bits();
+            kept += usize::from(share > self.least * largest);
+        }
+        kept
+    }
+
+    /// Lists the entries that are kept, and counts them.
+    fn take_scanned(&mut self) -> usize {
+        let words = self.words.as_flattened_mut();
+        let groups = self.shares.as_chunks_mut::<LANES>().0;
+        vectorised!(simd => {
+            let mut largest = f32x16::splat(simd, 0.0);
+            for shares in groups.iter() {
+                largest = largest.max(f32x16::from_slice(simd, shares));
+            }
+            let least = self.least * largest.reduce_max();
+            let mut kept = 0;
+            for (group, shares) in groups.iter_mut().enumerate() {
+                let mut lanes = f32x16::from_slice(simd, shares).simd_gt(least).to_bitmask();
+                while lanes != 0 {
+                    let lane = lanes.trailing_zeros() as usize;
+                    words[kept] = entry((group * LANES + lane) as u32, shares[lane]).to_bits();
+                    kept += 1;
+                    lanes &= lanes - 1;
+                }
+                *shares = [0.0; LANES];
+            }
+            kept
+        })
     }
 }

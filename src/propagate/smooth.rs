@@ -15,9 +15,6 @@ use crate::data::parts::{Part, Parts};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
 
-/// The share of a node's first row in each of its later ones.
-pub(super) const RESTART: f32 = 0.1;
-
 /// The stage. Each task takes one slab of columns through all the steps.
 #[derive(Serialize, Deserialize)]
 pub struct Smooth {
@@ -27,6 +24,8 @@ pub struct Smooth {
     pub start: Part,
     /// How many damped means are taken.
     pub steps: usize,
+    /// The share of a node's first row in each of its later ones.
+    pub restart: f32,
 }
 
 fn name(slab: usize) -> String {
@@ -106,8 +105,10 @@ impl Stage for Smooth {
             };
             let output = |tile: Range<usize>, sums: Array2<f32>| {
                 let degrees = degrees.values(tile.clone())?;
-                let mut rows = scaled(sums, &degrees, |node| (1.0 - RESTART) * node.share);
-                rows.scaled_add(RESTART, &first.read(tile.clone())?);
+                let mut rows = scaled(sums, &degrees, |node| (1.0 - self.restart) * node.share);
+                if self.restart > 0.0 {
+                    rows.scaled_add(self.restart, &first.read(tile.clone())?);
+                }
                 latest.write(tile.start, &rows)
             };
             hops.sum(Over::NodeAndNeighbours, Values::Dense(width), input, output)?;

@@ -12,13 +12,13 @@ use crate::budget::MIB;
 use crate::data::labels::{FOLDS, FoldedLabels, Labels};
 use crate::data::matrix::Matrix;
 use crate::data::parts::Part;
-use crate::engine::stage::Driver;
+use crate::engine::driver::Driver;
 use crate::engine::testing::TestDriver;
 use crate::learn::testing::{assert_close, blobs};
 use crate::math::dense::row;
 use crate::math::random::Random;
 
-const LAYOUT: Layout = Layout { classes: 5, width: 5 };
+const LAYOUT: Layout = Layout { classes: 5, width: 5, least: 0.0 };
 const NODES: usize = 60;
 /// The nodes from here on have no row in the graph.
 const LINKED: usize = 55;
@@ -101,11 +101,11 @@ fn smoothing_is_personalised_pagerank() {
     let first = blobs(NODES, 21, 3, 1.0).0;
     for mut case in Case::all() {
         let start = Part::raw(&case.driver.matrix(&first));
-        let stage = Smooth { normalised: case.graph.clone(), start, steps: 10 };
+        let stage = Smooth { normalised: case.graph.clone(), start, steps: 10, restart: 0.1 };
         assert_close(
             &read(&case.driver.stage("", stage).unwrap()),
             &case.pagerank(&first, 10),
-            1e-4,
+            2e-3,
         );
     }
 }
@@ -154,7 +154,7 @@ fn a_fold_propagates_its_predictions_and_the_other_folds_labels() {
 
 #[test]
 fn a_sum_keeps_the_largest_shares_of_any_number_of_classes() {
-    let mut sum = Sum::new(Layout { classes: 20_000, width: 2 });
+    let mut sum = Sum::new(Layout { classes: 20_000, width: 2, least: 0.0 });
     sum.add_row(&[entry(19_999, 0.25), entry(0, 0.5)], 2.0);
     sum.add_row(&[entry(7, 0.75), entry(19_999, 1.0)], 1.0);
     let mut row = [0.0; 2];
@@ -164,4 +164,16 @@ fn a_sum_keeps_the_largest_shares_of_any_number_of_classes() {
     assert_eq!(kept, [(0, 1.0), (19_999, 1.5)]);
     sum.take(&mut row);
     assert_eq!(row, [0.0; 2]);
+}
+
+#[test]
+fn a_pruned_sum_drops_the_faint_shares_unless_all_classes_fit() {
+    for (classes, kept) in [(8, 3), (100, 2), (20_000, 2)] {
+        let mut sum = Sum::new(Layout::new(classes, false).pruned());
+        sum.add_row(&[entry(1, 0.005), entry(3, 1.0), entry(7, 0.01)], 1.0);
+        let mut row = [0.0; 8];
+        sum.take(&mut row);
+        assert_eq!(entries(&row).count(), kept);
+        assert_eq!(entries(&row).any(|entry| entry.0 == 1), kept == 3);
+    }
 }

@@ -46,7 +46,8 @@ pub struct Scores {
     pub nodes: usize,
     /// The F1 score of all decisions together.
     pub micro_f1: f64,
-    /// Where micro-F1 would lie on 19 of 20 other sets of such nodes (Wilson's interval).
+    /// Where micro-F1 would lie on 19 of 20 other sets of such nodes (Wilson's interval). For a few
+    /// training labels, it also covers the score with each class weighted by its predicted size.
     #[serde(default)]
     pub interval: [f64; 2],
     /// The mean F1 score of the classes.

@@ -12,9 +12,12 @@ use crate::data::predictions::{Candidate, Predictions};
 use crate::engine::stage::{Cost, Files, Limits, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
 use crate::learn::metrics::{Reliability, Tally, wilson_interval};
-use crate::parallel::pieces;
+use crate::parallel::{part, pieces};
 
 const SCORES: &str = "scores";
+/// Up to so many labels a class may have been picked class by class, unlike the other nodes.
+const SEED_LABELS: usize = 60;
+const SAMPLED_NODES: usize = 10_000;
 
 /// The stage.
 #[derive(Serialize)]
@@ -25,6 +28,8 @@ pub struct Score {
     pub train: Labels,
     /// The labels to score against.
     pub truth: Labels,
+    /// If the score is an estimate for the unlabelled nodes: the number of all nodes.
+    pub population: Option<usize>,
 }
 
 /// The known classes and then the unseen ones, with `truth`'s sets renumbered to match.
@@ -48,6 +53,41 @@ impl Score {
 
     fn confusions(&self) -> usize {
         self.truth.count.min(self.train.classes * self.truth.classes)
+    }
+
+    /// The interval of the score if each class weighs as much as it is predicted among so many
+    /// `nodes`, with Kish's effective number of labels.
+    fn reweighted_interval(&self, tally: &Tally, nodes: usize) -> Result<[f64; 2]> {
+        let reader = self.predictions.open()?;
+        let sampled = nodes.min(SAMPLED_NODES);
+        let mut shares = vec![0.0; self.train.classes];
+        for tile in pieces(0..sampled, tile_rows(self.predictions.matrix.width)) {
+            let sample = Vec::from_iter(tile.map(|at| part(nodes, sampled, at).start as u32));
+            let rankings = reader.select(&sample)?;
+            for at in 0..sample.len() {
+                shares[rankings.likeliest(at).class as usize] += 1.0 / sampled as f64;
+            }
+        }
+        let mut score = 0.0;
+        let mut variance = 0.0;
+        for (class, share) in shares.into_iter().enumerate() {
+            let (_, recall, _, members) = tally.class(class);
+            score += share * recall;
+            variance += share * share / members.max(1) as f64;
+        }
+        Ok(wilson_interval(score.min(1.0), variance.recip() as usize))
+    }
+
+    fn interval(&self, tally: &Tally) -> Result<[f64; 2]> {
+        let Labels { count, classes, multi_label, .. } = self.truth;
+        let [low, high] = wilson_interval(tally.micro_f1(), count);
+        match self.population.filter(|_| !multi_label && count <= SEED_LABELS * classes) {
+            Some(nodes) => {
+                let [other_low, other_high] = self.reweighted_interval(tally, nodes)?;
+                Ok([low.min(other_low), high.max(other_high)])
+            }
+            None => Ok([low, high]),
+        }
     }
 
     fn measure(&self, ctx: &TaskContext) -> Result<Scores> {
@@ -82,7 +122,7 @@ impl Score {
         Ok(Scores {
             nodes: truth.nodes.len(),
             micro_f1: tally.micro_f1(),
-            interval: wilson_interval(tally.micro_f1(), truth.nodes.len()),
+            interval: self.interval(&tally)?,
             macro_f1: tally.macro_f1(),
             accuracy: tally.accuracy(),
             calibration_error: (!self.train.multi_label).then(|| reliability.error()),

@@ -43,7 +43,7 @@ impl Round<'_> {
     fn choose(&self, node: usize, words: &[u32], neighbours: &[u32], scores: &mut [f32]) -> u16 {
         let own = self.topic_of[node] as usize;
         // If all moved at once, two neighbours could swap topics for ever.
-        if mix(self.number << 32 | node as u64) % 5 == 0 {
+        if mix(self.number << 32 | node as u64).is_multiple_of(5) {
             return own as u16;
         }
         match self.model.as_ref().filter(|_| !words.is_empty()) {
@@ -82,9 +82,10 @@ pub fn refine(
     let ends = Vec::from_iter(ends);
     let mut sizes = sizes(topic_of, topics);
     for number in 0..ROUNDS as u64 {
+        let before = topic_of.to_vec();
         let mut round = Round {
             number,
-            topic_of: &topic_of.to_vec(),
+            topic_of: &before,
             log_sizes: sizes.iter().map(|&size| (size as f32).ln()).collect(),
             model: words.as_ref().map(|(_, counts)| NaiveBayes::new(counts)),
         };

@@ -17,7 +17,8 @@ use crate::data::csr::{Graph, GraphWriter, Shape};
 use crate::data::features::Profile;
 use crate::data::matrix::Matrix;
 use crate::data::predictions::Rankings;
-use crate::engine::stage::{Driver, Files, Retention, Task, TaskContext, Within};
+use crate::engine::driver::{Driver, Within};
+use crate::engine::stage::{Files, Retention, Task, TaskContext};
 use crate::error::Result;
 use crate::math::dense::row;
 use crate::outcome::{Model, Outcome};
@@ -60,7 +61,7 @@ pub fn predict_variants(
     let profile = run.embeddings.content.as_ref().map(|content| content.features.profile);
     let row_cells = profile.map_or(1, |profile| profile.cells / profile.filled_rows.max(1));
     let limit = (MOST_NODES.min(MOST_CELLS / row_cells.max(1)) / variants.len()).max(FEWEST_NODES);
-    let ranges = Vec::from([node as usize..node as usize + 1]);
+    let ranges = Vec::from_iter(std::iter::once(node as usize..node as usize + 1));
     let seeds =
         driver.stage("node", Union { universe: whole.universe, sets: Vec::new(), ranges })?;
     let search = FindNeighbourhood { layers: whole.layers(), seeds, limit };

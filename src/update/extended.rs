@@ -14,7 +14,7 @@ use crate::classify::{self, Embeddings};
 use crate::content::{Embedded, Sentences};
 use crate::data::csr::Graph;
 use crate::data::labels::Labels;
-use crate::engine::stage::{Driver, Within};
+use crate::engine::driver::{Driver, Within};
 use crate::error::Result;
 use crate::outcome::{Model, Outcome};
 

@@ -9,7 +9,8 @@ use crate::content::Sentences;
 use crate::data::ids::Titles;
 use crate::data::matrix::{Matrix, tile_rows};
 use crate::data::strings::{Strings, StringsWriter};
-use crate::engine::stage::{Driver, Files, Retention, Task, TaskContext};
+use crate::engine::driver::Driver;
+use crate::engine::stage::{Files, Retention, Task, TaskContext};
 use crate::error::Result;
 use crate::parallel::pieces;
 

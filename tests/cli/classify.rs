@@ -30,10 +30,12 @@ fn title(node: usize) -> String {
 #[test]
 fn unconnected_nodes_and_more_classes_cost_no_accuracy() {
     let sandbox = Sandbox::new();
-    sandbox.ok("generate --nodes 4000 --edges 12000 --classes 12 --features 300 --labelled 1 --out data");
+    sandbox.ok(
+        "generate --nodes 4000 --edges 12000 --classes 12 --features 300 --labelled 1 --out data",
+    );
     let labels = sandbox.text("data/labels.csv");
     let ids = Vec::from_iter(labels.lines().skip(1).map(|line| line.split(',').next().unwrap()));
-    let part = |node: usize| format!("{},{}", ids[node], ["train", "test"][node % 2]);
+    let part = |node: usize| format!("{},{}", ids[node], ["train", "test"][draw(node, 0, 2)]);
     sandbox.write("split.csv", table("node,split", ids.len(), part));
     let job = "run --edges data/edges.csv --features data/features.csv --labels data/labels.csv \
                --split split.csv --memory 256MiB";
@@ -62,23 +64,33 @@ fn a_row_of_zeros_is_content() {
 #[test]
 fn signed_or_large_columns_do_not_drown_the_words() {
     let sandbox = Sandbox::new();
-    sandbox.write("text.csv", table("node,text", 900, |node| format!("{node},{}", title(node))));
-    sandbox.write("labels.csv", table("node,label", 900, |node| format!("{node},c{}", node % 3)));
-    let noise = |node| format!("{node},{},{}", draw(node, 50, 99) as f64 - 49.5, draw(node, 51, 9999));
+    let word = |node: usize, place| match draw(node, place, 3) {
+        0 => format!("topic{}term{}", node % 3, draw(node, place + 100, 100)),
+        _ => format!("common{}", draw(node, place + 100, 2000)),
+    };
+    let text = |node| Vec::from_iter((0..30).map(|place| word(node, place))).join(" ");
+    sandbox.write("text.csv", table("node,text", 900, |node| format!("{node},{}", text(node))));
+    let noise =
+        |node| format!("{node},{},{}", draw(node, 50, 99) as f64 - 49.5, draw(node, 51, 9999));
     sandbox.write("noise.csv", table("node,shift,citations", 900, noise));
-    let job = "run --text text.csv --labels labels.csv --train-ratio 0.5 --classifier logistic";
-    let words = test_score(&sandbox.result(&format!("{job} --out words")));
-    let both = test_score(&sandbox.result(&format!("{job} --features noise.csv --out both")));
-    assert!(words > 0.9 && both > words - 0.03, "{words} from the words, {both} with the noise");
+    sandbox.write("ids.txt", Vec::from_iter((0..900).map(|node| node.to_string())).join("\n"));
+    sandbox.ok("embed --text text.csv --features noise.csv --out run");
+    let nearest = sandbox.result("similar run --nodes-from ids.txt -k 1");
+    let class = |id: &Value| id.as_str().unwrap().parse::<usize>().unwrap() % 3;
+    let pairs = nearest.as_array().unwrap().iter();
+    let alike = pairs.filter(|pair| class(&pair["query"]) == class(&pair["node"])).count();
+    assert!(alike > 810, "{alike} of 900 nearest nodes have the same class");
 }
 
 #[test]
 fn more_memory_redoes_the_features_that_were_hashed_to_fit() {
     let sandbox = Sandbox::new();
     let words = |node| Vec::from_iter((0..60).map(|at| format!("w{}", draw(node, at, 60_000))));
-    sandbox.write("text.csv", table("node,text", 4000, |at| format!("{at},{}", words(at).join(" "))));
+    sandbox
+        .write("text.csv", table("node,text", 4000, |at| format!("{at},{}", words(at).join(" "))));
     let hashed = |memory: &str, out: &str| {
-        let result = sandbox.result(&format!("embed --text text.csv --memory {memory} --out {out}"));
+        let result =
+            sandbox.result(&format!("embed --text text.csv --memory {memory} --out {out}"));
         result["metrics"]["content"]["hashed_columns"].as_u64().unwrap()
     };
     assert!(hashed("64MiB", "run") > 0);

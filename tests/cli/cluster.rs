@@ -70,7 +70,8 @@ impl Workers for Lagging {
     }
 
     fn run(&self, orders: &[PathBuf], _: &(dyn Fn(&[usize]) -> Result<()> + Sync)) -> Result<()> {
-        for order in orders.iter().cloned() {
+        for order in orders {
+            let order = order.clone();
             thread::spawn(move || {
                 thread::sleep(Duration::from_millis(200));
                 run_order(&order, None, &Progress::default()).unwrap();

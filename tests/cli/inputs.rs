@@ -93,6 +93,17 @@ fn a_split_comes_from_a_file_a_ratio_or_a_year() {
 }
 
 #[test]
+fn labels_that_differ_only_in_how_they_are_typed_are_named() {
+    for (other, is_named) in [("physics", true), ("Physics.", true), ("Physiology", false)] {
+        let sandbox = Sandbox::new();
+        sandbox.write("e.csv", "source,target\na,b\n");
+        sandbox.write("l.csv", format!("node,label\na,Physics\nb,{other}\n"));
+        let notes = sandbox.notes("import --edges e.csv --labels l.csv --out run");
+        assert_eq!(notes.contains(&format!("\"Physics\" and \"{other}\"")), is_named, "{notes}");
+    }
+}
+
+#[test]
 fn a_second_label_is_a_conflict_unless_it_is_common() {
     let sandbox = Sandbox::new();
     let rows = |count, label| (0..count).map(|n| format!("p{n},{label}\n")).collect::<String>();

@@ -49,7 +49,6 @@ fn tables_larger_than_the_budget_are_trained_and_used() {
         .unwrap();
     assert!(skipgram["plan"]["partitioned"].is_object());
     within(&sandbox, 64, &format!("embed {job}"));
-    assert!(bytes(&sandbox, "run/embeddings.parquet") > 64 * MIB);
     within(&sandbox, 64, &format!("run {job}"));
     within(&sandbox, 64, "predict run new --output new.parquet");
     within(

@@ -284,7 +284,7 @@ fn many_nodes_with_many_labels_are_streamed_inside_the_budget() {
     let labels = (0..200 * 12).map(|at| format!("p{},c{}", at / 12, at % 12 + at / 1200));
     sandbox.write("labels.csv", csv("node,label", labels));
     sandbox.write("new.csv", cells("q", 10_000));
-    sandbox.ok("run --features features.csv --labels labels.csv --classifier logistic --out run");
+    sandbox.ok("run --features features.csv --labels labels.csv --out run");
     let peak = sandbox.peak("predict run --features new.csv --memory 64MiB --output new.parquet");
     assert!(peak < 64 << 20, "{peak}");
     assert!(sandbox.table("new.parquet").num_rows() >= 110_000);
@@ -305,7 +305,7 @@ fn new_edges_in_a_dense_graph_are_streamed_inside_the_budget() {
         "labels.csv",
         csv("node,label", (0..NODES).map(|at| format!("{at},c{}", at / 1500))),
     );
-    sandbox.ok("run --edges edges.csv --labels labels.csv --num-walks 1 --dimensions 16 --classifier logistic --out run");
+    sandbox.ok("run --edges edges.csv --labels labels.csv --num-walks 1 --dimensions 16 --out run");
     let peak = sandbox.peak("predict run --edges new.csv --memory 64MiB --output new.parquet");
     assert!(peak < 64 << 20, "{peak}");
     assert_eq!(sandbox.table("new.parquet").num_rows(), NODES);

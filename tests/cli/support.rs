@@ -139,6 +139,7 @@ impl Sandbox {
             std::thread::sleep(Duration::from_millis(1));
         }
         assert!(child.wait().unwrap().success(), "djcane {arguments}\n{}", self.text("peak.log"));
+        assert!(peak > 0 || !cfg!(target_os = "linux"), "no peak was read");
         peak
     }
 

@@ -11,7 +11,7 @@ use crate::support::Sandbox;
 
 const RECORD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/versions.txt");
 const JOB: &str = "data --dimensions 16 --num-walks 2 --walk-length 10 --memory 256MiB";
-const COMMANDS: [&str; 7] = [
+const COMMANDS: [&str; 8] = [
     "run --train-ratio 0.5 --text data/text.csv --features data/features.csv",
     "run --train-ratio 0.5 --pipeline paper --content-dimensions 8",
     "run --test-from-year 2010 --classifier mlp --content none --p 2 --directed",
@@ -19,6 +19,7 @@ const COMMANDS: [&str; 7] = [
     "walk --walk gat2vec-wl",
     "embed --partitions 2 --content none",
     "links --content-dimensions 8",
+    "run --content-dimensions 8",
 ];
 
 /// The stages whose bytes are the same on every processor. The others' floats may be rounded
@@ -46,7 +47,7 @@ fn processor() -> String {
 /// The hash of each stage's output, by the name of its folder.
 fn outputs() -> BTreeMap<String, String> {
     let sandbox = Sandbox::new();
-    sandbox.ok("generate --nodes 300 --edges 1200 --classes 3 --features 60 --labelled 1 --titles --out data");
+    sandbox.ok("generate --nodes 520 --edges 1600 --classes 3 --features 60 --labelled 1 --titles --out data");
     let mut outputs = BTreeMap::new();
     for (run, command) in COMMANDS.iter().enumerate() {
         sandbox.ok(&format!("{command} {JOB} --out {run}"));
@@ -54,8 +55,12 @@ fn outputs() -> BTreeMap<String, String> {
         for key in sandbox.names(&stages) {
             let mut hasher = blake3::Hasher::new();
             for name in sandbox.names(&format!("{stages}/{key}")) {
-                if !name.ends_with(".json") {
-                    hasher.update(&fs::read(sandbox.path(&stages).join(&key).join(name)).unwrap());
+                // A receipt tells of the files that were deleted too.
+                if name.starts_with("task-") {
+                    let receipt = sandbox.json(&format!("{stages}/{key}/{name}"));
+                    for file in receipt["files"].as_object().unwrap().values() {
+                        hasher.update(file["digest"].to_string().as_bytes());
+                    }
                 }
             }
             outputs.insert(key, hasher.finalize().to_hex()[..16].into());

@@ -38,7 +38,7 @@ pub struct Base {
     /// The size and cost of all folds together.
     pub footprint: Footprint,
     /// Its weight in a stacker that has few rows to go by.
-    pub usual: f32,
+    pub prior_weight: f32,
 }
 
 impl Base {

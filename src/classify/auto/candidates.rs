@@ -31,7 +31,7 @@ pub struct Statistics {
 
 /// The candidates of a node. If a node has one class, a last one stands for all the others.
 pub fn per_row(labels: &Labels) -> usize {
-    labels.classes.min(if labels.multi_label { 48 } else { 17 })
+    labels.classes.min(if labels.multi_label { 48 } else { 11 })
 }
 
 /// The values of a candidate with so many scores.

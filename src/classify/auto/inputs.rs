@@ -38,7 +38,7 @@ pub struct ClassList {
     pub matrix: Matrix,
     pub kind: ListKind,
     /// Its weight in a stacker that has few rows to go by.
-    pub usual: f32,
+    pub prior_weight: f32,
 }
 
 /// The stored rows of the nodes to classify.

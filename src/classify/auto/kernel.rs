@@ -131,7 +131,7 @@ impl Stage for FitKernel<'_> {
             files: ModelFiles::Kernel(files.get(MODEL)),
             outputs: self.outputs(),
             footprint: self.footprint(points),
-            usual: 0.0,
+            prior_weight: 0.0,
         })
     }
 }

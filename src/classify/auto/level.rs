@@ -17,10 +17,6 @@ use crate::math::dense::rows_mut;
 use crate::propagate::shares::Sum;
 use crate::storage::file::FileRef;
 
-/// The estimated class shares have already moved the propagated predictions, so the last level
-/// takes only part of their shift.
-const LAST_SHIFT: f32 = 0.5;
-
 /// A stacker for each fold.
 #[derive(Serialize, Deserialize)]
 pub struct Stackers {
@@ -30,6 +26,8 @@ pub struct Stackers {
     pub corrections: Vec<Correction>,
     /// How much of the corrections is added.
     pub shrinkage: f32,
+    /// How many folds' stackers score a node that has no label.
+    pub voters: usize,
 }
 
 impl Stackers {
@@ -44,7 +42,7 @@ impl Stackers {
         odds
     }
 
-    /// The log-odds of every row: by its own fold's stacker, or the mean of all.
+    /// The log-odds of every row: by its own fold's stacker, or the mean of the voters'.
     pub fn out_of_fold(
         &self,
         candidates: &Candidates,
@@ -53,12 +51,13 @@ impl Stackers {
     ) -> Array2<f32> {
         let mut all = Array2::zeros((rows.len(), candidates.per_row));
         for fold in 0..FOLDS {
-            let members = rows.clone().filter(|&at| folds[at].is_none_or(|own| own == fold));
+            let is_member = |&at: &usize| folds[at].map_or(fold < self.voters, |own| own == fold);
+            let members = rows.clone().filter(is_member);
             let members: Vec<usize> = members.collect();
             for (&at, odds) in
                 members.iter().zip(self.log_odds(candidates, fold, &members).outer_iter())
             {
-                let part = if folds[at].is_some() { 1.0 } else { (FOLDS as f32).recip() };
+                let part = if folds[at].is_some() { 1.0 } else { (self.voters as f32).recip() };
                 all.row_mut(at - rows.start).scaled_add(part, &odds);
             }
         }
@@ -161,7 +160,7 @@ impl Level {
             let mut odds = stackers.out_of_fold(&candidates, 0..nodes.len(), &folds);
             for (at, odds) in rows_mut(odds.view_mut()).enumerate() {
                 let classes = candidates.classes(at).iter().map(|&class| class as usize);
-                let part = if folds[at].is_some() { 0.0 } else { LAST_SHIFT };
+                let part = if folds[at].is_some() { 0.0 } else { 1.0 };
                 odds.iter_mut().zip(classes).for_each(|(odds, class)| *odds += part * shift[class]);
                 stackers.statistics.link.apply(odds);
             }

@@ -12,6 +12,7 @@ mod inputs;
 mod kernel;
 mod level;
 mod network;
+mod nodes;
 mod self_training;
 mod sparse;
 mod stack;
@@ -20,29 +21,21 @@ mod tests;
 
 use serde::{Deserialize, Serialize};
 
-use self::base::Base;
+use self::base::{Base, ModelFiles};
 use self::folds::AssignFolds;
 pub use self::inputs::Inputs;
-use self::inputs::{ClassList, ListKind};
 use self::kernel::FitKernel;
 pub use self::level::Level;
 pub use self::network::FitNetwork;
 use self::network::Reads;
+use self::nodes::{Nodes, Propagation};
 use self::self_training::{PseudoLabel, PseudoLabels};
 use self::sparse::{FitSparse, Learner};
 use self::stack::FitStacker;
-use super::predict::{Predict, Predictor};
 use super::{Embeddings, Summary};
 use crate::data::labels::{FoldedLabels, Labels};
-use crate::data::matrix::Matrix;
-use crate::data::parts::{Part, Parts};
-use crate::engine::stage::{Driver, Within};
+use crate::engine::driver::{Driver, Within};
 use crate::error::Result;
-use crate::propagate::degrees::{Degrees, NormalisedGraph};
-use crate::propagate::labels::CountLabels;
-use crate::propagate::predictions::PropagatePredictions;
-use crate::propagate::shares::Layout;
-use crate::propagate::smooth::Smooth;
 use crate::storage::file::FileRef;
 
 /// Up to so many labels, an exact kernel model reads the vectors. Past it a network does.
@@ -55,8 +48,6 @@ const SELF_TRAINING_LABELS: usize = 60;
 const SELF_TRAINING_SHARES: [f32; 2] = [0.4, 0.7];
 /// Every leaf holds a score for each class, and a few leaves can't tell more classes apart.
 const MOST_TREE_CLASSES: usize = 16;
-/// The length of the plain vectors, beside smoothed ones of unit length.
-const PLAIN_LENGTH: f32 = 0.7;
 
 /// The fitted models. They hold nothing of a node but what they learned from its label.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,117 +55,22 @@ pub struct Ensemble {
     /// The labels that they learned from.
     labels: FoldedLabels,
     seed: u64,
+    propagation: Propagation,
     /// The levels whose predictions are propagated; none without edges.
     propagated: Vec<Level>,
     /// The level that gives the result.
     pub(super) last: Level,
 }
 
-/// The nodes to classify, while the stages add to what is known of them.
-struct Nodes {
-    inputs: Inputs,
-    normalised: Option<NormalisedGraph>,
-    /// Few labels must travel further.
-    has_few_labels: bool,
-}
-
-impl Nodes {
-    /// Smooths the content, or else the structure, over any edges.
-    fn prepare(
-        driver: &mut impl Driver,
-        embeddings: &Embeddings,
-        labels: FoldedLabels,
-        has_few_labels: bool,
-    ) -> Result<Self> {
-        let nodes = embeddings.nodes;
-        let degrees = embeddings.graph.clone().map(|graph| Degrees { graph, nodes });
-        let normalised = degrees.map(|stage| driver.stage("degrees", stage)).transpose()?;
-        let content = embeddings.content.as_ref().map(|content| &content.vectors);
-        let plain = content.into_iter().chain(&embeddings.structure);
-        let mut vectors: Vec<_> =
-            plain.map(|it| Part { length: Some(PLAIN_LENGTH), ..Part::raw(it) }).collect();
-        if let Some(normalised) = normalised.clone() {
-            let start = Part::unit(&vectors[0].matrix);
-            let stage = Smooth { normalised, start, steps: if has_few_labels { 10 } else { 4 } };
-            vectors.push(Part::unit(&driver.stage("smooth vectors", stage)?));
-        }
-        let inputs = Inputs {
-            nodes,
-            layout: Layout::new(labels.labels.classes, labels.labels.multi_label),
-            labels,
-            vectors: Parts(vectors),
-            content: embeddings.content.clone(),
-            graph: embeddings.graph.clone(),
-            run_nodes: None,
-            lists: Vec::new(),
-        };
-        Ok(Self { inputs, normalised, has_few_labels })
-    }
-
-    /// Each fold's predictions by `level`; with edges also their mean over the neighbours, and
-    /// last the result of label propagation.
-    fn propagate(&self, driver: &mut impl Driver, level: &Level) -> Result<Vec<Matrix>> {
-        let model = Predictor::ByFold(Box::new((self.inputs.clone(), level.clone())));
-        let predictions =
-            driver.stage("base predictions", Predict { nodes: self.inputs.nodes, model })?;
-        let Some(normalised) = self.normalised.clone() else { return Ok(vec![predictions]) };
-        let stage = PropagatePredictions {
-            normalised,
-            predictions: predictions.clone(),
-            labels: self.inputs.labels.clone(),
-            layout: self.inputs.layout,
-            steps: if self.has_few_labels { 8 } else { 4 },
-        };
-        let [neighbours, smoothed] = driver.stage("label propagation", stage)?;
-        Ok(vec![predictions, neighbours, smoothed])
-    }
-
-    /// Adds the nearby labels, and what [`Self::propagate`] gave for the `first` level and, after
-    /// self-training, for the `last`.
-    fn add_context(
-        &mut self,
-        driver: &mut impl Driver,
-        first: &[Matrix],
-        last: Option<&[Matrix]>,
-    ) -> Result<()> {
-        let Some(normalised) = self.normalised.clone() else { return Ok(()) };
-        let stage = CountLabels {
-            normalised,
-            labels: self.inputs.labels.labels.clone(),
-            layout: self.inputs.layout,
-        };
-        let [one_hop, two_hops] = driver.stage("count nearby labels", stage)?;
-        let list = |name: &str, matrix: &Matrix, kind, usual| ClassList {
-            name: name.into(),
-            matrix: matrix.clone(),
-            kind,
-            usual,
-        };
-        let latest = last.unwrap_or(first);
-        self.inputs.lists = vec![
-            list("neighbours' labels", &one_hop, ListKind::OneHop, 0.0),
-            list("labels two hops away", &two_hops, ListKind::TwoHops, 0.0),
-            list("base models together", &latest[0], ListKind::Predicted, 0.0),
-            list("neighbours' predictions", &latest[1], ListKind::Predicted, 0.0),
-            list("label propagation", &latest[2], ListKind::Predicted, 1.1),
-        ];
-        let before =
-            list("label propagation before self-training", &first[2], ListKind::Predicted, 0.4);
-        self.inputs.lists.extend(last.map(|_| before));
-        Ok(())
-    }
-}
-
 /// Fits the models that read no label but their targets, each with its usual weight.
-fn base_models(driver: &mut impl Driver, nodes: &Nodes, seed: u64) -> Result<Vec<Base>> {
-    let inputs = &nodes.inputs;
-    let vectors = match nodes.has_few_labels {
+fn base_models(driver: &mut impl Driver, inputs: &Inputs, seed: u64) -> Result<Vec<Base>> {
+    let vectors = match inputs.labels.labels.count <= FEW_LABELS {
         true => driver.stage("kernel model", FitKernel { inputs, seed })?,
         false => network::fit(driver, inputs, Reads::Vectors, seed)?,
     };
-    let mut bases = vec![Base { usual: 1.1, ..vectors }];
+    let mut bases = vec![Base { prior_weight: 1.1, ..vectors }];
     let has_trees = inputs.layout.classes <= MOST_TREE_CLASSES;
-    for (learner, usual) in [
+    for (learner, prior_weight) in [
         (Learner::Logistic, 0.4),
         (Learner::Bayes, 0.0),
         (Learner::Trees, 0.0),
@@ -182,7 +78,7 @@ fn base_models(driver: &mut impl Driver, nodes: &Nodes, seed: u64) -> Result<Vec
     ] {
         if learner.suits(inputs) && (has_trees || learner != Learner::Trees) {
             let stage = FitSparse { inputs, learner, pseudo_labels: None, seed };
-            bases.push(Base { usual, ..driver.stage(learner.name(), stage)? });
+            bases.push(Base { prior_weight, ..driver.stage(learner.name(), stage)? });
         }
     }
     Ok(bases)
@@ -196,23 +92,28 @@ fn self_train(
     pseudo_labels: PseudoLabels,
     seed: u64,
 ) -> Result<Level> {
-    let mut bases = vec![Base { usual: 0.3, ..vectors.clone() }];
-    for (learner, usual) in [(Learner::Logistic, 0.95), (Learner::Bayes, 0.25)] {
+    let mut bases = vec![Base { prior_weight: 0.3, ..vectors.clone() }];
+    for (learner, prior_weight) in [(Learner::Logistic, 0.95), (Learner::Bayes, 0.25)] {
         if learner.suits(inputs) {
             let stage = FitSparse { inputs, learner, pseudo_labels: Some(&pseudo_labels), seed };
-            bases.push(Base { usual, ..driver.stage(learner.name(), stage)? });
+            bases.push(Base { prior_weight, ..driver.stage(learner.name(), stage)? });
         }
     }
     let stage = FitStacker { inputs, bases, is_last: false, seed };
     Ok(Level { shift: Some(pseudo_labels.shift), ..driver.stage("blend base models", stage)?.0 })
 }
 
+/// Self-training teaches the models words that the labelled nodes lack. Where each class's labels
+/// already cover the vocabulary, it only repeats their errors.
 fn suits_self_training(inputs: &Inputs) -> bool {
     let Labels { count, classes, multi_label, .. } = inputs.labels.labels;
-    let with_content = inputs.content.as_ref().map_or(0, |it| it.features.profile.filled_rows);
+    let Some(content) = &inputs.content else { return false };
+    let covers_words =
+        content.has_counts() && count * content.row_cells() >= classes * content.columns;
     !multi_label
+        && !covers_words
         && count <= FEW_LABELS.min(SELF_TRAINING_LABELS * classes)
-        && with_content >= 3 * count
+        && content.features.profile.filled_rows >= 3 * count
 }
 
 impl Ensemble {
@@ -227,9 +128,12 @@ impl Ensemble {
             "assign folds",
             AssignFolds { labels: train, earlier: None, run_nodes: None, seed },
         )?;
-        let mut nodes =
-            Nodes::prepare(driver, embeddings, labels.clone(), train.count <= FEW_LABELS)?;
-        let mut bases = base_models(driver, &nodes, seed)?;
+        // 1. Smoothing
+        let propagation = Propagation::new(train.count <= FEW_LABELS, embeddings.content.is_some());
+        let mut nodes = Nodes::prepare(driver, embeddings, labels.clone(), propagation)?;
+        // 2. Base models
+        let mut bases = base_models(driver, &nodes.inputs, seed)?;
+        // 3. Label propagation, and with few labels self-training
         let mut levels = Vec::new();
         let self_trains = suits_self_training(&nodes.inputs);
         if self_trains || nodes.normalised.is_some() {
@@ -252,18 +156,23 @@ impl Ensemble {
             nodes.add_context(driver, &first, latest.as_deref())?;
         }
         let shift = levels.last().and_then(|level| level.shift.clone());
+        // 4. Context
         if nodes.normalised.is_none() {
             levels.clear();
         } else {
-            bases.iter_mut().for_each(|base| base.usual *= 0.25);
+            // Propagation has taken them in, and now carries most of the weight.
+            bases.iter_mut().for_each(|base| base.prior_weight *= 0.25);
+            // The network of the vectors is slow to apply again, and adds nothing to their blend.
+            bases.retain(|base| !matches!(base.files, ModelFiles::Networks(..)));
             if train.count >= LABELS_FOR_CONTEXT {
-                let reads = if nodes.has_few_labels { Reads::Context } else { Reads::Both };
-                bases.push(network::fit(driver, &nodes.inputs, reads, seed)?);
+                bases.push(network::fit(driver, &nodes.inputs, Reads::Context, seed)?);
             }
         }
+        // 5. Stacking
         let stage = FitStacker { inputs: &nodes.inputs, bases, is_last: true, seed };
         let (last, summary) = driver.stage("stacker", stage)?;
-        let ensemble = Self { labels, seed, propagated: levels, last: Level { shift, ..last } };
+        let ensemble =
+            Self { labels, seed, propagation, propagated: levels, last: Level { shift, ..last } };
         Ok((ensemble, nodes.inputs, summary))
     }
 
@@ -278,8 +187,7 @@ impl Ensemble {
         let stage =
             AssignFolds { labels: train, earlier: Some(&self.labels), run_nodes, seed: self.seed };
         let labels = driver.stage("assign folds", stage)?;
-        let has_few_labels = self.labels.labels.count <= FEW_LABELS;
-        let mut nodes = Nodes::prepare(driver, embeddings, labels, has_few_labels)?;
+        let mut nodes = Nodes::prepare(driver, embeddings, labels, self.propagation)?;
         nodes.inputs.run_nodes = run_nodes.cloned();
         if let Some((first, later)) = self.propagated.split_first() {
             let first = nodes.propagate(driver, first)?;

@@ -10,21 +10,22 @@ use crate::classify::gather::{Gather, RowSource, SelectRows};
 use crate::classify::{fillable, targets};
 use crate::data::labels::{FOLDS, FoldedLabels};
 use crate::data::matrix::Matrix;
-use crate::engine::stage::{
-    Cost, Driver, Files, Limits, Parallelism, Retention, Stage, Task, TaskContext, Within,
-};
+use crate::engine::driver::{Driver, Within};
+use crate::engine::stage::{Cost, Files, Limits, Parallelism, Retention, Stage, Task, TaskContext};
 use crate::error::Result;
 use crate::learn::dropout::DropoutNetwork;
 use crate::learn::examples::{Examples, Rows, Size, shuffled};
 use crate::learn::learner::{FLOPS, Footprint};
 use crate::learn::network::{Network, PackedNetwork};
-use crate::math::dense::{row, rows_mut};
+use crate::math::dense::{copy_into, row, rows_mut};
 use crate::math::vector::add_scaled;
 use crate::storage::file::FileRef;
 
 /// These bring vectors, and the roots of class shares, to the scale that the first weights suit.
 const VECTOR_SCALE: f32 = 5.0;
 const SHARE_SCALE: f32 = 2.0;
+/// Below so many labels, a wider network was no more accurate.
+const LABELS_FOR_WIDE_NETWORK: usize = 500_000;
 
 /// What a network reads.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,7 +33,6 @@ pub enum Reads {
     Vectors,
     /// The class lists.
     Context,
-    Both,
 }
 
 impl Reads {
@@ -40,7 +40,6 @@ impl Reads {
         match self {
             Self::Vectors => "network of the vectors",
             Self::Context => "network of nearby classes",
-            Self::Both => "network of vectors and nearby classes",
         }
     }
 
@@ -50,7 +49,7 @@ impl Reads {
 
     /// The columns of vectors and the class lists, of those that there are.
     fn parts(self, vectors: usize, lists: usize) -> [usize; 2] {
-        [vectors * usize::from(self != Self::Context), lists * usize::from(self != Self::Vectors)]
+        if self == Self::Vectors { [vectors, 0] } else { [0, lists] }
     }
 
     fn width(self, vectors: usize, lists: usize, outputs: usize) -> usize {
@@ -58,7 +57,7 @@ impl Reads {
         1 + vectors + lists * (outputs + 1)
     }
 
-    /// The log of the degree, the vectors, and for each list the roots of its shares and the log of
+    /// The log of the degree; then the vectors, or for each list the roots of its shares and the log of
     /// their total.
     fn rows(self, rows: &NodeRows, outputs: usize) -> Array2<f32> {
         let [vectors, lists] = self.parts(rows.vectors.ncols(), rows.lists());
@@ -107,10 +106,10 @@ impl BaseModel for FoldNetworks {
         let inputs = self.reads.rows(rows, self.outputs);
         let first_list = self.reads.width(rows.vectors.ncols(), 0, 0);
         let mut scores = Array2::zeros((inputs.nrows(), FOLDS * self.outputs));
-        for (network, mut columns) in
+        for (network, columns) in
             self.networks.iter().zip(scores.axis_chunks_iter_mut(Axis(1), self.outputs))
         {
-            columns.assign(&network.scores(&inputs, first_list));
+            copy_into(columns, network.scores(&inputs, first_list).view());
         }
         scores
     }
@@ -153,8 +152,13 @@ pub fn fit(driver: &mut impl Driver, inputs: &Inputs, reads: Reads, seed: u64) -
     let source = NetworkRows { inputs: Inputs { content: None, ..inputs.clone() }, reads };
     let gather = Gather { source, labels: inputs.labels.labels.clone(), seed };
     let rows = Within(reads.name(), driver).stage("gather training rows", gather)?;
-    let learner =
-        DropoutNetwork { hidden: if reads == Reads::Context { 64 } else { 256 }, epochs: 8 };
+    let learner = match reads {
+        Reads::Vectors if inputs.labels.labels.count < LABELS_FOR_WIDE_NETWORK => {
+            DropoutNetwork { hidden: 128, epochs: 5 }
+        }
+        Reads::Vectors => DropoutNetwork { hidden: 256, epochs: 5 },
+        Reads::Context => DropoutNetwork { hidden: 64, epochs: 8 },
+    };
     driver.stage(
         reads.name(),
         FitNetwork { rows, labels: inputs.labels.clone(), reads, learner, seed },
@@ -251,7 +255,7 @@ impl Stage for FitNetwork {
             ),
             outputs: self.size().classes,
             footprint: Footprint { bytes: FOLDS * bytes, flops: FOLDS * flops },
-            usual: 0.0,
+            prior_weight: 0.0,
         })
     }
 }

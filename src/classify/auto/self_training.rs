@@ -20,6 +20,9 @@ const LABELS: &str = "labels";
 const SHIFT: &str = "shift.f32";
 /// The unlabelled nodes with content that are looked at; more add nothing to a few labels.
 const MOST_NODES: usize = 30_000;
+/// A shift of this size counts half. The estimated class shares come from the predictions that
+/// they shift, so small differences are mostly errors, which would grow.
+const DOUBTFUL_SHIFT: f32 = 0.5;
 
 /// Unlabelled nodes, each with a class in the folds that are sure of it.
 #[derive(Clone, Serialize)]
@@ -27,7 +30,7 @@ pub struct PseudoLabels {
     file: FileRef,
     /// An upper bound on their number.
     pub most: usize,
-    /// `f32`: for each class, the log of its estimated share over its share of the labels. A seed
+    /// `f32`: for each class, part of the log of its estimated share over its share of the labels. A seed
     /// of a few labels for each class says nothing of how common they are.
     pub shift: FileRef,
 }
@@ -131,8 +134,11 @@ impl Stage for PseudoLabel<'_> {
         }
         labels.retain(|(_, classes)| *classes != [UNKNOWN; FOLDS]);
         let total = (guesses.len() + targets.classes) as f32;
-        let shift =
-            counts.iter().zip(targets.shares()).map(|(count, share)| (count / total / share).ln());
+        let shift = counts
+            .iter()
+            .zip(targets.shares())
+            .map(|(count, share)| (count / total / share).ln())
+            .map(|shift| shift * shift.abs() / (shift.abs() + DOUBTFUL_SHIFT));
         ctx.save_values(SHIFT, &shift.collect::<Vec<_>>())?;
         ctx.save(LABELS, &labels)
     }

@@ -34,6 +34,11 @@ const CORRECTION_ROWS: Range<usize> = 2000..80_000;
 /// The rows that give the spread of each model's scores.
 const SPREAD_ROWS: usize = 512;
 
+/// Stackers that learned from many rows hardly differ, so one then speaks for all.
+fn voters(rows: usize) -> usize {
+    if rows > BLEND_ROWS { 1 } else { FOLDS }
+}
+
 #[derive(Serialize)]
 pub struct FitStacker<'a> {
     pub inputs: &'a Inputs,
@@ -81,8 +86,8 @@ impl TrainingSet {
 impl FitStacker<'_> {
     /// The name and usual weight of each model and list.
     fn sources(&self) -> impl Iterator<Item = (&String, f32)> {
-        let lists = self.inputs.lists.iter().map(|list| (&list.name, list.usual));
-        self.bases.iter().map(|base| (&base.name, base.usual)).chain(lists)
+        let lists = self.inputs.lists.iter().map(|list| (&list.name, list.prior_weight));
+        self.bases.iter().map(|base| (&base.name, base.prior_weight)).chain(lists)
     }
 
     fn per_row(&self) -> usize {
@@ -101,7 +106,10 @@ impl FitStacker<'_> {
         let correction = Correction::footprint(self.width());
         Footprint {
             bytes: (FOLDS + 4) * (4 * self.inputs.layout.classes + correction.bytes + 1024),
-            flops: usize::from(self.corrects(rows)) * FOLDS * self.per_row() * correction.flops,
+            flops: usize::from(self.corrects(rows))
+                * voters(rows)
+                * self.per_row()
+                * correction.flops,
         }
     }
 
@@ -210,7 +218,7 @@ impl FitStacker<'_> {
                 candidates: &candidates,
                 positions: &set.positions,
                 members: &members,
-                usual: &[1.0],
+                prior_weights: &[1.0],
                 prior: &stackers.statistics.prior,
             };
             let odds = objective.minimise(ctx.progress)?.all_log_odds(&candidates, &members);
@@ -276,20 +284,27 @@ impl Stage for FitStacker<'_> {
 
     fn run(&self, &rows: &usize, _: usize, ctx: &TaskContext) -> Result<()> {
         let (set, statistics) = self.training_set(rows, ctx)?;
-        let usual: Vec<f32> = self.sources().map(|(_, usual)| usual).collect();
+        let prior_weights: Vec<f32> =
+            self.sources().map(|(_, prior_weight)| prior_weight).collect();
         let blend = |fold: usize| {
             let members = &set.members(Some(fold), BLEND_ROWS);
             Objective {
                 candidates: &set.candidates,
                 positions: &set.positions,
                 members,
-                usual: &usual,
+                prior_weights: &prior_weights,
                 prior: &statistics.prior,
             }
             .minimise(ctx.progress)
         };
         let blends = (0..FOLDS).into_par_iter().map(blend).collect::<Result<_>>()?;
-        let mut stackers = Stackers { statistics, blends, corrections: Vec::new(), shrinkage: 0.0 };
+        let mut stackers = Stackers {
+            statistics,
+            blends,
+            corrections: Vec::new(),
+            shrinkage: 0.0,
+            voters: voters(rows),
+        };
         if self.corrects(rows) {
             self.correct(&mut stackers, &set, ctx)?;
         }

@@ -37,6 +37,7 @@ impl OpenRun {
         let mut run = Finished::open(path)?;
         // Finding the default reads several of the system's files.
         run.resources.memory = Some(run.resources.budget()?.total().to_string());
+        let run = run.unpacked()?;
         let outcome = &run.outcome;
         let labels = outcome.model.as_ref().map(Model::label_files);
         let used = (&outcome.ids, outcome.embeddings.concatenated(), labels);

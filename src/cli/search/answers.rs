@@ -73,10 +73,12 @@ impl<'a, 'b> Printer<'a, 'b> {
 
     /// Ends the listings; or, if the rows went to a file, prints what was done.
     fn finish(self, searched: &Searched, output: Option<&Path>) -> Result<()> {
-        searched
-            .warnings
-            .iter()
-            .for_each(|warning| terminal::say(&format!("djcane: {}", with_flags(warning))));
+        for warning in &searched.warnings {
+            match self.context.is_embedded {
+                true => self.context.progress.note(warning),
+                false => terminal::say(&format!("djcane: {}", with_flags(warning))),
+            }
+        }
         if let Some(recall) = searched.recall {
             self.context.progress.note(format!(
                 "an approximate index found {:.1}% of a sample's true nearest nodes; `exact` finds all",

@@ -185,6 +185,8 @@ impl Candidate {
             let is_prose = |above: usize| {
                 !spaces && at < 4 && self.places[above].has_spaces && !self.places[at].has_spaces
             };
+            // A spreadsheet's headings of merged cells leave gaps.
+            let is_grouping = |above: usize| at < 3 && filled(&rows[above]) < rows[above].len();
             // Cut at spaces, a sentence could pass for a header; it would not fit the next row.
             let fits = |next: &SampleRow| (cells.len()..=cells.len() + 1).contains(&next.len());
             let is_sentence = || {
@@ -192,7 +194,8 @@ impl Candidate {
                     || cells.iter().any(|cell| cell.contains([',', ';']))
             };
             header::is_known(cells, below, names)
-                && (0..at).all(|above| is_narrow(above, at) || is_prose(above))
+                && (0..at)
+                    .all(|above| is_narrow(above, at) || is_prose(above) || is_grouping(above))
                 && !(spaces && is_sentence())
         };
         let stands_out = |&at: &usize| {

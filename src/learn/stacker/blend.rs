@@ -1,7 +1,7 @@
 //! A weighted sum of the base models' scores.
 //!
 //! A candidate's log-odds are `prior + bias + e^t Σ root² score`. The weights are squares, so that
-//! no model counts against itself by chance. A penalty holds them near the usual ones until the
+//! no model counts against itself by chance. A penalty holds them near their priors until the
 //! rows say otherwise, while the temperature `t` is nearly free, which calibrates a few rows too.
 
 use ndarray::Array2;
@@ -37,15 +37,15 @@ pub struct Objective<'a> {
     pub positions: &'a Targets,
     /// The rows to learn from.
     pub members: &'a [usize],
-    /// The usual weight of each base model.
-    pub usual: &'a [f32],
+    /// The weight of each base model before any row is seen.
+    pub prior_weights: &'a [f32],
     /// The offsets without any bias.
     pub prior: &'a [f32],
 }
 
 impl Objective<'_> {
     fn blend(&self, point: &[f32]) -> Blend {
-        let (roots, biases) = point[1..].split_at(self.usual.len());
+        let (roots, biases) = point[1..].split_at(self.prior_weights.len());
         Blend {
             weights: roots.iter().map(|root| point[0].exp() * root * root).collect(),
             offsets: self.prior.iter().zip(biases).map(|(prior, bias)| prior + bias).collect(),
@@ -55,7 +55,7 @@ impl Objective<'_> {
     /// The penalised log loss, and its gradient.
     pub(super) fn evaluate(&self, point: &[f32]) -> (f64, Vec<f32>) {
         let blend = self.blend(point);
-        let models = self.usual.len();
+        let models = self.prior_weights.len();
         let mut gradient = vec![0.0; point.len()];
         let mut by_weight = vec![0.0; models];
         let mut errors = vec![0.0; self.candidates.per_row];
@@ -71,9 +71,11 @@ impl Objective<'_> {
         }
         let mut penalty = TEMPERATURE_RIDGE * point[0] * point[0];
         gradient[0] = TEMPERATURE_RIDGE * point[0];
-        for (model, (by_weight, usual)) in by_weight.iter().zip(self.usual).enumerate() {
+        for (model, (by_weight, prior_weight)) in
+            by_weight.iter().zip(self.prior_weights).enumerate()
+        {
             let root = point[1 + model];
-            let excess = root * root - usual;
+            let excess = root * root - prior_weight;
             penalty += WEIGHT_RIDGE * excess * excess;
             gradient[0] += by_weight * blend.weights[model];
             gradient[1 + model] = 2.0 * root * (by_weight * point[0].exp() + WEIGHT_RIDGE * excess);
@@ -87,7 +89,7 @@ impl Objective<'_> {
 
     /// The blend that minimises it.
     pub fn minimise(&self, progress: &Progress) -> Result<Blend> {
-        let roots = self.usual.iter().map(|usual| usual.max(LEAST_START).sqrt());
+        let roots = self.prior_weights.iter().map(|weight| weight.max(LEAST_START).sqrt());
         let start = [0.0].into_iter().chain(roots).chain(self.prior.iter().map(|_| 0.0)).collect();
         let search =
             Lbfgs::minimise(start, STOP, |point| progress.check().map(|()| self.evaluate(point)))?;

@@ -19,7 +19,7 @@ use crate::progress::Progress;
 const HIDDEN: usize = 32;
 const BATCH: usize = 128;
 const EPOCHS: usize = 8;
-const MOST_STEPS: usize = 2000;
+const MOST_STEPS: usize = 1200;
 const RATE: f32 = 1e-2;
 /// The rows that give each input's mean and spread.
 const SAMPLED_ROWS: usize = 512;

@@ -27,7 +27,7 @@ fn objective<'a>(
     positions: &'a Targets,
     members: &'a [usize],
 ) -> Objective<'a> {
-    Objective { candidates, positions, members, usual: &[0.5, 0.5], prior: &[0.0; 4] }
+    Objective { candidates, positions, members, prior_weights: &[0.5, 0.5], prior: &[0.0; 4] }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::attributes::AttributeGraph;
 use super::*;
-use crate::engine::stage::Driver;
+use crate::engine::driver::Driver;
 use crate::engine::testing::TestDriver;
 use crate::math::sparse::SparseRows;
 

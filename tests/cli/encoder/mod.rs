@@ -98,7 +98,7 @@ fn a_run_carries_its_encoder_through_predict_pack_explain_and_update() {
         fs::remove_dir_all(sandbox.path("model")).unwrap();
         sandbox.ok("pack run --output packed");
         let old = sandbox.vectors("run/embeddings.parquet");
-        let check = |file| {
+        let check = |file: &str| {
             let new = sandbox.vectors(file);
             for node in 0..20 {
                 let found = cosine(&new[&format!("copy{node}")], &old[&format!("n{node}")]);

@@ -77,16 +77,17 @@ impl FitSparse<'_> {
     }
 
     fn row_cells(&self) -> usize {
-        if self.learner == Learner::Links {
-            self.inputs.link_cells()
-        } else {
-            self.inputs.feature_cells()
+        match self.learner {
+            Learner::Links => self.inputs.link_cells(),
+            _ => self.inputs.feature_cells(),
         }
     }
 
     fn all_columns(&self) -> usize {
-        let features = self.inputs.content.as_ref().filter(|_| self.learner != Learner::Links);
-        features.map_or(self.inputs.nodes, |content| content.columns)
+        match (self.learner, &self.inputs.content) {
+            (Learner::Links, _) | (_, None) => self.inputs.nodes,
+            (_, Some(content)) => content.columns,
+        }
     }
 
     /// The room for the cells of one of so many `parts`.
@@ -378,7 +379,7 @@ impl Stage for FitSparse<'_> {
             files: ModelFiles::Sparse(self.learner, FILES.map(|name| files.get(name))),
             outputs: self.outputs(),
             footprint: self.footprint(plan),
-            usual: 0.0,
+            prior_weight: 0.0,
         })
     }
 }

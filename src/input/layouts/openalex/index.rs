@@ -126,7 +126,7 @@ impl<'a> WorksIndex<'a> {
         let mut standings = self.standings[start..].iter();
         let [mut id, mut cited] = [String::new(), String::new()];
         extracts.visit(out.path, section, |block, bytes| {
-            let mut references = Vec::<Vec<u64>>::new();
+            let mut references = Vec::<Vec<Option<u64>>>::new();
             let mut texts = Vec::<&str>::new();
             match section {
                 Section::References => {
@@ -144,7 +144,7 @@ impl<'a> WorksIndex<'a> {
                         references[at].iter().try_for_each(|&work| {
                             out.citation(
                                 node,
-                                if work == 0 { "" } else { work_id(work, &mut cited) },
+                                work.map_or("", |work| work_id(work, &mut cited)),
                                 1.0,
                             )
                         })

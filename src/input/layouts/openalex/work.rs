@@ -49,8 +49,8 @@ pub struct Facts {
 /// The parts of a record that are kept.
 pub struct Work {
     pub facts: Facts,
-    /// The works that it cites; 0 for a reference that is no work.
-    pub references: Vec<u64>,
+    /// The works that it cites; none for a reference that is no work.
+    pub references: Vec<Option<u64>>,
     pub text: String,
 }
 
@@ -99,14 +99,11 @@ impl Wanted {
         };
         let cited = fields.text("referenced_works");
         let references = match printed::list(&cited) {
-            Some(ids) => ids.iter().map(|id| work_number(id).unwrap_or(0)).collect(),
+            Some(ids) => ids.iter().map(|id| work_number(id)).collect(),
             None if cited.starts_with(['[', '{']) => {
                 return Err(fault(&"referenced_works is no list of ids"));
             }
-            None => separated(&cited, &['|'])
-                .into_iter()
-                .map(|id| work_number(id).unwrap_or(0))
-                .collect(),
+            None => separated(&cited, &['|']).into_iter().map(work_number).collect(),
         };
         Ok(Work { facts, references, text: self.text(&fields).map_err(|error| fault(&error))? })
     }
