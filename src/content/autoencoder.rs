@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{Array2, s};
 use serde::{Deserialize, Serialize};
 
-use super::encoder::Encoder;
+use super::linear_map::LinearMap;
 use super::minibatch::{Minibatch, SAMPLED_COLUMNS, STEP_ROWS, peak_scale};
 use super::sample::Sample;
 use super::segments::{self, CURVE_POINTS, Fitted, Segments};
@@ -225,7 +225,7 @@ impl Stage for Autoencoder {
     }
 
     fn tasks(&self, segments: &Segments) -> Vec<Task> {
-        segments.tasks(self.checkpoint_bytes(), Encoder::bytes(self.input.columns, self.width))
+        segments.tasks(self.checkpoint_bytes(), LinearMap::bytes(self.input.columns, self.width))
     }
 
     fn run(&self, segments: &Segments, segment: usize, ctx: &TaskContext) -> Result<()> {
@@ -234,7 +234,7 @@ impl Stage for Autoencoder {
         if !segments.is_last(segment) {
             return segments::pause(segment, weights, &state, ctx);
         }
-        let encoder = Encoder { weights, bias: vec![0.0; self.width], rectified: true };
+        let encoder = LinearMap { weights, bias: vec![0.0; self.width], rectified: true };
         Fitted::save(&encoder, &state.losses(), ctx)
     }
 

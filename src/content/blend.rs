@@ -1,13 +1,13 @@
 //! The stage that finds the principal components of the words' vectors and the encoder's together.
 //!
-//! The words' vectors are linear in the weighted rows, so their part folds into one [`Encoder`]. To
+//! The words' vectors are linear in the weighted rows, so their part folds into one [`LinearMap`]. To
 //! distil, the encoder's part is regressed on the weighted rows, and folds into it as well.
 
 use ndarray::{Array1, Array2, Axis, concatenate, s};
 use serde::Serialize;
 
 use super::encode::CELL_BYTES;
-use super::encoder::Encoder;
+use super::linear_map::LinearMap;
 use super::ridge;
 use super::sentences::{Projection, centre};
 use super::weigh::Weighted;
@@ -34,7 +34,7 @@ const TILE: usize = 256;
 #[derive(Serialize)]
 pub struct FitBlend {
     pub input: Weighted,
-    /// The [`Encoder`] of the weighted rows alone, and its width.
+    /// The [`LinearMap`] of the weighted rows alone, and its width.
     pub words: FileRef,
     pub words_width: usize,
     /// The vectors of every row of the input, or of an even sample.
@@ -83,9 +83,9 @@ impl Examples<'_> {
     }
 
     /// The maps to the joint components, from the weighted rows and from the sentences.
-    fn components(&self) -> Result<(Encoder, Projection)> {
+    fn components(&self) -> Result<(LinearMap, Projection)> {
         let FitBlend { words_width, width, .. } = *self.stage;
-        let words = Encoder::load(&self.stage.words)?;
+        let words = LinearMap::load(&self.stage.words)?;
         let mean = self.mean_sentence()?;
         // The centred sentences get the unit length of the weighted rows.
         let scale = (1.0 - mean.dot(&mean)).max(1e-3).sqrt().recip();
@@ -97,7 +97,7 @@ impl Examples<'_> {
         })?;
         let (_, components) = top_eigenvectors(gram.view(), width)?;
         let (of_words, of_sentences) = components.view().split_at(Axis(0), words_width);
-        let folded = Encoder {
+        let folded = LinearMap {
             weights: par_product(words.weights.view(), of_words),
             bias: Array1::from(words.bias).dot(&of_words).to_vec(),
             rectified: false,
@@ -106,7 +106,7 @@ impl Examples<'_> {
     }
 
     /// Adds to `words` the ridge regression of so many `texts`' projections on their rows.
-    fn distil(&self, texts: usize, projection: &Projection, words: &mut Encoder) -> Result<()> {
+    fn distil(&self, texts: usize, projection: &Projection, words: &mut LinearMap) -> Result<()> {
         let mut inputs = SparseRows::default();
         let mut targets = Array2::zeros((texts, self.stage.width));
         self.visit(texts, |rows, sentences| {
@@ -132,7 +132,7 @@ impl FitBlend {
 impl Stage for FitBlend {
     /// The texts to distil.
     type Plan = usize;
-    /// The [`Encoder`] of the weighted rows, and the [`Projection`] of the sentences.
+    /// The [`LinearMap`] of the weighted rows, and the [`Projection`] of the sentences.
     type Output = (FileRef, FileRef);
     const NAME: &'static str = "fit-blend";
     const VERSION: u32 = 1;
@@ -153,13 +153,14 @@ impl Stage for FitBlend {
         let input = &self.input;
         let joined = self.words_width + self.sentences.width;
         // The covariance, and the copies that its decomposition makes.
-        let components = Encoder::bytes(input.columns, self.words_width) + 6 * 4 * joined * joined;
+        let components =
+            LinearMap::bytes(input.columns, self.words_width) + 6 * 4 * joined * joined;
         let distilling = ridge::COLUMN_BYTES * input.columns + texts * self.text_bytes();
         let reading = input.open_bytes() + CELL_BYTES * input.batch_cells() + 2 * MIB;
         let products = (self.texts.min(COVARIANCE_TEXTS) + input.columns) * joined * joined;
         Cost {
             memory: reading
-                + Encoder::bytes(input.columns, self.width)
+                + LinearMap::bytes(input.columns, self.width)
                 + components.max(distilling),
             seconds: 0.2
                 + products as f64 / 60e9
@@ -170,7 +171,7 @@ impl Stage for FitBlend {
 
     fn tasks(&self, _: &usize) -> Vec<Task> {
         let task = Task::new(2 + usize::from(self.distils))
-            .writes(WORDS, Retention::Kept, Encoder::bytes(self.input.columns, self.width))
+            .writes(WORDS, Retention::Kept, LinearMap::bytes(self.input.columns, self.width))
             .writes(
                 PROJECTION,
                 Retention::Kept,

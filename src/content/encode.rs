@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::encoder::Encoder;
+use super::linear_map::LinearMap;
 use super::sentences::Sentences;
 use super::weigh::Weighted;
 use crate::budget::{self, THREAD_SCRATCH};
@@ -79,7 +79,7 @@ impl Stage for Encode {
         let writing_seconds = Element::F16.bytes(profile.rows * self.width) as f64 / 0.8e9;
         Cost {
             memory: input.open_bytes()
-                + Encoder::bytes(input.columns, self.width)
+                + LinearMap::bytes(input.columns, self.width)
                 + projection
                 + batch,
             seconds: profile.filled_rows as f64 * row_seconds + writing_seconds,
@@ -101,7 +101,7 @@ impl Stage for Encode {
 
     fn run(&self, &stripes: &usize, index: usize, ctx: &TaskContext) -> Result<()> {
         let weighting = self.input.weighting()?;
-        let (reader, encoder) = (self.input.features.open()?, Encoder::load(&self.encoder)?);
+        let (reader, encoder) = (self.input.features.open()?, LinearMap::load(&self.encoder)?);
         let sentences = self.sentences.as_ref().map_or(Ok(None), Sentences::open)?;
         let encode = |rows: Range<usize>| {
             let weighted = weighting.apply(&reader.rows(rows.clone())?);

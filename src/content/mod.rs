@@ -6,8 +6,8 @@ mod autoencoder;
 mod blend;
 mod channels;
 mod encode;
-mod encoder;
 mod hashing;
+mod linear_map;
 mod minibatch;
 mod pca;
 mod products;
@@ -29,7 +29,7 @@ use self::autoencoder::Autoencoder;
 use self::channels::{Channel, FindChannels};
 use self::encode::CELL_BYTES;
 pub use self::encode::Encode;
-use self::encoder::Encoder;
+use self::linear_map::LinearMap;
 use self::pca::Pca;
 pub use self::sentences::{EncoderMode, Sentences, TextInput};
 use self::weigh::{Scaled, Weigh, Weighted};
@@ -142,13 +142,13 @@ impl Embedded {
         let width = self.vectors.width;
         let sentences = self.sentences.iter();
         let sentences = sentences.map(|it| it.encoder.bytes() + it.projection_bytes(width));
-        let words = self.weighted().weighting_bytes() + Encoder::bytes(self.columns, width);
+        let words = self.weighted().weighting_bytes() + LinearMap::bytes(self.columns, width);
         sentences.fold(words, usize::max)
     }
 
     /// The vector of a `text`, whose words are the one row of `raw`. Each call loads the encoders.
     pub fn encode(&self, text: &str, raw: &SparseRows) -> Result<Vec<f32>> {
-        let mut vector = Encoder::load(&self.encoder)?.encode(self.weighting()?.apply(raw));
+        let mut vector = LinearMap::load(&self.encoder)?.encode(self.weighting()?.apply(raw));
         if let Some(sentences) = &self.sentences {
             vector = sentences.complete(vector, text)?;
         }

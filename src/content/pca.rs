@@ -4,7 +4,7 @@
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::encoder::Encoder;
+use super::linear_map::LinearMap;
 use super::sample::Sample;
 use super::segments::{self, Fitted, Segments};
 use super::subspace::{Moments, PROJECTED_ROWS};
@@ -166,7 +166,7 @@ impl Stage for Pca {
     }
 
     fn tasks(&self, plan: &Plan) -> Vec<Task> {
-        let encoder_bytes = Encoder::bytes(self.input.columns, self.width);
+        let encoder_bytes = LinearMap::bytes(self.input.columns, self.width);
         plan.segments.tasks(self.checkpoint_bytes(plan.solver), encoder_bytes)
     }
 

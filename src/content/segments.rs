@@ -7,7 +7,7 @@ use ndarray::Array2;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::encoder::Encoder;
+use super::linear_map::LinearMap;
 use crate::engine::stage::{Files, Limits, Retention, Task, TaskContext};
 use crate::error::{AtPath, Result};
 use crate::math::dense::flat;
@@ -32,7 +32,7 @@ impl Fitted {
     }
 
     /// Ends the last segment.
-    pub fn save(encoder: &Encoder, losses: &[f32], ctx: &TaskContext) -> Result<()> {
+    pub fn save(encoder: &LinearMap, losses: &[f32], ctx: &TaskContext) -> Result<()> {
         ctx.write(ENCODER, |file| encoder.write(file))?;
         ctx.save(LOSSES, &losses)
     }

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, Axis};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::encoder::Encoder;
+use super::linear_map::LinearMap;
 use super::products;
 use crate::error::Result;
 use crate::math::dense::{self, View, par_product, top_eigenvectors};
@@ -82,7 +82,7 @@ impl Moments {
     }
 
     /// The first `width` principal components, or the best that lie in the span of `basis`.
-    pub fn components(self, basis: Option<Array2<f32>>, width: usize) -> Result<Encoder> {
+    pub fn components(self, basis: Option<Array2<f32>>, width: usize) -> Result<LinearMap> {
         let (mean, scatter) = self.centred(basis.as_ref());
         let mut weights = match basis {
             None => top_eigenvectors(scatter.view(), width)?.1,
@@ -94,7 +94,7 @@ impl Moments {
         };
         fix_signs(&mut weights);
         let bias = par_product(mean.view(), weights.view()).iter().map(|shift| -shift).collect();
-        Ok(Encoder { weights, bias, rectified: false })
+        Ok(LinearMap { weights, bias, rectified: false })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The ways in which a table's rows or a matrix's entries are stored.
 //!
-//! A new way to store rows is a file here, a case of each `match` below and in [`rows`], and a line
-//! in `layouts::Format::detect`.
+//! A new way to store rows is a file here, a case of each `match` below, and a line in
+//! `layouts::Format::detect`.
 
 mod arrays;
 pub mod columnar;
@@ -22,10 +22,12 @@ mod splitter;
 use std::path::Path;
 
 use self::columnar::{Columnar, Container};
-use self::delimited::Delimited;
+use self::delimited::{Carry, Delimited, DelimitedParser};
 use self::graphml::GraphMl;
 use self::head::{Added, Head};
-use self::json_lines::JsonLines;
+use self::json_lines::{JsonLines, JsonParser};
+use self::row::{Need, Row};
+use self::rows::{Rows, TablePiece};
 use crate::error::Result;
 use crate::input::files::json_items::Framing;
 use crate::input::files::opener::Opener;
@@ -93,6 +95,87 @@ impl OpenTable<'_> {
             Self::Columnar(table) => table.skipped = line.saturating_sub(1) as usize,
         }
         Ok(true)
+    }
+
+    /// Begins a pass. If `needs_all`, a column that the head lacks is an error.
+    pub fn rows<'t>(&'t mut self, needs: &'t [Need], needs_all: bool) -> Result<Rows<'t>> {
+        let mut carry = Carry::BETWEEN_ROWS;
+        let (format, next_piece): (_, Box<dyn FnMut() -> _>) = match self {
+            Self::Delimited(table) => {
+                carry = std::mem::take(&mut table.carry);
+                let blocks = &mut table.blocks;
+                let next = move || Ok(blocks.take()?.map(TablePiece::Lines));
+                (FormatParser::Delimited(&table.parser), Box::new(next))
+            }
+            Self::Json(table) => {
+                let blocks = &mut table.blocks;
+                let next = move || Ok(blocks.take()?.map(TablePiece::Lines));
+                (FormatParser::Json(&table.parser), Box::new(next))
+            }
+            Self::GraphMl(table) => {
+                let mut whole = Some(TablePiece::Whole);
+                (FormatParser::GraphMl(table), Box::new(move || Ok(whole.take())))
+            }
+            Self::Columnar(table) => {
+                let wanted = std::mem::take(&mut table.skipped)..usize::MAX;
+                let mut slices = table.slices(needs, wanted)?;
+                let next = move || Ok(slices()?.map(TablePiece::Slice));
+                (FormatParser::Columnar(table), Box::new(next))
+            }
+        };
+        Ok(Rows { next_piece, parser: RowParser { format, needs, needs_all }, carry })
+    }
+}
+
+/// Turns pieces into rows.
+pub struct RowParser<'t> {
+    format: FormatParser<'t>,
+    needs: &'t [Need],
+    /// Whether a column that the head lacks is an error.
+    needs_all: bool,
+}
+
+enum FormatParser<'t> {
+    Delimited(&'t DelimitedParser<'t>),
+    Json(&'t JsonParser<'t>),
+    GraphMl(&'t GraphMl<'t>),
+    Columnar(&'t Columnar<'t>),
+}
+
+impl RowParser<'_> {
+    /// Visits each row that ends in the piece, with its line.
+    #[inline]
+    pub fn parse(
+        &self,
+        carry: &mut Carry,
+        piece: &TablePiece,
+        mut visit: impl FnMut(Row, u64) -> Result<()>,
+    ) -> Result<()> {
+        match (&self.format, piece) {
+            (FormatParser::Delimited(parser), TablePiece::Lines(block)) => {
+                parser.parse(carry, block, visit)
+            }
+            (FormatParser::Json(parser), TablePiece::Lines(block)) => {
+                parser.parse(block, self.needs, self.needs_all, visit)
+            }
+            (FormatParser::Columnar(table), TablePiece::Slice(slice)) => {
+                table.parse(slice, self.needs, |cells, row| visit(Row::Cells(cells), row))
+            }
+            (FormatParser::GraphMl(table), _) => table.for_each(usize::MAX, &mut visit),
+            _ => unreachable!("a table gives only its own kind of piece"),
+        }
+    }
+
+    /// Visits what the last piece left.
+    pub fn finish(
+        &self,
+        carry: Carry,
+        visit: &mut dyn FnMut(Row, u64) -> Result<()>,
+    ) -> Result<()> {
+        match self.format {
+            FormatParser::Delimited(parser) => parser.finish(carry, visit),
+            _ => Ok(()),
+        }
     }
 }
 

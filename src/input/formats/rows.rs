@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use super::OpenTable;
-use super::columnar::{Columnar, Slice};
-use super::delimited::{Carry, DelimitedParser};
-use super::graphml::GraphMl;
-use super::json_lines::JsonParser;
-use super::row::{Need, Row};
+use super::RowParser;
+use super::columnar::Slice;
+use super::delimited::Carry;
+use super::row::Row;
 use crate::error::Result;
 use crate::input::emit::pieces::Piece;
 use crate::input::files::text::Block;
@@ -50,52 +48,6 @@ pub struct Rows<'t> {
     pub carry: Carry,
 }
 
-/// Turns pieces into rows.
-pub struct RowParser<'t> {
-    format: FormatParser<'t>,
-    needs: &'t [Need],
-    /// Whether a column that the head lacks is an error.
-    needs_all: bool,
-}
-
-enum FormatParser<'t> {
-    Delimited(&'t DelimitedParser<'t>),
-    Json(&'t JsonParser<'t>),
-    GraphMl(&'t GraphMl<'t>),
-    Columnar(&'t Columnar<'t>),
-}
-
-impl OpenTable<'_> {
-    /// Begins a pass. If `needs_all`, a column that the head lacks is an error.
-    pub fn rows<'t>(&'t mut self, needs: &'t [Need], needs_all: bool) -> Result<Rows<'t>> {
-        let mut carry = Carry::BETWEEN_ROWS;
-        let (format, next_piece): (_, Box<dyn FnMut() -> _>) = match self {
-            Self::Delimited(table) => {
-                carry = std::mem::take(&mut table.carry);
-                let blocks = &mut table.blocks;
-                let next = move || Ok(blocks.take()?.map(TablePiece::Lines));
-                (FormatParser::Delimited(&table.parser), Box::new(next))
-            }
-            Self::Json(table) => {
-                let blocks = &mut table.blocks;
-                let next = move || Ok(blocks.take()?.map(TablePiece::Lines));
-                (FormatParser::Json(&table.parser), Box::new(next))
-            }
-            Self::GraphMl(table) => {
-                let mut whole = Some(TablePiece::Whole);
-                (FormatParser::GraphMl(table), Box::new(move || Ok(whole.take())))
-            }
-            Self::Columnar(table) => {
-                let wanted = std::mem::take(&mut table.skipped)..usize::MAX;
-                let mut slices = table.slices(needs, wanted)?;
-                let next = move || Ok(slices()?.map(TablePiece::Slice));
-                (FormatParser::Columnar(table), Box::new(next))
-            }
-        };
-        Ok(Rows { next_piece, parser: RowParser { format, needs, needs_all }, carry })
-    }
-}
-
 impl Rows<'_> {
     /// Visits each row with its line, on this thread.
     pub fn for_each(mut self, visit: &mut dyn FnMut(Row, u64) -> Result<()>) -> Result<()> {
@@ -103,42 +55,5 @@ impl Rows<'_> {
             self.parser.parse(&mut self.carry, &piece, &mut *visit)?;
         }
         self.parser.finish(self.carry, visit)
-    }
-}
-
-impl RowParser<'_> {
-    /// Visits each row that ends in the piece, with its line.
-    #[inline]
-    pub fn parse(
-        &self,
-        carry: &mut Carry,
-        piece: &TablePiece,
-        mut visit: impl FnMut(Row, u64) -> Result<()>,
-    ) -> Result<()> {
-        match (&self.format, piece) {
-            (FormatParser::Delimited(parser), TablePiece::Lines(block)) => {
-                parser.parse(carry, block, visit)
-            }
-            (FormatParser::Json(parser), TablePiece::Lines(block)) => {
-                parser.parse(block, self.needs, self.needs_all, visit)
-            }
-            (FormatParser::Columnar(table), TablePiece::Slice(slice)) => {
-                table.parse(slice, self.needs, |cells, row| visit(Row::Cells(cells), row))
-            }
-            (FormatParser::GraphMl(table), _) => table.for_each(usize::MAX, &mut visit),
-            _ => unreachable!("a table gives only its own kind of piece"),
-        }
-    }
-
-    /// Visits what the last piece left.
-    pub fn finish(
-        &self,
-        carry: Carry,
-        visit: &mut dyn FnMut(Row, u64) -> Result<()>,
-    ) -> Result<()> {
-        match self.format {
-            FormatParser::Delimited(parser) => parser.finish(carry, visit),
-            _ => Ok(()),
-        }
     }
 }

@@ -168,7 +168,7 @@ impl Walks {
         shard.append(walks, self.group_walks(), |walks| {
             ctx.progress.advance(walks.len() as u64)?;
             let mut batch = self.start(context, walks);
-            context.finish(&mut batch.walkers, &mut batch.paths)?;
+            context.walk_to_end(&mut batch.walkers, &mut batch.paths)?;
             Ok(self.group(&batch))
         })
     }

@@ -167,7 +167,7 @@ fn blocks_change_no_walk() {
             nodes: 6,
         };
         let [mut whole, mut swept] = [(); 2].map(|()| stage.start(&context, 0..200));
-        context.finish(&mut whole.walkers, &mut whole.paths).unwrap();
+        context.walk_to_end(&mut whole.walkers, &mut whole.paths).unwrap();
         while !swept.walkers.iter().all(Walker::has_ended) {
             for block in [0..2, 2..4, 4..6] {
                 context.advance(&mut swept.walkers, &mut swept.paths, &block).unwrap();

@@ -101,13 +101,13 @@ impl<'a> WalkContext<'a> {
             rejections: 0,
             len: 0,
         };
-        self.step(&mut walker, node, path);
+        self.accept(&mut walker, node, path);
         walker
     }
 
     /// Takes a step that can't be refused.
     #[inline(always)]
-    fn step(&self, walker: &mut Walker, node: u32, path: &mut [u32]) {
+    fn accept(&self, walker: &mut Walker, node: u32, path: &mut [u32]) {
         if let StepRule::Guided(guide) = self.rule {
             walker.history = guide.consider(&walker.history, node).1;
         }
@@ -164,7 +164,7 @@ impl<'a> WalkContext<'a> {
     }
 
     /// Advances new walkers to their ends, with the whole graph at hand.
-    pub fn finish(&self, walkers: &mut [Walker], paths: &mut [u32]) -> Result<()> {
+    pub fn walk_to_end(&self, walkers: &mut [Walker], paths: &mut [u32]) -> Result<()> {
         let shape = self.graph.shape;
         if !matches!(self.rule, StepRule::Uniform)
             || shape.weighted
@@ -219,7 +219,7 @@ impl<'a> WalkContext<'a> {
         // By now the rejections have cost as much as weighing every arc would.
         if walker.rejections as usize > 16 + arcs.targets.len() / 2 && walker.candidate == NONE {
             let node = self.draw_exactly(walker, arcs, block)?;
-            self.step(walker, node, path);
+            self.accept(walker, node, path);
             return Ok(None);
         }
         if let StepRule::SecondOrder(bias) = self.rule {
@@ -230,7 +230,7 @@ impl<'a> WalkContext<'a> {
                 return Ok(None);
             }
             if Self::turns_back(walker, bias, arcs) {
-                self.step(walker, walker.previous, path);
+                self.accept(walker, walker.previous, path);
                 return Ok(None);
             }
         }
@@ -269,7 +269,7 @@ impl<'a> WalkContext<'a> {
     #[inline(always)]
     fn judge(&self, walker: &mut Walker, node: u32, path: &mut [u32], block: &Range<u32>) {
         let bias = match self.rule {
-            StepRule::Uniform => return self.step(walker, node, path),
+            StepRule::Uniform => return self.accept(walker, node, path),
             StepRule::Guided(guide) => {
                 let (weight, after) = guide.consider(&walker.history, node);
                 walker.history.follow(after, walker.threshold < weight);

@@ -9,13 +9,13 @@ use crate::math::sparse::SparseRows;
 use crate::storage::file::{FileRef, Writer};
 
 /// `x * weights + bias`, with negative values cut off if it is `rectified`.
-pub struct Encoder {
+pub struct LinearMap {
     pub weights: Array2<f32>,
     pub bias: Vec<f32>,
     pub rectified: bool,
 }
 
-impl Encoder {
+impl LinearMap {
     /// The size of one, in memory or on disk.
     pub fn bytes(columns: usize, width: usize) -> usize {
         4 * (2 + (columns + 1) * width)
