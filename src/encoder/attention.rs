@@ -37,10 +37,14 @@ fn weighted_sums<S: Simd>(
     vectors: &[Lanes],
 ) -> [f32x16<S>; TILE] {
     let mut sums = [f32x16::splat(simd, 0.0); TILE];
-    for (factors, vector) in factors.iter().zip(vectors) {
-        let vector = f32x16::from_slice(simd, &vector.0);
-        for at in 0..TILE {
-            sums[at] = vector.mul_add(factors[at], sums[at]);
+    // Narrower vectors take two registers for each sum, so half of the sums wait their turn.
+    let held = if S::f32s::LEN == LANES { TILE } else { TILE / 2 };
+    for part in 0..TILE / held {
+        for (factors, vector) in factors.iter().zip(vectors) {
+            let vector = f32x16::from_slice(simd, &vector.0);
+            for at in part * held..(part + 1) * held {
+                sums[at] = vector.mul_add(factors[at], sums[at]);
+            }
         }
     }
     sums

@@ -139,7 +139,7 @@ impl Stage for ConvertModel {
     type Plan = ();
     type Output = TextEncoder;
     const NAME: &'static str = "convert-encoder";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn plan(&self, limits: Limits) -> Result<()> {
         // What running it takes is known now, and a budget should be refused only once.

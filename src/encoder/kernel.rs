@@ -14,7 +14,8 @@ pub const ROWS: usize = 6;
 pub const PANEL: usize = 64;
 pub const LANES: usize = 16;
 
-/// Four consecutive weights of each output of a panel.
+/// Four consecutive weights of each output of a panel. The sum of each pair is at most 128 in size,
+/// so that its products with any two inputs add up within 16 bits.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 pub struct Quads(pub [[i8; 4]; PANEL]);
@@ -33,6 +34,11 @@ pub fn multiply(inputs: &[u32], panel: &[Quads], ahead: *const Quads, sums: &mut
     if is_x86_feature_detected!("avx512vnni") {
         // SAFETY: the processor has the instructions.
         return unsafe { multiply_vnni(inputs, panel, ahead, sums) };
+    }
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has the instructions.
+        return unsafe { multiply_avx2(inputs, panel, ahead, sums) };
     }
     crate::math::vector::prefetch(ahead);
     multiply_portably(inputs, panel, sums);
@@ -64,6 +70,40 @@ fn multiply_vnni(inputs: &[u32], panel: &[Quads], ahead: *const Quads, sums: &mu
     *sums = unsafe { std::mem::transmute::<[[__m512i; 4]; ROWS], Sums>(held) };
 }
 
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn multiply_avx2(inputs: &[u32], panel: &[Quads], ahead: *const Quads, sums: &mut Sums) {
+    use std::arch::x86_64::{
+        __m256i, _mm256_add_epi32, _mm256_madd_epi16, _mm256_maddubs_epi16, _mm256_set1_epi16,
+        _mm256_set1_epi32, _mm256_setzero_si256,
+    };
+    let steps = panel.len();
+    let ones = _mm256_set1_epi16(1);
+    // Two rows of half a panel, with their weights, fill the 16 registers.
+    for half in 0..2 {
+        for top in (0..ROWS).step_by(2) {
+            let rows = [top, top + 1].map(|row| &inputs[row * steps..][..steps]);
+            let mut held = [[_mm256_setzero_si256(); 4]; 2];
+            for step in 0..steps {
+                crate::math::vector::prefetch(ahead.cast::<Lanes>().wrapping_add(step));
+                let weights = &bytemuck::cast_ref::<_, [[__m256i; 4]; 2]>(&panel[step])[half];
+                for row in 0..2 {
+                    let input = _mm256_set1_epi32(rows[row][step] as i32);
+                    for part in 0..4 {
+                        let pairs = _mm256_maddubs_epi16(input, weights[part]);
+                        let quads = _mm256_madd_epi16(pairs, ones);
+                        held[row][part] = _mm256_add_epi32(held[row][part], quads);
+                    }
+                }
+            }
+            for row in 0..2 {
+                sums[top + row].as_chunks_mut::<{ PANEL / 2 }>().0[half] =
+                    bytemuck::cast(held[row]);
+            }
+        }
+    }
+}
+
 /// Widens the even and the odd bytes to 16 bits, whose pairs every processor can multiply.
 fn multiply_portably(inputs: &[u32], panel: &[Quads], sums: &mut Sums) {
     /// The words of each row that are widened at once.
@@ -72,7 +112,7 @@ fn multiply_portably(inputs: &[u32], panel: &[Quads], sums: &mut Sums) {
     #[inline(always)]
     fn add<S: Simd>(simd: S, pairs: &[[[u32; CHUNK]; 2]; ROWS], panel: &[Quads], sums: &mut Sums) {
         let lanes = S::i32s::LEN;
-        // Two vectors of sums for each row, and their weights, fill AVX2's 16 registers.
+        // Two vectors of sums for each row, and their weights, fill 16 registers.
         for first in (0..PANEL).step_by(2 * lanes) {
             let mut held = [[S::i32s::splat(simd, 0); 2]; ROWS];
             for half in 0..2 {
@@ -117,11 +157,17 @@ mod tests {
     use crate::math::random::Random;
 
     #[test]
-    fn both_kernels_give_the_exact_sums() {
+    fn every_kernel_gives_the_exact_sums() {
         let mut random = Random::new(&[1]);
         let steps = 48;
-        let inputs = Vec::from_iter((0..ROWS * steps).map(|_| random.bits() as u32));
-        let mut quads = || Quads([(); PANEL].map(|()| [(); 4].map(|()| random.bits() as i8)));
+        let mut inputs = Vec::from_iter((0..ROWS * steps).map(|_| random.bits() as u32));
+        inputs[..steps].fill(u32::MAX);
+        let mut pair = || {
+            let first = i32::from(random.bits() as i8).max(-127);
+            let second = i32::from(random.bits() as i8).clamp(-128 - first, 128 - first);
+            [first as i8, second as i8]
+        };
+        let mut quads = || Quads([(); PANEL].map(|()| bytemuck::cast([pair(), pair()])));
         let panel = Vec::from_iter((0..steps).map(|_| quads()));
         let sum = |row: usize, output: usize| {
             let bytes = inputs[row * steps..].iter().flat_map(|word| word.to_le_bytes());
@@ -134,5 +180,12 @@ mod tests {
         assert_eq!(sums, expected);
         multiply_portably(&inputs, &panel, &mut sums);
         assert_eq!(sums, expected);
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            let mut sums = [[1; PANEL]; ROWS];
+            // SAFETY: the processor has the instructions.
+            unsafe { multiply_avx2(&inputs, &panel, panel.as_ptr(), &mut sums) };
+            assert_eq!(sums, expected);
+        }
     }
 }

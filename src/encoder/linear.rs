@@ -87,7 +87,8 @@ impl Linear {
         for (output, (row, &bias)) in weights.chunks(inputs).zip(biases).enumerate() {
             let panel = output / PANEL;
             let lane = output % PANEL;
-            let scale = row.iter().fold(1e-30f32, |most, weight| most.max(weight.abs())) / 127.0;
+            let sizes = row.as_chunks().0.iter().flat_map(|&[a, b]| [a, b, a + b].map(f32::abs));
+            let scale = sizes.fold(1e-30, f32::max) / 127.0;
             let mut total = 0;
             for (input, weight) in row.iter().enumerate() {
                 let byte = (weight / scale + 0.5f32.copysign(*weight)) as i8;
