@@ -63,12 +63,11 @@ pub fn pack(cells: &[Cell], bytes: &mut Vec<u8>) {
     // Each cell is written as a whole word, whose end the next one overwrites.
     bytes.resize(end + size_of::<u128>(), 0);
     for (cell, at) in cells.iter().zip((start..).step_by(width)) {
-        let field = |field: usize| {
-            let Span { in_field, in_cell, .. } = spans[field];
-            u128::from((cell[field] ^ first[field]) >> in_field) << in_cell
-        };
-        bytes[at..at + size_of::<u128>()]
-            .copy_from_slice(&(field(0) | field(1) | field(2)).to_le_bytes());
+        let bits = |field: usize| u64::from((cell[field] ^ first[field]) >> spans[field].in_field);
+        // Only the last field can reach past 64 bits, and wide shifts are slow.
+        let word = u128::from(bits(0) | bits(1) << spans[1].in_cell)
+            | u128::from(bits(2)) << spans[2].in_cell;
+        bytes[at..at + size_of::<u128>()].copy_from_slice(&word.to_le_bytes());
     }
     bytes.truncate(end);
 }
@@ -78,16 +77,19 @@ pub fn unpack(chunk: &[u8]) -> Vec<Cell> {
     let (header, body) = chunk.split_at(size_of::<Header>());
     let header: Header = bytemuck::pod_read_unaligned(header);
     let (spans, width) = header.layout();
-    let cell = |index: usize| {
-        let rest = &body[index * width..];
-        let padded = || std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
-        let word = u128::from_le_bytes(rest.first_chunk().copied().unwrap_or_else(padded));
-        bytemuck::cast::<[u32; 3], Cell>(std::array::from_fn(|field| {
-            let Span { mask, in_field, in_cell } = spans[field];
-            header.first[field] ^ ((word >> in_cell) as u32 & mask) << in_field
-        }))
-    };
-    (0..body.len() / width).map(cell).collect()
+    // Each field is read as a whole word, which may reach past the last cell.
+    let padded = [body, &[0; size_of::<u64>()]].concat();
+    let mut cells = vec![Cell::zeroed(); body.len() / width];
+    for (field, Span { mask, in_field, in_cell }) in spans.into_iter().enumerate() {
+        let words = padded[in_cell as usize / 8..].array_windows().step_by(width);
+        for (cell, word) in
+            bytemuck::cast_slice_mut::<_, [u32; 3]>(&mut cells).iter_mut().zip(words)
+        {
+            let bits = (u64::from_le_bytes(*word) >> (in_cell % 8)) as u32 & mask;
+            cell[field] = header.first[field] ^ bits << in_field;
+        }
+    }
+    cells
 }
 
 #[cfg(test)]

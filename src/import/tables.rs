@@ -52,13 +52,19 @@ impl InputTable {
         let mut records = 0;
         for table in source.tables(kind) {
             digests.update(source.dataset.options(table).as_bytes());
+            // Most of a work's record is never imported.
+            let plain_bytes = match kind {
+                _ if !source.dataset.has_works(table) => 16,
+                Kind::Content => 64,
+                _ => 1024,
+            };
             for file in source.dataset.files(table) {
                 digests.update(manifest.digest_of(&file, progress)?.as_bytes());
                 let is_packed = file.extension().is_some_and(|end| {
                     ["gz", "zst", "zip", "parquet"].iter().any(|packed| end == *packed)
                 });
                 records += fs::metadata(&file).map_or(0, |file| file.len() as usize)
-                    / if is_packed { 4 } else { 16 };
+                    / if is_packed { plain_bytes / 4 } else { plain_bytes };
             }
         }
         Ok(Self {

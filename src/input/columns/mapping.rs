@@ -13,7 +13,7 @@ use crate::input::formats::matrix::entries::{matrix_weight, with_id};
 use crate::input::formats::row::{Cell, Need};
 use crate::input::record::{FeatureNames, Table};
 use crate::input::values::json;
-use crate::input::values::openalex::{append_abstract, topic_at};
+use crate::input::values::openalex::{Abstract, topic_at};
 use crate::input::values::printed::{self, separated};
 use crate::input::values::words::is_missing;
 
@@ -272,8 +272,10 @@ impl<'a> Mapping<'a> {
                 let mut text = String::new();
                 for &(column, is_index) in columns {
                     if is_index && cell(column).text().starts_with('{') {
-                        append_abstract(&json::from_python(cell(column).text()), &mut text)
-                            .map_err(|error| out.fault(error))?;
+                        let index = json::from_python(cell(column).text());
+                        let Abstract(words) =
+                            serde_json::from_str(&index).map_err(|error| out.fault(error))?;
+                        text += &words;
                         continue;
                     }
                     visit_items(out, cell(column), None, |_, part| {

@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use crate::data::ids::IdsReader;
 use crate::data::ids::spelling::canonical;
 use crate::input::names::withheld::Withheld;
+use crate::math::vector::prefetch;
 
 /// What holds for all files of a table.
 pub struct TableContext<'a> {
@@ -54,6 +55,16 @@ impl IdSet {
         hashes.iter().for_each(|&hash| starts[bucket(hash, buckets) + 1] += 1);
         (0..buckets).for_each(|at| starts[at + 1] += starts[at]);
         Self { hashes, starts }
+    }
+
+    /// Asks for what [`Self::contains`] will read for these hashes, so that their misses overlap.
+    pub fn fetch(&self, hashes: &[u64]) {
+        let start =
+            |&hash: &u64| self.starts.get(bucket(hash, self.starts.len().saturating_sub(1)));
+        hashes.iter().filter_map(start).for_each(|start| prefetch(start));
+        for &start in hashes.iter().filter_map(start) {
+            prefetch(self.hashes.as_ptr().wrapping_add(start as usize));
+        }
     }
 
     #[inline]

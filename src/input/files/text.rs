@@ -38,7 +38,8 @@ impl Block {
     }
 }
 
-fn lines(text: &str) -> impl Iterator<Item = &str> {
+/// The lines of a text that ends with a line end.
+pub fn lines(text: &str) -> impl Iterator<Item = &str> {
     let mut start = 0;
     memchr::memchr_iter(b'\n', text.as_bytes()).map(move |end| {
         let line = &text[start..end];

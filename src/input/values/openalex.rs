@@ -42,51 +42,70 @@ pub fn topic_at(topic: &str, level: &str) -> [String; 2] {
     [id, name]
 }
 
-/// Appends the words of an abstract in order, given JSON from each word to its positions.
-pub fn append_abstract(index: &str, text: &mut String) -> serde_json::Result<()> {
-    let mut places = Places { words: Vec::with_capacity(256), order: Vec::with_capacity(256) };
-    let mut json = serde_json::Deserializer::from_str(index);
-    json.deserialize_map(&mut places).and_then(|()| json.end())?;
-    let Places { words, mut order } = places;
-    let word = |place: &u64| &*words[*place as u32 as usize];
-    // A long word at many positions could fill any memory.
-    let length: usize = order.iter().map(|place| word(place).len() + 1).sum();
-    if length > 8 * index.len() {
-        return Err(de::Error::custom("the abstract expands past the limit of 8 times its index"));
-    }
-    order.sort_unstable();
-    text.reserve(length);
-    order.iter().for_each(|place| text.extend([word(place), " "]));
-    Ok(())
-}
+/// The text of an abstract, read from an object from each word to its positions, or from a string
+/// that holds such an object.
+#[derive(Default)]
+pub struct Abstract(pub String);
 
-/// The words of an abstract, and each position above the number of its word.
-struct Places<'a> {
-    words: Vec<Cow<'a, str>>,
-    order: Vec<u64>,
+impl<'de> Deserialize<'de> for Abstract {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
 }
 
 /// A word that is copied only if it has an escape.
 #[derive(Deserialize)]
 struct Word<'a>(#[serde(borrow)] Cow<'a, str>);
 
-impl<'de> Visitor<'de> for &mut Places<'de> {
-    type Value = ();
+impl<'de> Visitor<'de> for Abstract {
+    type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("an object from words to their positions")
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        while let Some(Word(word)) = map.next_key()? {
-            map.next_value_seed(Positions {
-                word: self.words.len() as u64,
-                order: &mut self.order,
-            })?;
-            self.words.push(word);
-        }
-        Ok(())
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
     }
+
+    fn visit_str<E: de::Error>(self, index: &str) -> Result<Self, E> {
+        if index.is_empty() { Ok(self) } else { serde_json::from_str(index).map_err(E::custom) }
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self, A::Error> {
+        let mut words = Vec::with_capacity(256);
+        let mut order = Vec::with_capacity(256);
+        while let Some(Word(word)) = map.next_key()? {
+            map.next_value_seed(Positions { word: words.len() as u64, order: &mut order })?;
+            words.push(word);
+        }
+        let word = |place: &u64| &*words[*place as u32 as usize];
+        let length: usize = order.iter().map(|place| word(place).len() + 1).sum();
+        let least_index = words.iter().map(|word| word.len() + 5).sum::<usize>() + 2 * order.len();
+        // A long word at many positions could fill any memory.
+        if length > 8 * least_index {
+            return Err(de::Error::custom("the abstract expands past 8 times its index"));
+        }
+        let mut text = String::with_capacity(length);
+        in_order(order).iter().for_each(|place| text.extend([word(place), " "]));
+        Ok(Self(text))
+    }
+}
+
+/// Sorts positions, each above the number of its word.
+fn in_order(mut places: Vec<u64>) -> Vec<u64> {
+    // Nearly always they count from zero without a gap, and each can go straight to its place.
+    let mut placed = vec![u64::MAX; places.len()];
+    for &place in &places {
+        if let Some(slot) = placed.get_mut((place >> 32) as usize) {
+            *slot = place;
+        }
+    }
+    if !placed.contains(&u64::MAX) {
+        return placed;
+    }
+    places.sort_unstable();
+    places
 }
 
 /// Adds the positions of one word.
@@ -120,5 +139,20 @@ impl<'de> Visitor<'de> for Positions<'_> {
             self.order.push(u64::from(position) << 32 | self.word);
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Abstract;
+
+    #[test]
+    fn an_abstract_is_put_in_order_whatever_its_positions_and_refused_if_it_explodes() {
+        let text = |json: &str| serde_json::from_str(json).map(|Abstract(text)| text).ok();
+        assert_eq!(text(r#"{"b": [1], "a": [0, 2]}"#).unwrap(), "a b a ");
+        assert_eq!(text(r#"{"b": [7, 1], "a": [1], "c": null}"#).unwrap(), "b a b ");
+        assert_eq!(text(r#""{\"b\": [1], \"a\": [0]}""#).unwrap(), "a b ");
+        assert_eq!(text("null").unwrap(), "");
+        assert_eq!(text(&format!(r#"{{"{}": {:?}}}"#, "a".repeat(999), [0; 999])), None);
     }
 }

@@ -19,7 +19,7 @@ use crate::budget::MIB;
 use crate::error::{AtPath, Error, Result};
 use crate::input::files::opener::Opener;
 use crate::input::files::paths;
-use crate::input::files::text::Blocks;
+use crate::input::files::text::{self, Blocks};
 use crate::input::formats::Storage;
 use crate::input::formats::row::{Cell, Need, Row};
 use crate::input::limits::LINE_BYTES;
@@ -236,7 +236,7 @@ impl Extraction<'_> {
             |emit| self.read(done + 1, emit),
             |Lines { text, first }| {
                 self.progress.check()?;
-                let mut lines: Vec<_> = text.lines().zip(first..).collect();
+                let mut lines: Vec<_> = text::lines(&text).zip(first..).collect();
                 let end = first + lines.len() as u64 - 1;
                 lines.retain(|(line, _)| !line.trim_ascii().is_empty());
                 let parse = |&(line, number): &(&str, u64)| {

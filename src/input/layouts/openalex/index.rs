@@ -124,7 +124,7 @@ impl<'a> WorksIndex<'a> {
         let (extracts, &start) =
             self.extracts.zip(self.starts.get(out.path)).expect("the file was indexed");
         let mut standings = self.standings[start..].iter();
-        let [mut id, mut cited] = [String::new(), String::new()];
+        let mut id = String::new();
         extracts.visit(out.path, section, |block, bytes| {
             let mut references = Vec::<Vec<Option<u64>>>::new();
             let mut texts = Vec::<&str>::new();
@@ -140,15 +140,7 @@ impl<'a> WorksIndex<'a> {
                 match (standing, out.table) {
                     (Standing::Older, _) => out.reading.left_out.older_copies += 1,
                     (Standing::Deleted, _) => out.reading.left_out.deleted_works += 1,
-                    (_, Table::Edges) => out.row(node, |out| {
-                        references[at].iter().try_for_each(|&work| {
-                            out.citation(
-                                node,
-                                work.map_or("", |work| work_id(work, &mut cited)),
-                                1.0,
-                            )
-                        })
-                    })?,
+                    (_, Table::Edges) => out.row(node, |out| cite(out, node, &references[at]))?,
                     (_, Table::Text) => out.property(node, texts[at])?,
                     (_, Table::Years) => out.property(
                         node,
@@ -170,6 +162,19 @@ impl<'a> WorksIndex<'a> {
             _ => out.property(node, name),
         }
     }
+}
+
+/// Passes on the references of one work.
+fn cite(out: &mut Emitter, node: &str, works: &[Option<u64>]) -> Result<()> {
+    let mut id = String::new();
+    if let Some(papers) = &out.context.papers {
+        let hashes = works.iter().flatten().map(|&work| IdSet::hash(work_id(work, &mut id)));
+        papers.fetch(&Vec::from_iter(hashes));
+    }
+    let cite = |work: &Option<u64>| {
+        out.citation(node, work.map_or("", |work| work_id(work, &mut id)), 1.0)
+    };
+    works.iter().try_for_each(cite)
 }
 
 /// `1702` for the URL of that subfield.

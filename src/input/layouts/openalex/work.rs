@@ -1,16 +1,18 @@
 //! What is taken from the record of one work.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::path::Path;
 
 use arrow_array::temporal_conversions::timestamp_ms_to_datetime;
-use serde::{Deserialize, Serialize};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 
 use crate::data::ids::spelling::canonical;
 use crate::error::{Error, Result};
 use crate::input::files::text::excerpt;
 use crate::input::values::json::{self, Fields};
-use crate::input::values::openalex::{append_abstract, flattened, topic_at, topic_level};
+use crate::input::values::openalex::{Abstract, flattened, topic_at, topic_level};
 use crate::input::values::printed::{self, separated};
 use crate::input::values::years::year_of;
 
@@ -54,6 +56,37 @@ pub struct Work {
     pub text: String,
 }
 
+/// A record as it is parsed. The abstract is most of what is read, and so is passed over only once.
+struct Parsed<'a> {
+    fields: Fields<'a>,
+    inverted: Abstract,
+}
+
+impl<'de> Deserialize<'de> for Parsed<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let fields = Fields(Vec::with_capacity(64));
+        deserializer.deserialize_map(Self { fields, inverted: Abstract::default() })
+    }
+}
+
+impl<'de> Visitor<'de> for Parsed<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(key) = map.next_key::<&RawValue>()? {
+            match key.get() {
+                "\"abstract_inverted_index\"" => self.inverted = map.next_value()?,
+                _ => self.fields.0.push((key, map.next_value()?)),
+            }
+        }
+        Ok(self)
+    }
+}
+
 /// The number in a work's id, however that is spelled.
 pub fn work_number(id: &str) -> Option<u64> {
     canonical(id).strip_prefix('W')?.parse().ok()
@@ -86,7 +119,7 @@ impl Wanted {
     /// Parses a line of JSON, which was last changed on `date` unless it says otherwise.
     pub fn parse(&self, line: &str, date: &str, place: (&Path, u64)) -> Result<Work> {
         json::check_depth(line, place)?;
-        let fields: Fields = json::parse(line, "an OpenAlex work", place)?;
+        let Parsed { fields, inverted } = json::parse(line, "an OpenAlex work", place)?;
         let fault = |message: &dyn Display| Error::at_line(place.0, place.1, message);
         let id = fields.text("id");
         let updated = fields.text("updated_date");
@@ -105,19 +138,16 @@ impl Wanted {
             }
             None => separated(&cited, &['|']).into_iter().map(work_number).collect(),
         };
-        Ok(Work { facts, references, text: self.text(&fields).map_err(|error| fault(&error))? })
+        Ok(Work { facts, references, text: self.text(&fields, &inverted) })
     }
 
-    fn text(&self, fields: &Fields) -> serde_json::Result<String> {
-        let mut text = String::new();
+    fn text(&self, fields: &Fields, inverted: &Abstract) -> String {
+        let mut text = String::with_capacity(inverted.0.len() + 200);
         for name in &self.texts {
             match name.to_lowercase().as_str() {
                 "title" if fields.get("title").is_none() => text += &fields.text("display_name"),
                 "abstract" | "abstract_inverted_index" if fields.get("abstract").is_none() => {
-                    let index = fields.text("abstract_inverted_index");
-                    if !index.is_empty() {
-                        append_abstract(&index, &mut text)?;
-                    }
+                    text += &inverted.0
                 }
                 "abstract_inverted_index" => text += &fields.text("abstract"),
                 lower @ ("title" | "abstract") => text += &fields.text(lower),
@@ -127,7 +157,7 @@ impl Wanted {
             text.extend((!text.is_empty()).then_some(' '));
         }
         text.pop();
-        Ok(text)
+        text
     }
 }
 
