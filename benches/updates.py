@@ -9,6 +9,7 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
+import duckdb
 import harness
 import numpy as np
 import pandas as pd
@@ -116,27 +117,29 @@ def real(name: str, graph: Timeline, work: Path, step: float) -> None:
 
 def synthetic(work: Path, nodes: int, memory: str) -> None:
     data = work / "data"
-    harness.djcane("generate", "--nodes", nodes, "--edges", 10 * nodes, "--out", data)
-    # The generator writes the features in the order in which the nodes arrive.
-    chunks = pd.read_csv(data / "features.csv", usecols=[0], dtype=str, chunksize=1 << 20)
-    order = pd.concat(chunk.iloc[:, 0].drop_duplicates() for chunk in chunks).drop_duplicates()
-    newest = set(order[int(0.99 * nodes) :])
-    for name, ends in (("edges", 2), ("features", 1), ("labels", 1)):
-        chunks = pd.read_csv(data / f"{name}.csv", dtype=str, chunksize=1 << 20)
-        for number, table in enumerate(chunks):
-            is_new = table.iloc[:, :ends].isin(newest).any(axis=1)
-            for part, rows in (("old", ~is_new), ("new", is_new)):
-                (work / part).mkdir(exist_ok=True)
-                path = work / part / f"{name}.csv"
-                table[rows].to_csv(path, mode="a", header=number == 0, index=False)
+    harness.djcane("generate", "--nodes", nodes, "--edges", 10 * nodes, "--titles", "--out", data)
+    # The generator writes the titles in the order in which the nodes arrive.
+    database = duckdb.connect()
+    database.sql(f"create table newest as from '{data}/text.csv' offset {int(0.99 * nodes)}")
+    for name, ends in (
+        ("edges", ["source", "target"]),
+        ("features", ["node"]),
+        ("labels", ["node"]),
+    ):
+        is_new = " or ".join(f"{end} in (select node from newest)" for end in ends)
+        for part, rows in (("old", f"not ({is_new})"), ("new", is_new)):
+            (work / part).mkdir(exist_ok=True)
+            table = database.sql(f"from '{data}/{name}.csv' where {rows}")
+            table.write_csv(str(work / part / f"{name}.csv"))
+    database.close()
     shutil.rmtree(data)
     run = harness.djcane("run", work / "old", "--memory", memory, "--out", work / "run")
     update = harness.djcane("update", work / "run", work / "new", "--memory", memory)
-    harness.header(["Nodes", "Added", "CPU seconds: run, update", "Budget", "The update's peak"])
+    harness.header(["Nodes", "Added", "Seconds: run, update", "Budget", "The update's peak"])
     harness.row(
         f"{nodes:,}",
         f"{update.result['new_nodes']:,}",
-        f"{run.cpu_seconds:.1f}, {update.cpu_seconds:.1f}",
+        f"{run.seconds:.1f}, {update.seconds:.1f}",
         memory,
         f"{update.peak_bytes / harness.MIB:.0f} MiB",
     )

@@ -13,6 +13,8 @@ use crate::math::random::Random;
 const MOST_HOPS: usize = 5;
 /// Only about so many of a hub's neighbours are followed, or they would crowd out all others.
 const HUB_DEGREE: usize = 256;
+/// A thinner sample of a hop past the first tells too little to be worth classifying.
+const LEAST_SHARE: f64 = 0.25;
 
 /// The stage that searches outwards from `seeds`, a hop at a time.
 #[derive(Serialize)]
@@ -42,6 +44,7 @@ impl SingleTask for FindNeighbourhood {
     type Sizes = [usize; 2];
     type Output = Neighbourhood;
     const NAME: &'static str = "find-neighbourhood";
+    const VERSION: u32 = 2;
 
     fn memory(&self) -> usize {
         self.layers.memory() + 4 * NodeSet::bytes(self.seeds.universe)
@@ -68,6 +71,9 @@ impl SingleTask for FindNeighbourhood {
             }
             let room = self.limit.saturating_sub(found.count());
             let share = room as f64 / next.count().max(1) as f64;
+            if hop > 0 && share < LEAST_SHARE {
+                break;
+            }
             found.extend(next.iter().filter(|&node| is_sampled(node, u32::MAX, share)));
             if share < 1.0 {
                 break;
