@@ -102,7 +102,7 @@ impl Stage for Predict {
     type Plan = usize;
     type Output = Matrix;
     const NAME: &'static str = "predict";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
     const DISTRIBUTED: bool = true;
     const IS_INTERMEDIATE: bool = true;
 

@@ -106,6 +106,11 @@ impl Labels {
     pub fn bytes(&self) -> usize {
         8 * self.count + 64 * (self.sets + self.classes)
     }
+
+    /// Whether they are so few that they may have been picked class by class, unlike other nodes.
+    pub fn are_few_per_class(&self) -> bool {
+        !self.multi_label && self.count <= 60 * self.classes
+    }
 }
 
 /// The number of folds.

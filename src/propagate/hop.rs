@@ -8,7 +8,7 @@ use std::ops::Range;
 use ndarray::Array2;
 use rayon::prelude::*;
 
-use super::shares::{Layout, Sum};
+use super::shares::{Layout, RUN, Sum};
 use super::spool::Spool;
 use crate::budget::MIB;
 use crate::data::csr::{Adjacency, Arcs, Csr, Graph, Shape};
@@ -17,12 +17,18 @@ use crate::engine::stage::TaskContext;
 use crate::error::Result;
 use crate::math::dense::{flat, rows_mut};
 use crate::math::pages::Pages;
-use crate::math::vector::{add_rows, prefetch};
+use crate::math::vector::{add_rows, prefetch_run};
 use crate::parallel::pieces;
 
 const BLOCK_BYTES: usize = 4 * MIB;
-/// The arcs whose rows are fetched together.
-const RUN: usize = 64;
+/// Threads wait for each other after every block, so it is cut into many tiles.
+const BLOCK_TILES: usize = 64;
+const LEAST_TILE: usize = 256;
+/// How many arcs ahead the rows are fetched.
+const AHEAD: usize = 32;
+
+/// Makes the rows of some nodes.
+type Rows<'a> = &'a (dyn Fn(Range<usize>) -> Result<Array2<f32>> + Sync);
 
 /// What a sum is over. The weights of each node's arcs are scaled to a mean of one, so that their
 /// unit doesn't matter.
@@ -93,7 +99,8 @@ impl<'a> Hops<'a> {
     ) -> Result<()> {
         let progress = self.ctx.progress;
         for block in &self.blocks {
-            let tiles: Vec<_> = pieces(block.clone(), tile_rows(2 * width)).collect();
+            let step = (block.len() / BLOCK_TILES).max(LEAST_TILE).min(tile_rows(2 * width));
+            let tiles: Vec<_> = pieces(block.clone(), step).collect();
             tiles.into_par_iter().try_for_each(|tile| {
                 progress.check()?;
                 work(tile, self.csr.rows())
@@ -112,6 +119,19 @@ impl<'a> Hops<'a> {
         input: impl Fn(Range<usize>) -> Result<Array2<f32>> + Sync,
         output: impl Fn(Range<usize>, Array2<f32>) -> Result<()> + Sync,
     ) -> Result<()> {
+        let zeros = |tile: Range<usize>| Ok(Array2::zeros((tile.len(), values.width())));
+        self.sum_onto(&zeros, over, values, &input, &output)
+    }
+
+    /// [`Self::sum`], in which each node's sum begins with its row of `start`.
+    pub fn sum_onto(
+        &mut self,
+        start: Rows,
+        over: Over,
+        values: Values,
+        input: Rows,
+        output: &(dyn Fn(Range<usize>, Array2<f32>) -> Result<()> + Sync),
+    ) -> Result<()> {
         let width = values.width();
         let partial = Spool::new(width, self.ctx)?;
         for window in pieces(0..self.nodes, self.window) {
@@ -124,7 +144,7 @@ impl<'a> Hops<'a> {
             })?;
             self.each_tile(width, |tile, graph| {
                 let mut sums = match window.start {
-                    0 => Array2::zeros((tile.len(), width)),
+                    0 => start(tile.clone())?,
                     _ => partial.read(tile.clone())?,
                 };
                 self.add_window(over, values, &window, tile.start, &mut sums, graph);
@@ -156,28 +176,47 @@ impl<'a> Hops<'a> {
             Values::Shares(layout) => Some(Sum::new(layout)),
             Values::Dense(_) => None,
         };
-        for (node, sum) in (top..).zip(rows_mut(sums.view_mut())) {
+        let in_window = |node: usize| {
+            let arcs = graph.arcs(node as u32);
+            let before = |end: usize| arcs.targets.partition_point(|&to| (to as usize) < end);
+            match window.len() == self.nodes {
+                true => (arcs, 0..arcs.targets.len()),
+                false => (arcs, before(window.start)..before(window.end)),
+            }
+        };
+        let nodes = top..top + sums.nrows();
+        let mut ahead = nodes.clone().map(in_window).map(|(arcs, at)| &arcs.targets[at]);
+        let mut coming: &[u32] = &[];
+        let mut fetch = |mut count: usize| {
+            while count > 0 {
+                if coming.is_empty() {
+                    let Some(next) = ahead.next() else { return };
+                    coming = next;
+                }
+                let (now, later) = coming.split_at(count.min(coming.len()));
+                for &target in now {
+                    let row = (target as usize - window.start) * width;
+                    prefetch_run(table.as_ptr().wrapping_add(row), width);
+                }
+                count -= now.len();
+                coming = later;
+            }
+        };
+        fetch(AHEAD);
+        for (node, sum) in nodes.zip(rows_mut(sums.view_mut())) {
             shares.iter_mut().for_each(|shares| shares.add_row(sum, 1.0));
             let mut add = |rows: &[u32], weights: &[f32]| match &mut shares {
-                Some(shares) => rows.iter().zip(weights).for_each(|(&row, &weight)| {
-                    shares.add_row(&table[row as usize * width..][..width], weight)
-                }),
+                Some(shares) => shares.add_rows(table, width, rows, weights),
                 None => add_rows(sum, table, rows, weights),
             };
             if over == Over::NodeAndNeighbours && window.contains(&node) {
                 add(&[(node - window.start) as u32], &[1.0]);
             }
-            let arcs = graph.arcs(node as u32);
-            let before = |end: usize| arcs.targets.partition_point(|&to| (to as usize) < end);
-            let inside = if window.len() == self.nodes {
-                0..arcs.targets.len()
-            } else {
-                before(window.start)..before(window.end)
-            };
+            let (arcs, inside) = in_window(node);
             for run in pieces(inside, RUN) {
+                fetch(run.len());
                 for (row, target) in rows.iter_mut().zip(&arcs.targets[run.clone()]) {
                     *row = target - window.start as u32;
-                    prefetch(self.table.as_ptr().wrapping_add(*row as usize * width));
                 }
                 if !arcs.totals.is_empty() {
                     let (scale, power) = (weight_scale(arcs), 1 + i32::from(over == Over::Squares));

@@ -68,18 +68,20 @@ impl PropagatePredictions {
         Ok(spool)
     }
 
-    /// One step of personalised PageRank, from the neighbours' damped `sums`, the rows `before`
-    /// it and the `first` ones.
-    fn step(&self, sums: &mut Array2<f32>, [before, first]: [&Array2<f32>; 2], degrees: &[Degree]) {
+    /// The first step of personalised PageRank, from the neighbours' damped `sums`.
+    fn first_step(&self, sums: &mut Array2<f32>, first: &Array2<f32>, degrees: &[Degree]) {
         let mut sum = Sum::new(self.layout);
         for (at, (sums, node)) in rows_mut(sums.view_mut()).zip(degrees).enumerate() {
-            let onward = (1.0 - RESTART) * node.share;
-            sum.add_row(sums, onward);
-            sum.add_row(row(before, at), onward * node.damping);
-            sum.add_row(row(first, at), RESTART);
+            sum.add_row(sums, onward(node));
+            sum.add_row(row(first, at), onward(node) * node.damping + RESTART);
             sum.take(sums);
         }
     }
+}
+
+/// What turns a node's damped sum into the part of its next row that is no restart.
+fn onward(node: &Degree) -> f32 {
+    (1.0 - RESTART) * node.share
 }
 
 impl Stage for PropagatePredictions {
@@ -87,7 +89,7 @@ impl Stage for PropagatePredictions {
     /// The neighbours' mean, and the result of all the steps; each with the folds side by side.
     type Output = [Matrix; 2];
     const NAME: &'static str = "propagate-predictions";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
     const DISTRIBUTED: bool = true;
     const IS_INTERMEDIATE: bool = true;
 
@@ -116,22 +118,24 @@ impl Stage for PropagatePredictions {
         let first = self.first_rows(fold, &hops, ctx)?;
         let neighbours = Spool::new(width, ctx)?;
         let latest = Spool::new(width, ctx)?;
-        for step in 0..self.steps {
-            let before = if step == 0 { &first } else { &latest };
-            let input = |tile: Range<usize>| {
-                let rows = before.read(tile.clone())?;
-                Ok(scaled_shares(rows, &degrees.values(tile)?, |node| node.damping))
-            };
-            hops.sum(Over::Neighbours, Values::Shares(self.layout), input, |tile, mut sums| {
-                let degrees = degrees.values(tile.clone())?;
-                if step == 0 {
-                    let share =
-                        |node: &Degree| (node.share.recip() - node.damping).max(1e-9).recip();
-                    neighbours.write(tile.start, &scaled_shares(sums.clone(), &degrees, share))?;
-                }
-                let earlier = [&before.read(tile.clone())?, &first.read(tile.clone())?];
-                self.step(&mut sums, earlier, &degrees);
-                latest.write(tile.start, &sums)
+        let values = Values::Shares(self.layout);
+        let scaled = |spool: &Spool, tile: Range<usize>, factor: fn(&Degree) -> f32| {
+            Ok(scaled_shares(spool.read(tile.clone())?, &degrees.values(tile)?, factor))
+        };
+        let input = |tile| scaled(&first, tile, |node| node.damping);
+        hops.sum(Over::Neighbours, values, input, |tile, mut sums| {
+            let degrees = degrees.values(tile.clone())?;
+            let share = |node: &Degree| (node.share.recip() - node.damping).max(1e-9).recip();
+            neighbours.write(tile.start, &scaled_shares(sums.clone(), &degrees, share))?;
+            self.first_step(&mut sums, &first.read(tile.clone())?, &degrees);
+            latest.write(tile.start, &sums)
+        })?;
+        // The later steps take the restart into the sum, so that the classes are picked only once.
+        let restart = |tile| scaled(&first, tile, |node| RESTART / onward(node));
+        let input = |tile| scaled(&latest, tile, |node| node.damping);
+        for _ in 1..self.steps {
+            hops.sum_onto(&restart, Over::NodeAndNeighbours, values, &input, &|tile, sums| {
+                latest.write(tile.start, &scaled_shares(sums, &degrees.values(tile)?, onward))
             })?;
         }
         neighbours.save(*nodes, &name(FILES[0], fold), ctx)?;

@@ -4,8 +4,8 @@
 //! An entry is an `f32`: the share, rounded to 16 bits, with the class in the other 16. A row is
 //! filled from the front, and ends at its first zero.
 
-use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
+use fearless_simd::{f32x8, f32x16, u32x8};
 use serde::{Deserialize, Serialize};
 
 use crate::math::select::{LANES, fill_largest};
@@ -15,6 +15,10 @@ use crate::math::vector::vectorised;
 const FLOOR: f32 = 1e-30;
 /// Up to so many classes, looking at all of them is quicker than listing those in use.
 const MOST_SCANNED: usize = 512;
+/// The entries of half a cache line.
+const USUAL_WIDTH: usize = 8;
+/// The most rows that are added together.
+pub const RUN: usize = 32;
 
 /// How such rows are laid out.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -28,9 +32,9 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// Rows for so many classes. Eight entries are half a cache line.
+    /// Rows for so many classes.
     pub fn new(classes: usize, multi_label: bool) -> Self {
-        Self { classes, width: classes.min(if multi_label { 24 } else { 8 }), least: 0.0 }
+        Self { classes, width: classes.min(if multi_label { 24 } else { USUAL_WIDTH }), least: 0.0 }
     }
 
     /// Rows that lose some classes anyway also lose their faint ones, which makes a hop quicker.
@@ -54,9 +58,10 @@ pub fn entries(row: &[f32]) -> impl Iterator<Item = (usize, f32)> + Clone {
 
 /// Multiplies every share in `row` by a positive `factor`.
 pub fn scale(row: &mut [f32], factor: f32) {
-    for held in row.iter_mut().take_while(|held| held.to_bits() != 0) {
+    for held in row {
         let word = held.to_bits();
-        *held = entry(word & 0xFFFF, factor * f32::from_bits(word & 0xFFFF_0000));
+        let scaled = entry(word & 0xFFFF, factor * f32::from_bits(word & 0xFFFF_0000));
+        *held = if word == 0 { 0.0 } else { scaled };
     }
 }
 
@@ -67,6 +72,8 @@ pub struct Sum {
     words: Vec<[u32; LANES]>,
     /// The length of that list; none if all classes are scanned.
     listed: Option<usize>,
+    /// The classes and weighted shares of some rows.
+    run: Box<([u32; RUN * USUAL_WIDTH], [f32; RUN * USUAL_WIDTH])>,
     is_empty: bool,
     least: f32,
 }
@@ -80,6 +87,7 @@ impl Sum {
             shares: vec![0.0; groups * LANES],
             words: vec![[0; LANES]; groups],
             listed,
+            run: Box::new(([0; _], [0.0; _])),
             is_empty: true,
             least: layout.least,
         }
@@ -99,14 +107,34 @@ impl Sum {
     /// Adds a row.
     #[inline]
     pub fn add_row(&mut self, row: &[f32], weight: f32) {
-        if self.listed.is_some() {
-            return entries(row).for_each(|(class, share)| self.add(class, weight * share));
+        entries(row).for_each(|(class, share)| self.add(class, weight * share));
+    }
+
+    /// Adds up to [`RUN`] `rows` of a table of that `width`.
+    pub fn add_rows(&mut self, table: &[f32], width: usize, rows: &[u32], weights: &[f32]) {
+        let row = |row: u32| &table[row as usize * width..][..width];
+        if width != USUAL_WIDTH || self.listed.is_some() {
+            let rows = rows.iter().zip(weights);
+            return rows.for_each(|(&at, &weight)| self.add_row(row(at), weight));
         }
-        self.is_empty &= row[0].to_bits() == 0;
+        // Nothing predicts where a row ends, so their entries are first laid end to end.
+        let (classes, terms) = &mut *self.run;
+        let len = vectorised!(simd => {
+            // Copies, which the stores below can't be taken to change.
+            let (table, classes, terms) = (table.as_chunks::<USUAL_WIDTH>().0, &mut *classes, &mut *terms);
+            let mut len = 0;
+            for (&at, &weight) in rows.iter().zip(weights) {
+                let words: u32x8<_> = f32x8::from_slice(simd, &table[at as usize]).bitcast();
+                let shares: f32x8<_> = (words & 0xFFFF_0000).bitcast();
+                (words & 0xFFFF).store_slice(&mut classes[len..][..USUAL_WIDTH]);
+                (shares * weight + FLOOR).store_slice(&mut terms[len..][..USUAL_WIDTH]);
+                len += shares.simd_gt(0.0).to_bitmask().count_ones() as usize;
+            }
+            len
+        });
         let shares = &mut self.shares[..];
-        for (class, share) in entries(row) {
-            shares[class] += weight * share + FLOOR;
-        }
+        classes[..len].iter().zip(terms).for_each(|(&class, term)| shares[class as usize] += *term);
+        self.is_empty &= len == 0;
     }
 
     /// Moves the largest shares into `row`, and is empty again.
@@ -153,15 +181,20 @@ impl Sum {
             }
             let least = self.least * largest.reduce_max();
             let mut kept = 0;
-            for (group, shares) in groups.iter_mut().enumerate() {
-                let mut lanes = f32x16::from_slice(simd, shares).simd_gt(least).to_bitmask();
+            for (first, groups) in (0..).step_by(64).zip(groups.chunks_mut(64 / LANES)) {
+                let mut lanes = 0u64;
+                for (group, shares) in groups.iter().enumerate() {
+                    let is_kept = f32x16::from_slice(simd, shares).simd_gt(least);
+                    lanes |= is_kept.to_bitmask() << (group * LANES);
+                }
+                let shares = groups.as_flattened_mut();
                 while lanes != 0 {
-                    let lane = lanes.trailing_zeros() as usize;
-                    words[kept] = entry((group * LANES + lane) as u32, shares[lane]).to_bits();
+                    let lane = lanes.trailing_zeros();
+                    words[kept] = entry(first + lane, shares[lane as usize]).to_bits();
                     kept += 1;
                     lanes &= lanes - 1;
                 }
-                *shares = [0.0; LANES];
+                shares.fill(0.0);
             }
             kept
         })

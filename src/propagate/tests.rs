@@ -167,6 +167,28 @@ fn a_sum_keeps_the_largest_shares_of_any_number_of_classes() {
 }
 
 #[test]
+fn rows_of_any_length_add_up_as_dense_ones_do() {
+    let mut random = Random::new(&[2]);
+    let layout = Layout::new(172, false);
+    let mut table = vec![0.0; 9 * layout.width];
+    let mut expected = [0.0; 172];
+    let weights = Vec::from_iter((1..=9).map(|weight| weight as f32));
+    for (len, (row, weight)) in table.chunks_mut(layout.width).zip(&weights).enumerate() {
+        for (held, class) in row[..len].iter_mut().zip([171, 0, 64, 63, 9, 128, 17, 100]) {
+            let share = (1 + random.below(16)) as f32;
+            *held = entry(class, share);
+            expected[class as usize] += weight * share;
+        }
+    }
+    let mut sum = Sum::new(layout);
+    sum.add_rows(&table, layout.width, &Vec::from_iter(0..9), &weights);
+    let mut row = [0.0; 8];
+    sum.take(&mut row);
+    assert_eq!(entries(&row).count(), 8);
+    assert!(entries(&row).all(|(class, share)| (share / expected[class] - 1.0).abs() < 0.005));
+}
+
+#[test]
 fn a_pruned_sum_drops_the_faint_shares_unless_all_classes_fit() {
     for (classes, kept) in [(8, 3), (100, 2), (20_000, 2)] {
         let mut sum = Sum::new(Layout::new(classes, false).pruned());

@@ -15,8 +15,6 @@ use crate::learn::metrics::{Reliability, Tally, wilson_interval};
 use crate::parallel::{part, pieces};
 
 const SCORES: &str = "scores";
-/// Up to so many labels a class may have been picked class by class, unlike the other nodes.
-const SEED_LABELS: usize = 60;
 const SAMPLED_NODES: usize = 10_000;
 
 /// The stage.
@@ -79,9 +77,8 @@ impl Score {
     }
 
     fn interval(&self, tally: &Tally) -> Result<[f64; 2]> {
-        let Labels { count, classes, multi_label, .. } = self.truth;
-        let [low, high] = wilson_interval(tally.micro_f1(), count);
-        match self.population.filter(|_| !multi_label && count <= SEED_LABELS * classes) {
+        let [low, high] = wilson_interval(tally.micro_f1(), self.truth.count);
+        match self.population.filter(|_| self.truth.are_few_per_class()) {
             Some(nodes) => {
                 let [other_low, other_high] = self.reweighted_interval(tally, nodes)?;
                 Ok([low.min(other_low), high.max(other_high)])

@@ -3,7 +3,7 @@
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::inputs::NodeRows;
+use super::inputs::{Inputs, NodeRows};
 use super::network::FoldNetworks;
 use super::sparse::{Learner, SparseModel};
 use crate::error::Result;
@@ -42,14 +42,14 @@ pub struct Base {
 }
 
 impl Base {
-    pub fn load(&self) -> Result<Box<dyn BaseModel>> {
+    pub fn load(&self, inputs: &Inputs) -> Result<Box<dyn BaseModel>> {
         Ok(match &self.files {
             ModelFiles::Kernel(file) => Box::new(file.value::<KernelModel>()?),
             ModelFiles::Networks(reads, files) => {
                 Box::new(FoldNetworks::load(*reads, files, self.outputs)?)
             }
             ModelFiles::Sparse(learner, files) => {
-                Box::new(SparseModel::load(*learner, files, self.outputs)?)
+                Box::new(SparseModel::load(*learner, files, self.outputs, inputs)?)
             }
         })
     }

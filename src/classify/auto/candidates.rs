@@ -64,7 +64,7 @@ pub struct Scored<'a> {
 
 impl<'a> Scorer<'a> {
     pub fn open(inputs: &'a Inputs, bases: &[Base], statistics: Statistics) -> Result<Self> {
-        let models = bases.iter().map(Base::load).collect::<Result<_>>()?;
+        let models = bases.iter().map(|base| base.load(inputs)).collect::<Result<_>>()?;
         Ok(Self {
             inputs,
             reader: inputs.open()?,

@@ -159,9 +159,10 @@ impl Level {
             (0..nodes.len()).for_each(|at| scored.push(at, folds[at], &mut candidates));
             let mut odds = stackers.out_of_fold(&candidates, 0..nodes.len(), &folds);
             for (at, odds) in rows_mut(odds.view_mut()).enumerate() {
-                let classes = candidates.classes(at).iter().map(|&class| class as usize);
-                let part = if folds[at].is_some() { 0.0 } else { 1.0 };
-                odds.iter_mut().zip(classes).for_each(|(odds, class)| *odds += part * shift[class]);
+                if folds[at].is_none() {
+                    let classes = candidates.classes(at).iter().map(|&class| class as usize);
+                    odds.iter_mut().zip(classes).for_each(|(odds, class)| *odds += shift[class]);
+                }
                 stackers.statistics.link.apply(odds);
             }
             let real = candidates.per_row

@@ -42,8 +42,6 @@ use crate::storage::file::FileRef;
 const FEW_LABELS: usize = 3000;
 /// From so many labels on, a network can learn how the neighbours' classes bear on a node's.
 const LABELS_FOR_CONTEXT: usize = 500;
-/// Up to so many labels a class, the models also learn from their surest predictions.
-const SELF_TRAINING_LABELS: usize = 60;
 /// The share of each class's predictions that each round of self-training takes for labels.
 const SELF_TRAINING_SHARES: [f32; 2] = [0.4, 0.7];
 /// Every leaf holds a score for each class, and a few leaves can't tell more classes apart.
@@ -106,13 +104,13 @@ fn self_train(
 /// Self-training teaches the models words that the labelled nodes lack. Where each class's labels
 /// already cover the vocabulary, it only repeats their errors.
 fn suits_self_training(inputs: &Inputs) -> bool {
-    let Labels { count, classes, multi_label, .. } = inputs.labels.labels;
+    let labels @ &Labels { count, classes, .. } = &inputs.labels.labels;
     let Some(content) = &inputs.content else { return false };
     let covers_words =
         content.has_counts() && count * content.row_cells() >= classes * content.columns;
-    !multi_label
+    labels.are_few_per_class()
         && !covers_words
-        && count <= FEW_LABELS.min(SELF_TRAINING_LABELS * classes)
+        && count <= FEW_LABELS
         && content.features.profile.filled_rows >= 3 * count
 }
 

@@ -244,7 +244,7 @@ impl Stage for FitStacker<'_> {
     type Plan = usize;
     type Output = (Level, Summary);
     const NAME: &'static str = "fit-stacker";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 
     fn plan(&self, limits: Limits) -> Result<usize> {
         let fixed = self.cost(&0).memory;

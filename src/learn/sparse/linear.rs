@@ -1,6 +1,9 @@
 //! Linear models of sparse rows, side by side, at a byte for each weight.
 
+use ndarray::Array2;
+
 use super::Row;
+use crate::math::packed::Affine;
 use crate::math::vector::add_rows;
 
 /// A row of weights for each column.
@@ -28,6 +31,15 @@ impl Linear {
             unit
         };
         Self { units: (0..columns).map(round).collect(), weights }
+    }
+
+    /// The same map to so many `scores`, for rows that are mostly filled. It takes four times the
+    /// memory, and as much again while it is made.
+    pub fn dense(&self, scores: usize) -> Affine {
+        let weights = Array2::from_shape_fn((scores, self.units.len()), |(score, column)| {
+            self.units[column] * f32::from(self.weights[column * scores + score])
+        });
+        Affine::new(weights.view(), &vec![0.0; scores])
     }
 
     /// Adds the scores of one row to `scores`.

@@ -47,6 +47,18 @@ fn logistic_regression_finds_a_plane() {
 }
 
 #[test]
+fn a_linear_model_gives_the_same_scores_from_dense_rows() {
+    let models = [vec![1.0, -0.5, 0.25, 2.0, 0.0, -3.0], vec![0.5, 0.5, -1.0, 1.0, 4.0, 0.0]];
+    let linear = Linear::side_by_side(&models, 2);
+    let mut sparse = [0.0; 4];
+    linear.add_scores((&[0, 2], &[2.0, -1.0]), &mut sparse);
+    let dense = linear.dense(4).apply(&[2.0, 0.0, -1.0], 3);
+    for ((sparse, dense), exact) in sparse.iter().zip(&dense).zip([2.0, 2.0, -3.0, 1.0]) {
+        assert!((sparse - dense).abs() < 1e-5 && (dense - exact).abs() < 0.03);
+    }
+}
+
+#[test]
 fn trees_find_an_interaction_that_no_plane_does() {
     let examples = examples(|row| (row[1] > 0.0) != (row[4] > 0.0) || row[2] < -0.7);
     let bins = Bins::new(&examples.0, 6);

@@ -114,6 +114,10 @@ impl FitSparse<'_> {
         let scores = FOLDS * self.outputs();
         let Footprint { bytes, flops } = match self.learner {
             Learner::Trees => Forest::footprint(FOLDS * TREES, self.outputs()),
+            learner if learner.is_dense(self.inputs, plan.columns) => Footprint {
+                bytes: 9 * Linear::bytes(plan.columns, scores.next_multiple_of(64)),
+                flops: 2 * plan.columns * (scores + 800),
+            },
             _ => Footprint {
                 bytes: Linear::bytes(plan.columns, scores),
                 flops: 8 * self.row_cells() * (scores + 200),

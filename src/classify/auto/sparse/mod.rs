@@ -11,14 +11,18 @@ use super::base::BaseModel;
 use super::inputs::{Inputs, NodeRows};
 use crate::data::labels::FOLDS;
 use crate::error::Result;
+use crate::learn::sparse::Row;
 use crate::learn::sparse::linear::Linear;
 use crate::learn::sparse::trees::Forest;
-use crate::math::dense::rows_mut;
+use crate::math::dense::{flat, rows_mut};
+use crate::math::packed::Affine;
 use crate::math::sparse::SparseRows;
 use crate::storage::file::FileRef;
 
 /// A model's columns, its weights, and its units or trees.
 const FILES: [&str; 3] = ["columns.u32", "weights.i8", "model"];
+/// A model with more weights keeps them as bytes.
+const MOST_DENSE_WEIGHTS: usize = 1 << 20;
 
 /// What learns, and from which rows.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -47,6 +51,14 @@ impl Learner {
             Self::Bayes => inputs.content.as_ref().is_some_and(|content| content.has_counts()),
             Self::Links => inputs.graph.is_some(),
         }
+    }
+
+    /// Whether its rows fill so many of a model's `columns` that dense products are quicker.
+    fn is_dense(self, inputs: &Inputs, columns: usize) -> bool {
+        let weights = columns * FOLDS * self.outputs(inputs.layout.classes);
+        self == Self::Logistic
+            && columns <= 2 * inputs.feature_cells()
+            && (1..=MOST_DENSE_WEIGHTS).contains(&weights)
     }
 
     fn outputs(self, classes: usize) -> usize {
@@ -93,6 +105,8 @@ impl Columns {
 
 enum Folds {
     Linear(Linear),
+    /// A linear model of so many columns.
+    Dense(Affine, usize),
     Forests(Vec<Forest>),
 }
 
@@ -109,12 +123,19 @@ impl SparseModel {
         learner: Learner,
         [columns, weights, model]: &[FileRef; 3],
         outputs: usize,
+        inputs: &Inputs,
     ) -> Result<Self> {
+        let columns: Vec<u32> = columns.values()?;
+        let linear =
+            || -> Result<_> { Ok(Linear { units: model.values()?, weights: weights.values()? }) };
         let folds = match learner {
             Learner::Trees => Folds::Forests(model.value()?),
-            _ => Folds::Linear(Linear { units: model.values()?, weights: weights.values()? }),
+            _ if learner.is_dense(inputs, columns.len()) => {
+                Folds::Dense(linear()?.dense(FOLDS * outputs), columns.len())
+            }
+            _ => Folds::Linear(linear()?),
         };
-        Ok(Self { learner, outputs, columns: Columns::new(&columns.values()?), folds })
+        Ok(Self { learner, outputs, columns: Columns::new(&columns), folds })
     }
 }
 
@@ -122,16 +143,25 @@ impl BaseModel for SparseModel {
     fn scores(&self, rows: &NodeRows) -> Array2<f32> {
         let given = if self.learner == Learner::Links { &rows.links } else { &rows.features };
         let known = self.columns.select(given);
-        let mut scores = Array2::zeros((known.rows(), FOLDS * self.outputs));
-        for (at, scores) in rows_mut(scores.view_mut()).enumerate() {
-            match &self.folds {
-                Folds::Linear(linear) => linear.add_scores(known.row(at), scores),
-                Folds::Forests(forests) => {
-                    let folds = forests.iter().zip(scores.chunks_exact_mut(self.outputs));
-                    folds.for_each(|(forest, scores)| forest.add_scores(known.row(at), scores));
-                }
+        let by_row = |width, fill: &dyn Fn(Row, &mut [f32])| {
+            let mut all = Array2::zeros((known.rows(), width));
+            rows_mut(all.view_mut()).enumerate().for_each(|(at, row)| fill(known.row(at), row));
+            all
+        };
+        match &self.folds {
+            Folds::Linear(linear) => {
+                by_row(FOLDS * self.outputs, &|row, scores| linear.add_scores(row, scores))
             }
+            &Folds::Dense(ref affine, width) => {
+                let dense = by_row(width, &|(columns, values), row| {
+                    columns.iter().zip(values).for_each(|(&at, value)| row[at as usize] += value)
+                });
+                affine.apply(flat(&dense), width)
+            }
+            Folds::Forests(forests) => by_row(FOLDS * self.outputs, &|row, scores| {
+                let folds = forests.iter().zip(scores.chunks_exact_mut(self.outputs));
+                folds.for_each(|(forest, scores)| forest.add_scores(row, scores));
+            }),
         }
-        scores
     }
 }
