@@ -120,8 +120,10 @@ impl Sum {
         // Nothing predicts where a row ends, so their entries are first laid end to end.
         let (classes, terms) = &mut *self.run;
         let len = vectorised!(simd => {
-            // Copies, which the stores below can't be taken to change.
-            let (table, classes, terms) = (table.as_chunks::<USUAL_WIDTH>().0, &mut *classes, &mut *terms);
+            let table = table.as_chunks::<USUAL_WIDTH>().0;
+            // As locals, these stay in registers across the stores below.
+            let classes = &mut *classes;
+            let terms = &mut *terms;
             let mut len = 0;
             for (&at, &weight) in rows.iter().zip(weights) {
                 let words: u32x8<_> = f32x8::from_slice(simd, &table[at as usize]).bitcast();

@@ -87,6 +87,10 @@ impl<'de> Visitor<'de> for Parsed<'de> {
     }
 }
 
+fn is_abstract(name: &str) -> bool {
+    ["abstract", "abstract_inverted_index"].iter().any(|usual| name.eq_ignore_ascii_case(usual))
+}
+
 /// The number in a work's id, however that is spelled.
 pub fn work_number(id: &str) -> Option<u64> {
     canonical(id).strip_prefix('W')?.parse().ok()
@@ -119,7 +123,11 @@ impl Wanted {
     /// Parses a line of JSON, which was last changed on `date` unless it says otherwise.
     pub fn parse(&self, line: &str, date: &str, place: (&Path, u64)) -> Result<Work> {
         json::check_depth(line, place)?;
-        let Parsed { fields, inverted } = json::parse(line, "an OpenAlex work", place)?;
+        let what = "an OpenAlex work";
+        let Parsed { fields, inverted } = match self.texts.iter().any(|name| is_abstract(name)) {
+            true => json::parse(line, what, place)?,
+            false => Parsed { fields: json::parse(line, what, place)?, inverted: <_>::default() },
+        };
         let fault = |message: &dyn Display| Error::at_line(place.0, place.1, message);
         let id = fields.text("id");
         let updated = fields.text("updated_date");
@@ -146,9 +154,7 @@ impl Wanted {
         for name in &self.texts {
             match name.to_lowercase().as_str() {
                 "title" if fields.get("title").is_none() => text += &fields.text("display_name"),
-                "abstract" | "abstract_inverted_index" if fields.get("abstract").is_none() => {
-                    text += &inverted.0
-                }
+                _ if is_abstract(name) && fields.get("abstract").is_none() => text += &inverted.0,
                 "abstract_inverted_index" => text += &fields.text("abstract"),
                 lower @ ("title" | "abstract") => text += &fields.text(lower),
                 _ => text += &fields.text(name),
@@ -171,5 +177,21 @@ fn class(fields: &Fields, label: &str) -> [String; 2] {
             ["id", "display_name"].map(|field| fields.text(&flattened(level, field)).into())
         }
         _ => [String::new(), fields.text(label).into()],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_faulty_abstract_matters_only_if_it_is_read() {
+        let line = r#"{"id": "W1", "title": "Stars", "abstract_inverted_index": {"a": 3}}"#;
+        let text = |name: &str| {
+            let wanted = Wanted { label: None, texts: vec![name.into()] };
+            wanted.parse(line, "", (Path::new("works.jsonl"), 1)).map(|work| work.text)
+        };
+        assert_eq!(text("title").unwrap(), "Stars");
+        assert!(text("Abstract").is_err_and(|error| error.is_bad_input()));
     }
 }
