@@ -20,6 +20,8 @@ use crate::parallel::{Emit, read_ahead};
 const SPARE_COLUMNS: usize = 32;
 /// Four passes improve the basis, and the fifth finds the components within it.
 const PASSES: usize = 5;
+/// The basis fills a small budget, so room is left for the freed rows that the allocator keeps.
+const FREED_BYTES: usize = 4 * budget::MIB;
 
 /// Finds the first `width` principal components.
 #[derive(Serialize)]
@@ -55,7 +57,7 @@ impl Pca {
     /// The memory of the randomised solver, which the covariance replaces only if it fits.
     pub fn footprint(width: usize) -> Footprint {
         let rank = width + SPARE_COLUMNS;
-        let fixed = eigen_bytes(rank).max(4 * rank * PROJECTED_ROWS);
+        let fixed = FREED_BYTES + eigen_bytes(rank).max(4 * rank * PROJECTED_ROWS);
         Footprint { fixed, per_column: 2 * 4 * rank + 32, fewest_columns: rank }
     }
 
